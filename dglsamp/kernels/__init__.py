@@ -1,0 +1,1 @@
+"""Numba kernels: free functions on plain arrays."""

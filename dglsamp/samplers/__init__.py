@@ -1,0 +1,1 @@
+"""DGL block samplers, one file a method."""

@@ -1,0 +1,5 @@
+"""The error that reports a user's mistake."""
+
+
+class DglsampError(ValueError):
+    """Bad input or settings. The message names the cause and the remedy; the CLI shows it as it is."""
