@@ -1,0 +1,1 @@
+"""Generated graphs and benchmarks. Run from the repository root; not installed."""

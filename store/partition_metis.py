@@ -1,0 +1,53 @@
+"""METIS, kept quiet."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pymetis
+
+from dglsamp.store.partition_graph import Graph
+
+# METIS's peak memory for each node and directed edge, with 64-bit indices and all its coarser copies.
+BYTES_PER_ENTRY = 100
+
+# Standard output and METIS's random state both belong to the whole process.
+_one_at_a_time = threading.Lock()
+
+
+def metis(graph: Graph, parts: int, seed: int, recursive: bool = False) -> np.ndarray:
+    """Each node's part, int32 [n]. Parts may come back empty or too large."""
+    index = pymetis.zero_copy_dtype()
+    with _one_at_a_time, _silenced_stdout():
+        result = pymetis.part_graph(
+            parts,
+            pymetis.CSRAdjacency(graph.indptr.astype(index), graph.indices.astype(index)),
+            vweights=graph.node_weights.astype(index),
+            eweights=graph.edge_weights.astype(index) if len(graph.edge_weights) else None,
+            recursive=recursive,
+            options=pymetis.Options(seed=seed),
+        )
+    return np.array(result.vertex_part, np.int32)
+
+
+@contextmanager
+def _silenced_stdout() -> Iterator[None]:
+    """METIS complains with printf when a bisection runs out of nodes."""
+    try:
+        original = os.dup(1)
+    except OSError:  # already closed
+        yield
+        return
+    libc = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+    libc.fflush(None)
+    try:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 1)
+        yield
+    finally:
+        libc.fflush(None)
+        os.dup2(original, 1)
+        os.close(original)
