@@ -72,7 +72,7 @@ def generate(name: str, scale: float = 1.0, seed: int = 0) -> Graph:
 
 
 def _nested_groups(rng: np.random.Generator, nodes: int, community_size: float) -> list[np.ndarray]:
-    """For each entry of REACH, the bounds of its groups. Groups are ranges of nodes until ids are shuffled."""
+    """For each entry of REACH, the bounds of its groups. A group is a range until ids are shuffled."""
     bounds = np.arange(nodes + 1)
     levels = []
     for members in (community_size, BRANCHING, BRANCHING):
@@ -84,7 +84,7 @@ def _nested_groups(rng: np.random.Generator, nodes: int, community_size: float) 
 
 
 def _pairs(rng: np.random.Generator, levels: list[np.ndarray], count: int) -> np.ndarray:
-    """`count` distinct pairs as low * n + high. Both ends are drawn in proportion to a heavy-tailed weight."""
+    """`count` distinct pairs as low * n + high. Both ends are drawn by a heavy-tailed weight."""
     nodes = levels[-1][-1]
     weight = np.minimum((1 + rng.pareto(1.8, nodes)) * rng.lognormal(0, 0.6, nodes), 2 * np.sqrt(nodes))
     stubs = np.ceil(weight * (16 / weight.mean())).astype(np.int64)

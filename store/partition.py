@@ -3,27 +3,49 @@
 import numpy as np
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.partition_graph import make_graph
-from dglsamp.store.partition_metis import metis
+from dglsamp.store.partition_graph import Graph, even_ranges, make_graph, size_limit
+from dglsamp.store.partition_metis import BYTES_PER_ENTRY, metis
 
-
-def size_limit(nodes: int, parts: int) -> int:
-    """The most nodes that a part may hold: 1.1 times the mean, or the mean rounded up if that is more."""
-    return max(-(-nodes // parts), 11 * nodes // (10 * parts))
+# Up to about here METIS alone is done before Numba has loaded. Entries are nodes plus directed edges.
+METIS_MAX_ENTRIES = 1_500_000
+METIS_MAX_PARTS = 1000
+MAX_NODES = 2**31 - 1
 
 
 def partition(
     indptr: np.ndarray, indices: np.ndarray, parts: int, seed: int = 0, memory: int | None = None
 ) -> np.ndarray:
-    """Each node's part, int32 [n], for a symmetric CSC without loops or repeats."""
+    """Each node's part, int32 [n]. No part is empty or larger than `size_limit`.
+
+    `indptr` [n + 1] and `indices` [edges] are a symmetric CSC without loops or repeats. They may be read-only
+    maps, and a large graph's are never copied. `memory` bounds the bytes allocated by thinning the coarse
+    graph; about 64 bytes a node and 16 MB are needed regardless. The arguments alone fix the result.
+    """
     nodes = len(indptr) - 1
     if not 1 <= parts <= nodes:
         raise DglsampError(f"Cannot split {nodes:,} nodes into {parts:,} parts. Choose 1 to {nodes:,} parts.")
-    even = (np.arange(nodes) * parts // nodes).astype(np.int32)
+    parts, seed = int(parts), int(seed) % 2**31
     if parts in (1, nodes) or len(indices) == 0:
-        return even
-    labels = metis(make_graph(indptr, indices), parts, seed % 2**31)
-    sizes = np.bincount(labels, minlength=parts)
+        return even_ranges(nodes, parts)
+    if nodes > MAX_NODES:
+        raise DglsampError(f"Cannot partition more than {MAX_NODES:,} nodes. Choose 1 part.")
+
+    graph = make_graph(indptr, indices)
+    if not _suits_metis(graph, parts, memory):
+        from dglsamp.store.partition_multilevel import multilevel  # imports Numba
+
+        return multilevel(graph, parts, seed, memory)
+
+    labels = metis(graph, parts, seed)
+    sizes = graph.sizes(labels, parts)
     if sizes.min() == 0 or sizes.max() > size_limit(nodes, parts):
-        labels[np.argsort(labels, kind="stable")] = even
+        from dglsamp.store.partition_refine import refine  # imports Numba
+
+        refine(graph, labels, parts)
     return labels
+
+
+def _suits_metis(graph: Graph, parts: int, memory: int | None) -> bool:
+    entries = graph.nodes + graph.edges
+    fits = memory is None or entries * BYTES_PER_ENTRY <= memory
+    return fits and entries <= METIS_MAX_ENTRIES and parts <= METIS_MAX_PARTS

@@ -1,4 +1,4 @@
-"""The weighted graph that the stages of partitioning hand to each other."""
+"""What the stages of partitioning hand to each other."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,27 @@ class Graph(NamedTuple):
 
     def sizes(self, labels: np.ndarray, groups: int) -> np.ndarray:
         """The weight of the nodes under each label: int32 [groups]."""
-        return np.bincount(labels, self.node_weights, groups).astype(np.int32)
+        sizes = np.zeros(groups, np.int32)
+        np.add.at(sizes, labels, self.node_weights)
+        return sizes
+
+
+class Labelling(NamedTuple):
+    """Nodes in groups: clusters while coarsening, parts while refining. Kernels update it in place.
+
+    The last three arrays tell what was found when each node was last visited.
+    """
+
+    labels: np.ndarray  # int32 [n]
+    sizes: np.ndarray  # int32 [groups]
+    hold: np.ndarray  # float32 [n], edges into its own group for each unit of its weight
+    favourite: np.ndarray  # int32 [n], the other group it had most edges to, or -1
+    restless: np.ndarray  # bool [n], whether that group came close enough to warrant another visit
+
+
+def make_labelling(graph: Graph, labels: np.ndarray, groups: int) -> Labelling:
+    notes = (np.zeros(graph.nodes, dtype) for dtype in (np.float32, np.int32, bool))
+    return Labelling(labels, graph.sizes(labels, groups), *notes)
 
 
 def make_graph(
@@ -43,3 +63,33 @@ def make_graph(
     for view in views:
         view.flags.writeable = False
     return Graph(*views)
+
+
+def size_limit(nodes: int, parts: int) -> int:
+    """The most nodes that a part may hold: 1.1 times the mean, or the mean rounded up if that is more."""
+    return max(-(-nodes // parts), 11 * nodes // (10 * parts))
+
+
+def even_ranges(nodes: int, parts: int) -> np.ndarray:
+    """Parts that are consecutive runs of nodes and differ in size by at most one: int32 [nodes]."""
+    return np.repeat(np.arange(parts, dtype=np.int32), np.diff(np.arange(parts + 1) * nodes // parts))
+
+
+def nodes_where(mask: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(mask).astype(np.int32)
+
+
+def sorted_by(nodes: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """`nodes` by their keys, then by number: int32. Keys are int32, or float32 and not negative."""
+    packed = keys.view(np.int32).astype(np.int64)  # several times faster than a stable argsort
+    packed <<= 32
+    packed |= nodes
+    packed.sort()
+    return packed.astype(np.int32)
+
+
+def offsets_in_runs(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each item, the weight that precedes it in its run of equal keys."""
+    before = np.cumsum(weights, dtype=np.int32) - weights
+    starts = np.r_[True, keys[1:] != keys[:-1]]
+    return before - np.maximum.accumulate(before * starts)
