@@ -137,7 +137,7 @@ def write(name: str, folder: Path, scale: float = 1.0, seed: int = 0) -> None:
     """Save edges.csv, nodes.csv and features.npy. The demo has text ids, and its features in nodes.csv."""
     graph = generate(name, scale, seed)
     folder.mkdir(parents=True, exist_ok=True)
-    ids = np.arange(len(graph.labels))
+    ids: np.ndarray = np.arange(len(graph.labels))
     if name == "demo":
         ids = np.char.add("paper-", ids.astype(str))
         edges = {"src": ids[graph.src], "dst": ids[graph.dst]}

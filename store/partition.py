@@ -1,9 +1,8 @@
 """Split a graph into parts of nearly equal size with few edges between them."""
 
 import numpy as np
-
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.partition_graph import Graph, even_ranges, make_graph, size_limit
+from dglsamp.store.partition_graph import WeightedGraph, even_ranges, make_graph, size_limit
 from dglsamp.store.partition_metis import BYTES_PER_ENTRY, metis
 
 # Up to about here METIS alone is done before Numba has loaded. Entries are nodes plus directed edges.
@@ -45,7 +44,7 @@ def partition(
     return labels
 
 
-def _suits_metis(graph: Graph, parts: int, memory: int | None) -> bool:
+def _suits_metis(graph: WeightedGraph, parts: int, memory: int | None) -> bool:
     entries = graph.nodes + graph.edges
     fits = memory is None or entries * BYTES_PER_ENTRY <= memory
     return fits and entries <= METIS_MAX_ENTRIES and parts <= METIS_MAX_PARTS

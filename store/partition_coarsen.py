@@ -2,10 +2,9 @@
 
 import numpy as np
 import scipy.sparse
-
 from dglsamp.store.partition_graph import (
-    Graph,
     Labelling,
+    WeightedGraph,
     make_graph,
     make_labelling,
     nodes_where,
@@ -22,7 +21,7 @@ LINKS_PER_CLUSTER = 32
 LINK_SHARE = 0.02
 
 
-def cluster(graph: Graph, cap: int, rng: np.random.Generator) -> np.ndarray:
+def cluster(graph: WeightedGraph, cap: int, rng: np.random.Generator) -> np.ndarray:
     """Label propagation. Returns int32 [n], numbered without gaps; no cluster weighs more than `cap`."""
     nodes = np.arange(graph.nodes, dtype=np.int32)
     labels = nodes.copy()
@@ -37,7 +36,9 @@ def cluster(graph: Graph, cap: int, rng: np.random.Generator) -> np.ndarray:
     return labels
 
 
-def contract(graph: Graph, labels: np.ndarray, max_links: int, rng: np.random.Generator) -> Graph:
+def contract(
+    graph: WeightedGraph, labels: np.ndarray, max_links: int, rng: np.random.Generator
+) -> WeightedGraph:
     """The graph of clusters. Together they choose `max_links` links at most, but two each at least."""
     clusters = int(labels.max()) + 1
     members = sorted_by(np.arange(graph.nodes, dtype=np.int32), labels)
@@ -58,16 +59,16 @@ def contract(graph: Graph, labels: np.ndarray, max_links: int, rng: np.random.Ge
     return make_graph(links.indptr, links.indices.astype(np.int32), links.data, graph.sizes(labels, clusters))
 
 
-def _sampling(graph: Graph, sample: int, rng: np.random.Generator) -> tuple[int, int]:
+def _sampling(graph: WeightedGraph, sample: int, rng: np.random.Generator) -> tuple[int, int]:
     """The sample size and its salt. A coarse graph is read whole, since one link may outweigh the rest."""
     return ALL_NEIGHBOURS if len(graph.edge_weights) else sample, int(rng.integers(1 << 40))
 
 
-def _loners(graph: Graph, state: Labelling, max_weight: int) -> np.ndarray:
+def _loners(graph: WeightedGraph, state: Labelling, max_weight: int) -> np.ndarray:
     return nodes_where((state.sizes[state.labels] == graph.node_weights) & (graph.node_weights <= max_weight))
 
 
-def _gather_loners(graph: Graph, state: Labelling, cap: int) -> None:
+def _gather_loners(graph: WeightedGraph, state: Labelling, cap: int) -> None:
     """Group lone nodes by the full cluster they lean to, or stars and isolated nodes would never shrink."""
     half = cap // 2  # a bin of this width overflows by one node at most
     loners = _loners(graph, state, half)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Graph(NamedTuple):
+class WeightedGraph(NamedTuple):
     """A symmetric, loop-free CSC. In a coarse graph, weights count the input's nodes and edges."""
 
     indptr: np.ndarray  # int64 [n + 1]
@@ -41,7 +41,7 @@ class Labelling(NamedTuple):
     restless: np.ndarray  # bool [n], whether that group came close enough to warrant another visit
 
 
-def make_labelling(graph: Graph, labels: np.ndarray, groups: int) -> Labelling:
+def make_labelling(graph: WeightedGraph, labels: np.ndarray, groups: int) -> Labelling:
     notes = (np.zeros(graph.nodes, dtype) for dtype in (np.float32, np.int32, bool))
     return Labelling(labels, graph.sizes(labels, groups), *notes)
 
@@ -51,7 +51,7 @@ def make_graph(
     indices: np.ndarray,
     edge_weights: np.ndarray | None = None,
     node_weights: np.ndarray | None = None,
-) -> Graph:
+) -> WeightedGraph:
     """Wrap arrays as read-only views, so that one compiled kernel serves maps and coarse graphs alike."""
     arrays = (
         np.ascontiguousarray(indptr, np.int64),
@@ -62,7 +62,7 @@ def make_graph(
     views = [array.view() for array in arrays]
     for view in views:
         view.flags.writeable = False
-    return Graph(*views)
+    return WeightedGraph(*views)
 
 
 def size_limit(nodes: int, parts: int) -> int:

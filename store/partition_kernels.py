@@ -7,17 +7,16 @@ change in another. `links` and `seen` come from `scratch`; every kernel leaves `
 from typing import Any
 
 import numpy as np
+from dglsamp.store.partition_graph import Labelling, WeightedGraph
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-from dglsamp.store.partition_graph import Graph, Labelling
-
 ALL_NEIGHBOURS = 1 << 40
-CACHED_LABELS = 1 << 18  # the counters of more labels than this are worth prefetching
 
 # Nothing here allocates, so reference counts, which cost as much as a node's edges, are switched off.
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+kernel: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+_intrinsic: Any = intrinsic  # its stubs misjudge the arguments of the result
 
 
 def scratch(labels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -25,7 +24,7 @@ def scratch(labels: int) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(labels, np.int64), np.empty(labels + 1, np.int32)
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
@@ -58,7 +57,7 @@ def _sampled_edges(indptr: np.ndarray, node: int, sample: int, salt: int) -> tup
 
 @kernel
 def _tally(
-    graph: Graph,
+    graph: WeightedGraph,
     nodes: np.ndarray,
     at: int,
     labels: np.ndarray,
@@ -93,7 +92,7 @@ def _tally(
 
 @kernel
 def move_nodes(
-    graph: Graph,
+    graph: WeightedGraph,
     nodes: np.ndarray,
     state: Labelling,
     floor: int,
@@ -115,12 +114,6 @@ def move_nodes(
         own, weight = labels[node], graph.node_weights[node]
         if evict and sizes[own] <= cap:
             continue
-        if len(sizes) > CACHED_LABELS and at + 1 < len(nodes):
-            edge, stop, step = _sampled_edges(graph.indptr, nodes[at + 1], sample, salt)
-            while edge < stop:
-                prefetch(links, labels[graph.indices[edge]])
-                prefetch(sizes, labels[graph.indices[edge]])
-                edge += step
         count = _tally(graph, nodes, at, labels, sample, salt, links, seen, 0)
         own_links = links[own]
         links[own] = 0
@@ -134,10 +127,10 @@ def move_nodes(
             if link < best_links or link == 0:
                 continue
             if link > favourite_links:
-                favourite, favourite_links = label, link
+                favourite, favourite_links = seen[i], link
             tie = _hash(label, salt + node)
             if (link > best_links or tie > best_tie) and sizes[label] + weight <= cap:
-                best, best_links, best_tie = label, link, tie
+                best, best_links, best_tie = seen[i], link, tie
 
         if evict and best < 0:
             while spare < len(sizes) and sizes[spare] + weight > cap:
@@ -158,7 +151,7 @@ def move_nodes(
 
 @kernel
 def heaviest_links(
-    graph: Graph,
+    graph: WeightedGraph,
     members: np.ndarray,
     bounds: np.ndarray,
     labels: np.ndarray,

@@ -1,9 +1,8 @@
 """Partition a large graph in a few passes over its edges: coarsen, split with METIS, refine."""
 
 import numpy as np
-
 from dglsamp.store.partition_coarsen import cluster, contract
-from dglsamp.store.partition_graph import Graph, even_ranges, sorted_by
+from dglsamp.store.partition_graph import WeightedGraph, even_ranges, sorted_by
 from dglsamp.store.partition_metis import BYTES_PER_ENTRY, metis
 from dglsamp.store.partition_refine import refine
 
@@ -15,7 +14,7 @@ TINY_PART = 8
 BYTES_PER_NODE = 64
 
 
-def multilevel(graph: Graph, parts: int, seed: int, memory: int | None) -> np.ndarray:
+def multilevel(graph: WeightedGraph, parts: int, seed: int, memory: int | None) -> np.ndarray:
     """Each node's part, int32 [n], between half the mean and `size_limit` in size."""
     rng = np.random.default_rng(seed)
     if graph.nodes < TINY_PART * parts:
@@ -31,15 +30,17 @@ def _max_links(nodes: int, memory: int | None) -> int:
     frugal = max(1 << 21, nodes // 2)
     if memory is None:
         return frugal
-    affordable = (memory - BYTES_PER_NODE * nodes) // (2 * BYTES_PER_ENTRY)
+    affordable = (int(memory) - BYTES_PER_NODE * nodes) // (2 * BYTES_PER_ENTRY)
     return min(frugal, max(1 << 16, affordable))
 
 
-def _split_coarsened(graph: Graph, parts: int, max_links: int, rng: np.random.Generator) -> np.ndarray:
+def _split_coarsened(
+    graph: WeightedGraph, parts: int, max_links: int, rng: np.random.Generator
+) -> np.ndarray:
     # At least two clusters a part, and enough in all to give METIS a choice.
     cap = max(2, graph.nodes // max(2 * parts, COARSE_NODES // 4))
     enough = max(COARSE_NODES_PER_PART * parts, COARSE_NODES)
-    levels: list[tuple[np.ndarray, Graph]] = []
+    levels: list[tuple[np.ndarray, WeightedGraph]] = []
     while not levels or graph.nodes > enough:
         clusters = cluster(graph, cap, rng)
         if levels and clusters.max() > 0.9 * graph.nodes:
@@ -56,7 +57,7 @@ def _split_coarsened(graph: Graph, parts: int, max_links: int, rng: np.random.Ge
     return labels
 
 
-def _slice_clusters(graph: Graph, parts: int, rng: np.random.Generator) -> np.ndarray:
+def _slice_clusters(graph: WeightedGraph, parts: int, rng: np.random.Generator) -> np.ndarray:
     """Line up clusters the size of a part and cut the line evenly. Full ones go first, to stay whole."""
     clusters = cluster(graph, -(-graph.nodes // parts), rng)
     sizes = np.bincount(clusters)

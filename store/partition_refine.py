@@ -1,10 +1,9 @@
 """Lower a partition's edge cut and bring its parts within their bounds."""
 
 import numpy as np
-
 from dglsamp.store.partition_graph import (
-    Graph,
     Labelling,
+    WeightedGraph,
     make_labelling,
     nodes_where,
     offsets_in_runs,
@@ -19,7 +18,7 @@ OVERFILL = (3.0, 2.0, 1.3, 1.0)
 COARSE_OVERFILL = (1.0, 1.0)
 
 
-def refine(graph: Graph, labels: np.ndarray, parts: int) -> None:
+def refine(graph: WeightedGraph, labels: np.ndarray, parts: int) -> None:
     """Improve `labels` in place.
 
     On the input graph every part ends between half the mean and `size_limit`. A coarse graph's nodes may be
@@ -41,7 +40,7 @@ def refine(graph: Graph, labels: np.ndarray, parts: int) -> None:
         nodes = nodes_where(state.restless)
 
 
-def _fill_small_parts(graph: Graph, state: Labelling, floor: int) -> None:
+def _fill_small_parts(graph: WeightedGraph, state: Labelling, floor: int) -> None:
     """Raise every part to `floor` with the least attached nodes that the other parts can spare."""
     labels, sizes = state.labels, state.sizes
     vacancies = np.repeat(np.arange(len(sizes), dtype=np.int32), np.maximum(floor - sizes, 0))

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pymetis
 import pytest
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.partition import partition
 
 from benchmarks import graphs
 from benchmarks.partition import edge_cut, load, symmetric
-from dglsamp.store.errors import DglsampError
-from dglsamp.store.partition import partition
 
 # METIS alone never fits in one byte, so that budget sends a small graph down the path of large ones.
 both_paths = pytest.mark.parametrize("memory", [None, 1], ids=["metis", "multilevel"])
@@ -79,6 +79,13 @@ def test_random_graphs_split_evenly(memory):
         ends = (rng.random((2, rng.integers(8 * nodes))) ** rng.uniform(1, 6) * nodes).astype(int)
         parts = round(nodes ** rng.random())
         assert_balanced(split(symmetric(*ends, nodes), parts, seed=seed, memory=memory), nodes, parts)
+
+
+def test_many_components_stay_whole():
+    graph = symmetric(*np.random.default_rng(0).integers(300_000, size=(2, 30_000)), 300_000)
+    labels = split(graph, 100)
+    assert_balanced(labels, 300_000, 100)
+    assert edge_cut(graph, labels) < 0.001
 
 
 def test_a_hub_of_a_million_edges():

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 import scipy.sparse
-
-from benchmarks.partition import symmetric
 from dglsamp.store.partition_coarsen import cluster, contract
 from dglsamp.store.partition_graph import make_graph, make_labelling
 from dglsamp.store.partition_kernels import ALL_NEIGHBOURS, move_nodes, scratch
 from dglsamp.store.partition_refine import refine
 
+from benchmarks.partition import symmetric
+
 
 def random_graph(rng, nodes, pairs):
-    """A matrix, and the same as a Graph."""
+    """A matrix, and the same as a WeightedGraph."""
     matrix = symmetric(*rng.integers(nodes, size=(2, pairs)), nodes).astype(np.int64)
     return matrix, make_graph(matrix.indptr, matrix.indices.astype(np.int32))
 

@@ -36,4 +36,4 @@ def test_the_benchmark_reports_both_partitioners_on_the_demo(tmp_path):
     result = CliRunner().invoke(partition.main, [str(tmp_path / "edges.csv"), "--parts", "10"])
     rows = (line.split() for line in result.output.splitlines() if "%" in line)
     cuts = {row[0]: float(row[2].rstrip("%")) for row in rows}
-    assert cuts["dglsamp"] == pytest.approx(cuts["METIS"], abs=2) and cuts["METIS"] < 50
+    assert 0 < cuts["dglsamp"] <= cuts["METIS"] + 2 < 50
