@@ -8,9 +8,9 @@ import click
 import numpy as np
 import pyarrow.csv
 import scipy.sparse
-from dglsamp.store.partition import partition
 
 from benchmarks import graphs
+from dglsamp.store.partition import partition
 
 
 def symmetric(src: np.ndarray, dst: np.ndarray, nodes: int) -> scipy.sparse.csr_array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from dglsamp.store.errors import DglsampError
+from dglsamp.store.errors import DglsampError, Interrupted
 
 COMMANDS = ["ingest", "info", "verify", "export", "train", "predict", "compare"]
 
@@ -22,6 +22,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except Interrupted as stop:
+            click.echo(str(stop), err=True)
+            ctx.exit(130)
         except (DglsampError, OSError) as error:
             raise click.ClickException(str(error)) from error
 

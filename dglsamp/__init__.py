@@ -3,20 +3,64 @@
 Names load on first use, so that importing the package costs nothing.
 """
 
-from importlib import import_module
-
 from dglsamp import compat
 
 compat.install()
 
+TYPE_CHECKING = False  # importing `typing` for it would slow every start of Python
+if TYPE_CHECKING:
+    from dglsamp import nn as nn
+    from dglsamp.graph import Graph as Graph
+    from dglsamp.graph import open as open
+    from dglsamp.loader import DataLoader as DataLoader
+    from dglsamp.norm import Norm as Norm
+    from dglsamp.precomputing import precompute as precompute
+    from dglsamp.samplers.asgcn import ASGCNSampler as ASGCNSampler
+    from dglsamp.samplers.cluster import ClusterSampler as ClusterSampler
+    from dglsamp.samplers.fastgcn import FastGCNSampler as FastGCNSampler
+    from dglsamp.samplers.full import FullSampler as FullSampler
+    from dglsamp.samplers.labor import LABORSampler as LABORSampler
+    from dglsamp.samplers.ladies import LADIESSampler as LADIESSampler
+    from dglsamp.samplers.sage import SAGESampler as SAGESampler
+    from dglsamp.samplers.saint import SAINTSampler as SAINTSampler
+    from dglsamp.samplers.vrgcn import VRGCNSampler as VRGCNSampler
+    from dglsamp.store.errors import DglsampError as DglsampError
+    from dglsamp.store.ingest import ingest as ingest
+    from dglsamp.training.predict import predict as predict
+    from dglsamp.training.train import train as train
+
 _HOMES = {
+    "ASGCNSampler": "samplers.asgcn",
+    "ClusterSampler": "samplers.cluster",
+    "DataLoader": "loader",
     "DglsampError": "store.errors",
+    "FastGCNSampler": "samplers.fastgcn",
+    "FullSampler": "samplers.full",
+    "Graph": "graph",
+    "LABORSampler": "samplers.labor",
+    "LADIESSampler": "samplers.ladies",
+    "Norm": "norm",
+    "SAGESampler": "samplers.sage",
+    "SAINTSampler": "samplers.saint",
+    "VRGCNSampler": "samplers.vrgcn",
     "ingest": "store.ingest",
+    "open": "graph",
+    "precompute": "precomputing",
+    "predict": "training.predict",
+    "train": "training.train",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "nn"]
 
 
 def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name == "nn":
+        return import_module("dglsamp.nn")
     if name not in _HOMES:
         raise AttributeError(f"module 'dglsamp' has no attribute {name!r}")
     return getattr(import_module(f"dglsamp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,7 @@
 """Split a graph into parts of nearly equal size with few edges between them."""
 
 import numpy as np
+
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.partition_graph import WeightedGraph, even_ranges, make_graph, size_limit
 from dglsamp.store.partition_metis import BYTES_PER_ENTRY, metis

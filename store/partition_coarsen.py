@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.sparse
+
 from dglsamp.store.partition_graph import (
     Labelling,
     WeightedGraph,

@@ -7,10 +7,11 @@ change in another. `links` and `seen` come from `scratch`; every kernel leaves `
 from typing import Any
 
 import numpy as np
-from dglsamp.store.partition_graph import Labelling, WeightedGraph
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
+
+from dglsamp.store.partition_graph import Labelling, WeightedGraph
 
 ALL_NEIGHBOURS = 1 << 40
 

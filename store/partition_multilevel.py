@@ -1,6 +1,7 @@
 """Partition a large graph in a few passes over its edges: coarsen, split with METIS, refine."""
 
 import numpy as np
+
 from dglsamp.store.partition_coarsen import cluster, contract
 from dglsamp.store.partition_graph import WeightedGraph, even_ranges, sorted_by
 from dglsamp.store.partition_metis import BYTES_PER_ENTRY, metis

@@ -1,6 +1,7 @@
 """Lower a partition's edge cut and bring its parts within their bounds."""
 
 import numpy as np
+
 from dglsamp.store.partition_graph import (
     Labelling,
     WeightedGraph,

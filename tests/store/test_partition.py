@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pymetis
 import pytest
-from dglsamp.store.errors import DglsampError
-from dglsamp.store.partition import partition
 
 from benchmarks import graphs
 from benchmarks.partition import edge_cut, load, symmetric
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.partition import partition
 
 # METIS alone never fits in one byte, so that budget sends a small graph down the path of large ones.
 both_paths = pytest.mark.parametrize("memory", [None, 1], ids=["metis", "multilevel"])

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import scipy.sparse
+
+from benchmarks.partition import symmetric
 from dglsamp.store.partition_coarsen import cluster, contract
 from dglsamp.store.partition_graph import make_graph, make_labelling
 from dglsamp.store.partition_kernels import ALL_NEIGHBOURS, move_nodes, scratch
 from dglsamp.store.partition_refine import refine
-
-from benchmarks.partition import symmetric
 
 
 def random_graph(rng, nodes, pairs):

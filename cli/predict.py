@@ -1,0 +1,28 @@
+"""`dglsamp predict`."""
+
+from typing import Any
+
+import click
+
+from dglsamp.cli.output import json_option, progress, show
+from dglsamp.cli.train import device_option, is_first_rank, procs_option
+
+
+@click.command("predict")
+@click.argument("run", type=click.Path())
+@click.option("-o", "--output", required=True, type=click.Path(), help="A .parquet or .csv file.")
+@click.option("--store", type=click.Path(), help="Another graph with the same features.")
+@click.option("--embeddings", is_flag=True, help="Write the last hidden layer instead of classes.")
+@click.option("--model", metavar="MODULE:CLASS", help="The run's model, where it is your own.")
+@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@device_option
+@procs_option
+@json_option
+def command(run: str, as_json: bool, **options: Any) -> None:
+    """Predict every node exactly, under your own ids and class names."""
+    from dglsamp.training.predict import predict
+
+    with progress() as report:
+        result = predict(run, progress=report, **options)
+    if is_first_rank():
+        show(result, as_json)

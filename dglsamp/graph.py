@@ -1,0 +1,187 @@
+"""A store, dressed as the graph that DGL's loaders and edge samplers expect."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from dglsamp._dgl import dgl
+from dglsamp.features import structure_features
+from dglsamp.kernels.edges import find_positions
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.reader import Store
+from dglsamp.topology import Topology, checked_ids
+from dglsamp.transfer import CPU, gather, view
+
+_MASKS = {"train_mask": "train", "val_mask": "val", "test_mask": "test"}
+
+
+class _Storage:
+    """One column, as DGL's loader fetches it."""
+
+    def __init__(self, array: np.ndarray, dtype: torch.dtype) -> None:
+        self.table, self.dtype = view(array), dtype
+
+    def fetch(self, ids: torch.Tensor, device: Any = CPU, pin_memory: bool | None = False) -> torch.Tensor:
+        rows = torch.from_numpy(checked_ids(ids, len(self.table), "row"))
+        return gather(self.table, rows, bool(pin_memory)).to(device, non_blocking=True).to(self.dtype)
+
+
+class Graph:
+    """An open store. Nodes are its row numbers and edges their CSC positions; `ids` gives the user's own.
+
+    Node data: `feat`, `label`, `train_mask`, `val_mask`, `test_mask`. Edge data: `weight`.
+    """
+
+    device = CPU
+    idtype = torch.int64
+    ntypes = ["_N"]
+    etypes = ["_E"]
+    canonical_etypes = [("_N", "_E", "_N")]
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._gpu_caches: dict[str, dict] = {"node": {}, "edge": {}}
+        self._storages: dict[str, _Storage] = {}
+
+    def __reduce__(self) -> tuple:
+        return Graph, (self.store,)
+
+    def __repr__(self) -> str:
+        return f"Graph({str(self.store.path)!r}, nodes={self.num_nodes()}, edges={self.num_edges()})"
+
+    @cached_property
+    def topology(self) -> Topology:
+        return Topology(self.store.indptr, self.store.indices, self.store.weights)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """The stored features or, where there are none, features made from the graph's structure."""
+        if self.store.features is not None:
+            return self.store.features
+        return structure_features(self.topology, self.store.ids, self.store.fingerprint)
+
+    @property
+    def num_features(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def classes(self) -> list:
+        """The user's name for each class number."""
+        return self.store.classes
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    def num_nodes(self, ntype: str | None = None) -> int:
+        return self.store.num_nodes
+
+    def num_edges(self, etype: Any = None) -> int:
+        return self.store.num_edges
+
+    def split(self, name: str, scheme: str | None = None) -> torch.Tensor:
+        """The nodes of "train", "val" or "test"."""
+        return torch.from_numpy(np.array(self.store.split(name, scheme), np.int64))
+
+    def parts(self) -> torch.Tensor:
+        """The partition numbers: the items of `ClusterSampler`."""
+        return torch.arange(len(self.store.part_bounds) - 1)
+
+    def ids(self, nodes: Any) -> np.ndarray:
+        """The user's own ids of `nodes`."""
+        rows = checked_ids(nodes, self.num_nodes(), "node")
+        return self.store.ids.take(rows).to_numpy(zero_copy_only=False)
+
+    def nodes_of(self, ids: Any) -> torch.Tensor:
+        """The nodes that have the user's `ids`."""
+        import pyarrow.compute as pc
+
+        wanted = pa.array(ids).cast(self.store.ids.type)
+        rows = pc.index_in(wanted, value_set=self.store.ids)
+        if rows.null_count:
+            raise DglsampError(
+                f"the store has no node with the id {wanted.filter(rows.is_null())[0].as_py()!r}"
+            )
+        return torch.from_numpy(rows.to_numpy().astype(np.int64))
+
+    def get_node_storage(self, key: str, ntype: str | None = None) -> _Storage:
+        if key not in self._storages:
+            self._storages[key] = self._node_storage(key)
+        return self._storages[key]
+
+    def _node_storage(self, key: str) -> _Storage:
+        store = self.store
+        if key == "feat":
+            return _Storage(self.features, torch.float32)
+        if key == "label" and store.labels is not None:
+            return _Storage(store.labels, torch.float32 if store.multilabel else torch.int64)
+        if key in _MASKS:
+            mask = np.zeros(store.num_nodes, bool)
+            mask[store.split(_MASKS[key])] = True
+            return _Storage(mask, torch.bool)
+        known = ["feat", *["label"] * (store.labels is not None), *_MASKS]
+        raise DglsampError(f"{store.path} has no node data {key!r}; it has {', '.join(known)}")
+
+    def get_edge_storage(self, key: str, etype: Any = None) -> _Storage:
+        if key != "weight" or self.store.weights is None:
+            raise DglsampError(
+                f"{self.store.path} has no edge data {key!r}; `ingest --weight` stores 'weight'"
+            )
+        return _Storage(self.store.weights, torch.float32)
+
+    # What dgl.dataloading.as_edge_prediction_sampler and its negative samplers call.
+
+    def to_canonical_etype(self, etype: Any) -> tuple[str, str, str]:
+        return self.canonical_etypes[0]
+
+    def find_edges(self, eid: Any, etype: Any = None) -> tuple[torch.Tensor, torch.Tensor]:
+        positions = checked_ids(eid, self.num_edges(), "edge")
+        sources = self.topology.indices[positions].astype(np.int64)
+        targets = np.searchsorted(self.topology.indptr, positions, side="right") - 1
+        return torch.from_numpy(sources), torch.from_numpy(targets)
+
+    def edge_subgraph(self, edges: Any, *, relabel_nodes: bool, output_device: Any = None) -> Any:
+        if relabel_nodes:
+            raise DglsampError("a store's edge_subgraph keeps its node ids: pass relabel_nodes=False")
+        pairs = dgl.graph(self.find_edges(edges), num_nodes=self.num_nodes())
+        pairs.edata[dgl.EID] = torch.from_numpy(checked_ids(edges, self.num_edges(), "edge"))
+        return pairs if output_device is None else pairs.to(output_device)
+
+    def reverse_eids(self) -> torch.Tensor:
+        """The id of each edge's reverse, for `exclude="reverse_id"`; its own id where it has none."""
+        edges = torch.arange(self.num_edges())
+        for chunk in edges.split(1 << 20):
+            sources, targets = self.find_edges(chunk)
+            reverse = self._edges_between(targets, sources)
+            chunk.copy_(torch.where(reverse < 0, chunk, reverse))
+        return edges
+
+    def global_uniform_negative_sampling(
+        self, num_samples: int, exclude_self_loops: bool = True, replace: bool = False, etype: Any = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Uniform pairs that are not edges. As in DGL, a dense graph may yield fewer than asked."""
+        pairs = torch.randint(self.num_nodes(), (2, 3 * num_samples))
+        keep = self._edges_between(pairs[0], pairs[1]) < 0
+        pairs = pairs[:, keep & (pairs[0] != pairs[1]) if exclude_self_loops else keep]
+        if not replace:
+            pairs = pairs[:, np.sort(np.unique(pairs.numpy(), axis=1, return_index=True)[1])]
+        return pairs[0, :num_samples], pairs[1, :num_samples]
+
+    def _edges_between(self, sources: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        indptr, indices = self.topology.indptr, self.topology.indices
+        return torch.from_numpy(find_positions(indptr, indices, sources.numpy(), targets.numpy()))
+
+
+def open(path: str | os.PathLike | Graph) -> Graph:
+    """Read a store's manifest and map its files."""
+    if isinstance(path, Graph):
+        return path
+    if not isinstance(path, str | os.PathLike):
+        raise DglsampError(f"expected a store, not {type(path).__name__}: dglsamp.ingest makes one")
+    return Graph(Store(path))

@@ -1,0 +1,109 @@
+"""One layer of a batch, as plain arrays, and its conversion to and from a DGL block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from dglsamp._dgl import DGLBlock, dgl
+from dglsamp.kernels.link import normalise_rows
+from dglsamp.matrix import Matrix
+from dglsamp.transfer import send
+
+
+@dataclass
+class Hop:
+    """Edges from `src` to `dst`, both in the graph's ids.
+
+    Destination i reads the sources numbered `columns[offsets[i]:offsets[i + 1]]`. Where `src` is None, the
+    sources are all `num_src` nodes of the graph and `columns` holds the graph's ids.
+    """
+
+    dst: np.ndarray
+    src: np.ndarray | None
+    num_src: int
+    offsets: np.ndarray
+    columns: np.ndarray
+    positions: np.ndarray  # of the edges in the graph's CSC arrays; -1 for an added self-loop
+    weight: np.ndarray | None  # coefficients for a sum; None stands for a plain mean
+    dst_data: dict[str, np.ndarray] = field(default_factory=dict)
+    extras: dict[str, Any] = field(default_factory=dict)  # what a method's model needs beyond the edges
+    _sent: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def inputs(self) -> np.ndarray:
+        return np.arange(self.num_src) if self.src is None else self.src
+
+    def coefficients(self) -> np.ndarray:
+        if self.weight is not None:
+            return self.weight
+        counts = np.diff(self.offsets)
+        return np.repeat(np.reciprocal(counts.clip(1), dtype=np.float32), counts)
+
+    def normalise_rows(self) -> None:
+        """Rescale each row's coefficients to sum to 1."""
+        self.weight = self.coefficients()
+        normalise_rows(self.offsets, self.weight)
+
+    def matrix(self, device: torch.device, backward: bool = False) -> Matrix:
+        """Made once, so a loader thread can make it before the step asks."""
+        if device not in self._sent:
+            offsets, columns, values = map(
+                torch.from_numpy, (self.offsets, self.columns, self.coefficients())
+            )
+            own = torch.from_numpy(self.dst) if self.src is None else None
+            self._sent[device] = Matrix(offsets, columns, values, self.num_src, own).to(device, backward)
+        return self._sent[device]
+
+    def nodes(self, device: torch.device) -> torch.Tensor:
+        """The sources' ids as a tensor."""
+        if ("nodes", device) not in self._sent:
+            self._sent["nodes", device] = send(self.inputs, device)
+        return self._sent["nodes", device]
+
+    def block(self, edge_ids: np.ndarray, idtype: Any = np.int64) -> Any:
+        def index(array: np.ndarray) -> torch.Tensor:
+            return torch.from_numpy(array.astype(idtype, copy=False))
+
+        # What dgl.create_block does, less a pass over the edges to check what the kernels guarantee.
+        columns = index(self.columns)
+        structure = dgl.heterograph_index.create_unitgraph_from_csr(
+            2,
+            self.num_src,
+            len(self.dst),
+            index(self.offsets),
+            columns,
+            columns[:0],
+            ["coo", "csr", "csc"],
+            True,
+        )
+        dst = {dgl.NID: index(self.dst), **{name: torch.from_numpy(a) for name, a in self.dst_data.items()}}
+        edges = {dgl.EID: index(edge_ids)}
+        if self.weight is not None:
+            edges["weight"] = torch.from_numpy(self.weight)
+        frame = dgl.frame.Frame
+        node_frames = [frame({dgl.NID: index(self.inputs)}, self.num_src), frame(dst, len(self.dst))]
+        block = DGLBlock(structure, (["_N"], ["_N"]), ["_E"], node_frames, [frame(edges, len(edge_ids))])
+        block.extras = self.extras
+        return block
+
+    @staticmethod
+    def of(block: Any) -> Hop:
+        """The arrays of any DGL block; a Hop comes back as it is."""
+        if isinstance(block, Hop):
+            return block
+        offsets, columns, order = (part.cpu().long().numpy() for part in block.adj_tensors("csc"))
+
+        def ids(data: Any, count: int) -> np.ndarray:
+            return data[dgl.NID].cpu().long().numpy() if dgl.NID in data else np.arange(count)
+
+        weight = block.edata.get("weight")
+        if weight is not None:
+            weight = weight.detach().cpu().float().numpy().reshape(-1)
+            weight = weight[order] if len(order) else weight
+        num_src = block.num_src_nodes()
+        dst, src = ids(block.dstdata, block.num_dst_nodes()), ids(block.srcdata, num_src)
+        return Hop(dst, src, num_src, offsets, columns, order, weight, extras=getattr(block, "extras", {}))

@@ -1,0 +1,74 @@
+"""Kernels that sum over all in-edges of some rows without building a block. An empty array stands for ones."""
+
+import numpy as np
+
+from dglsamp.kernels.jit import kernel, prefetch, reduction_kernel, unsigned, widen
+from dglsamp.kernels.pick import prefetch_row
+
+
+@kernel
+def row_sums(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For every node v, the sum over its in-edges u -> v of weight * right[u]."""
+    sums = np.empty(len(indptr) - 1)
+    for v in range(len(sums)):
+        total = 0.0
+        for e in range(unsigned(indptr[v]), unsigned(indptr[v + 1])):
+            total += (weights[e] if len(weights) else 1.0) * (right[indices[e]] if len(right) else 1.0)
+        sums[v] = total
+    return sums
+
+
+@kernel
+def column_sums(
+    starts: np.ndarray,
+    degrees: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    row_scale: np.ndarray,
+    loop_weight: np.ndarray,
+    squared: bool,
+    sums: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sources of `rows` and, for each, the sum of row_scale[i] * weight (or its square) over its edges.
+
+    Row i's self-loop weighs loop_weight[i]. Sources whose sum is 0 are left out. `sums` holds a float32 zero
+    a node, and is left so.
+    """
+    nodes = np.empty(min(degrees.sum() + len(rows), len(sums)) + 1, np.int64)
+    count = unsigned(0)
+    for i in range(len(rows)):
+        prefetch_row(indices, starts, degrees, i + 4)
+        for e in range(unsigned(starts[i]), unsigned(starts[i] + degrees[i])):
+            term = row_scale[i] * weights[e] if len(weights) else row_scale[i]
+            count = _add(sums, nodes, count, indices[e], term * term if squared else term)
+        term = row_scale[i] * loop_weight[i]
+        count = _add(sums, nodes, count, rows[i], term * term if squared else term)
+    totals = np.empty(count, np.float32)
+    for k in range(count):
+        totals[k] = sums[unsigned(nodes[k])]
+        sums[unsigned(nodes[k])] = 0
+    return nodes[:count], totals
+
+
+@kernel
+def _add(sums: np.ndarray, nodes: np.ndarray, count: np.uint64, node: int, term: float) -> np.uint64:
+    before = sums[unsigned(node)]
+    sums[unsigned(node)] = before + term
+    nodes[count] = node
+    return count + unsigned((before == 0) & (term > 0))
+
+
+@reduction_kernel
+def row_dots(table: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """table[rows] @ vector, without the copy."""
+    out = np.empty(len(rows), np.float32)
+    width = table.shape[1]
+    for i in range(len(rows)):
+        for j in range(0, min(width, 128), 16):
+            prefetch(table, rows[min(i + 4, len(rows) - 1)] * width + j)
+        row, total = unsigned(rows[i]), np.float32(0)
+        for j in range(width):
+            total += widen(table[row, j]) * vector[j]
+        out[i] = total
+    return out

@@ -1,0 +1,53 @@
+"""The matrices that methods propagate with."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dglsamp.store.errors import DglsampError
+
+ONES = np.empty(0, np.float32)  # kernels read an empty array as all ones
+ONES.flags.writeable = False
+
+
+class Factors(NamedTuple):
+    """P = diag(left) (A + diag(loop)) diag(right), with A the weighted adjacency."""
+
+    left: np.ndarray
+    loop: np.ndarray
+    right: np.ndarray
+
+
+@dataclass(frozen=True)
+class Norm:
+    """How to normalise A, whose row v holds the edges u -> v. D is the weighted in-degree.
+
+    gcn:  (D + I)^-1/2 (A + I) (D + I)^-1/2
+    row:  (D + I)^-1 (A + I)
+    mean: D^-1 A, without self-loops
+
+    The first two then gain `diagonal` times their own diagonal, and `identity` times I.
+    """
+
+    kind: str = "gcn"
+    diagonal: float = 0.0
+    identity: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("gcn", "row", "mean"):
+            raise DglsampError(f"unknown norm {self.kind!r}: use gcn, row or mean")
+        if not (self.diagonal >= 0 and self.identity >= 0):
+            raise DglsampError("a self-loop's extra weight must not be negative")
+
+    @property
+    def loops(self) -> bool:
+        return self.kind != "mean"
+
+    def factors(self, degree: np.ndarray) -> Factors:
+        total = degree.astype(np.float32) + self.loops
+        inverse = np.divide(1, total, out=np.zeros_like(total), where=total > 0)
+        loop = (1 + self.diagonal + self.identity * total) * self.loops
+        left = np.sqrt(inverse) if self.kind == "gcn" else inverse
+        left.flags.writeable = False  # like ONES, so that kernels compile once
+        return Factors(left, loop, left if self.kind == "gcn" else ONES)

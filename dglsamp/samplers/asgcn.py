@@ -1,0 +1,124 @@
+"""AS-GCN (Huang, Zhang, Rong and Huang 2018): layer-wise sampling from a distribution that is learnt."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from dglsamp._dgl import dgl
+from dglsamp.draw import Draw, choose
+from dglsamp.hop import Hop
+from dglsamp.kernels.jit import halves_as_bits
+from dglsamp.kernels.scan import row_dots
+from dglsamp.nn.asgcn import ASGCN, SCORE_FLOOR, Proposal
+from dglsamp.nn.model import GNN, shape_of
+from dglsamp.norm import Norm
+from dglsamp.samplers.base import Batches
+from dglsamp.samplers.layerwise import LayerSampler
+from dglsamp.settings import Settings, sampled_layers, scaled_layer_size
+from dglsamp.store.errors import DglsampError
+from dglsamp.topology import frozen
+
+if TYPE_CHECKING:
+    from dglsamp.graph import Graph
+
+
+class ASGCNSampler(LayerSampler):
+    """Draws n nodes a layer, with replacement, from q(u) ~ (|w . x_u| + 1) * sum over v of p(u | v).
+
+    p(u | v) is P[v, u] over its row's sum. Edge u -> v weighs count(u) P[v, u] / (n q(u)) with the q that was
+    drawn from, so the estimate of P H is unbiased however stale w is.
+
+    Give `model`, a `dglsamp.nn.ASGCN`, to learn: the sampler then reads its w and its features, in workers
+    too. Without one, w is 0.
+    """
+
+    def __init__(self, layer_sizes: Sequence[int], model: ASGCN | None = None, **shared: Any) -> None:
+        super().__init__(layer_sizes, **({} if model is None else {"norm": model.norm}) | shared)
+        self.weight: torch.Tensor | None = None if model is None else model.score_weight.share_memory_()
+        self.features: Any = None  # stands in for the graph's own, where the model reads them scaled
+        self._scores: np.ndarray | None = None
+
+    def snapshot(self) -> torch.Tensor | None:
+        return None if self.weight is None else self.weight.detach().to("cpu", copy=True)
+
+    def frozen(self, snapshot: torch.Tensor | None) -> ASGCNSampler:
+        sampler = copy.copy(self)
+        sampler.weight, sampler._scores = snapshot, np.empty(0, np.float32)
+        return sampler
+
+    def _score(self, g: Any, nodes: np.ndarray) -> np.ndarray:
+        """|w . x| + floor. With frozen weights, each node's is computed once."""
+        if self._scores is None:
+            return self._compute_score(g, nodes)
+        if not len(self._scores):
+            self._scores = np.zeros(g.num_nodes(), np.float32)
+        scores = self._scores.take(nodes)
+        missing = np.flatnonzero(scores == 0)
+        scores[missing] = self._scores[nodes[missing]] = self._compute_score(g, nodes[missing])
+        return scores
+
+    def _compute_score(self, g: Any, nodes: np.ndarray) -> np.ndarray:
+        assert self.weight is not None
+        weight, table = self.weight.detach().float().cpu().numpy(), self.features
+        if table is None:
+            table = g.ndata["feat"].detach().numpy() if isinstance(g, dgl.DGLGraph) else g.features
+        if table.shape[1:] != weight.shape:
+            raise DglsampError(
+                f"the model was made for {len(weight)} features; the graph has {table.shape[1]}"
+            )
+        if isinstance(table, np.ndarray):
+            dots = row_dots(frozen(halves_as_bits(table)), nodes, weight)
+        else:
+            dots = table[nodes] @ weight if len(nodes) else weight[:0]
+        # A diverged w must not stop the sampler: the trainer reports the loss.
+        return np.nan_to_num(np.abs(dots), nan=0, posinf=0) + np.float32(SCORE_FLOOR)
+
+    def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
+        totals = draw.graph.row_totals(self.norm).take(rows)
+        per_total = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+        candidates, mass = draw.column_mass(rows, self.norm, False, per_total)
+        q = mass if self.weight is None else mass * self._score(g, candidates)
+        cumulative = np.cumsum(q, dtype=np.float64)
+        drawn, counts = np.unique(choose(cumulative, size, draw.generator()), return_counts=True)
+        q = q[drawn] / cumulative[-1:]
+        hop, which = self.link(draw, rows, candidates[drawn], counts / (size * q))
+        conditional = hop.coefficients() * np.repeat(per_total, np.diff(hop.offsets))
+        share = np.bincount(which, conditional**2, len(drawn)) * q / counts
+        source = np.zeros(len(drawn), np.int64)
+        source[which] = hop.columns
+        linked = share > 0
+        hop.extras["proposal"] = Proposal(
+            candidates, mass, drawn[linked], source[linked], share[linked].astype(np.float32)
+        )
+        return hop
+
+
+def defaults(s: Settings, g: Graph) -> dict[str, Any]:
+    if s.skip and s.layers < 2:
+        raise DglsampError("--skip needs 2 layers or more")
+    return {"layer_size": scaled_layer_size(s, g.store)}
+
+
+def model(s: Settings, features: int, outputs: int) -> GNN:
+    return ASGCN(
+        features,
+        outputs,
+        norm=Norm(identity=s.self_weight),
+        variance_weight=s.variance_weight,
+        attention=s.attention,
+        skip=s.skip,
+        **shape_of(s),
+    )
+
+
+def batches(s: Settings, g: Graph, model: GNN, ranks: int) -> Batches:
+    learner = model if isinstance(model, ASGCN) else None
+    sizes = [s.layer_size] * sampled_layers(s)
+    sampler = ASGCNSampler(sizes, learner, norm=model.norm, keep_destinations=model.reads_destinations)
+    sampler.features = learner and learner.features.data
+    return Batches(sampler, s.batch_size)

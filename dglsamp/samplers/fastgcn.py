@@ -1,0 +1,76 @@
+"""FastGCN (Chen, Ma and Xiao 2018): each layer is a sample of nodes, drawn by a fixed importance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dglsamp.draw import Draw, choose
+from dglsamp.hop import Hop
+from dglsamp.nn.model import GNN, shape_of
+from dglsamp.samplers.base import Batches
+from dglsamp.samplers.layerwise import LayerSampler
+from dglsamp.settings import Settings, sampled_layers, scaled_layer_size
+
+if TYPE_CHECKING:
+    from dglsamp.graph import Graph
+
+
+class FastGCNSampler(LayerSampler):
+    """Draws t nodes a layer, with replacement, from q. Edge u -> v weighs count(u) P[v, u] / (t q(u)).
+
+    q(u) follows |P[:, u]|^2, or is uniform without `importance`. `restricted` renormalises q on the nodes
+    that the layer above reads, so no draw is wasted; without it q is the paper's, over the whole graph. The
+    sum under `edata["weight"]` is an unbiased estimate of P H in all four cases.
+    """
+
+    def __init__(
+        self, layer_sizes: Sequence[int], *, importance: bool = True, restricted: bool = True, **shared: Any
+    ) -> None:
+        super().__init__(layer_sizes, **shared)
+        self.importance, self.restricted = importance, restricted
+
+    def _mass(self, draw: Draw) -> np.ndarray:
+        """q over all nodes, before it is normalised."""
+
+        def make() -> np.ndarray:
+            mass = np.full(draw.graph.num_nodes, not self.importance, np.float32)
+            if self.importance:
+                nodes, squares = draw.column_mass(np.arange(len(mass)), self.norm, squared=True)
+                mass[nodes] = squares
+            return mass
+
+        return draw.graph.derived(("fastgcn", self.norm, self.importance), make)
+
+    def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
+        mass = self._mass(draw)
+        if self.restricted:
+            candidates = draw.reach(rows)
+            cumulative = np.cumsum(mass.take(candidates), dtype=np.float64)
+            draws = candidates[choose(cumulative, size, draw.generator())]
+        else:
+            name = ("fastgcn sums", self.norm, self.importance)
+            cumulative = draw.graph.derived(name, lambda: np.cumsum(mass, dtype=np.float64))
+            draws = choose(cumulative, size, draw.generator())
+        drawn, counts = np.unique(draws, return_counts=True)
+        return self.link(draw, rows, drawn, counts * cumulative[-1:] / (size * mass[drawn]))[0]
+
+
+def defaults(s: Settings, g: Graph) -> dict[str, Any]:
+    return {"layer_size": scaled_layer_size(s, g.store)}
+
+
+def model(s: Settings, features: int, outputs: int) -> GNN:
+    return GNN(features, outputs, **shape_of(s))
+
+
+def batches(s: Settings, g: Graph, model: GNN, ranks: int) -> Batches:
+    sampler = FastGCNSampler(
+        [s.layer_size] * sampled_layers(s),
+        importance=s.importance,
+        restricted=s.restricted,
+        keep_destinations=model.reads_destinations,
+    )
+    return Batches(sampler, s.batch_size)

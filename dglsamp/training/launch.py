@@ -1,0 +1,129 @@
+"""Starting the ranks of a data-parallel run: by `--procs` on one machine, or by torchrun on several."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import torch
+import torch.distributed as dist
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.training.process import choose_device
+
+Work = Callable[[torch.device], Any]
+
+_MOST_PROCS = 256
+_LOST_PEER = re.compile(r"gloo|NCCL|Connection (closed|reset)", re.IGNORECASE)
+_CHILD = "import sys; sys.path[:] = sys.argv[1:]; from dglsamp.training.launch import serve; serve()"
+
+
+def launch(work: Work, leader_work: Work, device: str, procs: int | None) -> Any:
+    """Run `leader_work` in this process and `work` on each further rank that has to be started."""
+    if (
+        dist.is_initialized()
+        or "TORCHELASTIC_RUN_ID" in os.environ
+        or {"RANK", "WORLD_SIZE"} <= set(os.environ)
+    ):
+        if procs is not None:
+            raise DglsampError("--procs cannot go with torchrun, which starts the ranks itself")
+        own = choose_device(device, int(os.environ.get("LOCAL_RANK", 0)))
+        with _joined(own, int(os.environ.get("LOCAL_WORLD_SIZE", 1))):
+            return leader_work(own)
+    own = choose_device(device)
+    if procs is None:
+        procs = torch.cuda.device_count() if own.type == "cuda" and ":" not in str(device) else 1
+    if not isinstance(procs, int) or not 1 <= procs <= _MOST_PROCS:
+        raise DglsampError(f"--procs must be a whole number from 1 to {_MOST_PROCS}, not {procs!r}")
+    if procs == 1:
+        return leader_work(own)
+    with (
+        _children(work, str(device), procs) as address,
+        _joined(own, procs, init_method=address, rank=0, world_size=procs),
+    ):
+        return leader_work(own)
+
+
+@contextmanager
+def _joined(device: torch.device, local_ranks: int, **rendezvous: Any) -> Iterator[None]:
+    with ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        if rendezvous:  # torchrun sets the thread count itself
+            torch.set_num_threads(max(1, torch.get_num_threads() // local_ranks))
+        if not dist.is_initialized():
+            if rendezvous and sys.platform == "linux" and "GLOO_SOCKET_IFNAME" not in os.environ:
+                os.environ["GLOO_SOCKET_IFNAME"] = "lo"  # ranks on one machine open no port to others
+                undo.callback(os.environ.pop, "GLOO_SOCKET_IFNAME")
+            has_own_gpu = (
+                device.type == "cuda" and local_ranks <= torch.cuda.device_count()
+            )  # NCCL needs that
+            dist.init_process_group("cpu:gloo,cuda:nccl" if has_own_gpu else "gloo", **rendezvous)
+            undo.callback(dist.destroy_process_group)
+        try:
+            yield
+        except RuntimeError as error:
+            if not isinstance(error, dist.DistError) and not _LOST_PEER.search(str(error)):
+                raise
+            raise DglsampError(
+                f"rank {dist.get_rank()} lost contact with another rank, which has stopped or was killed. "
+                "Run the same command with --resume to go on from the last checkpoint."
+            ) from error
+
+
+@contextmanager
+def _children(work: Work, device: str, procs: int) -> Iterator[str]:
+    """Fresh interpreters, not multiprocessing: they need no `__main__` guard, and work from a notebook."""
+    with tempfile.TemporaryDirectory() as folder:
+        address, children = (Path(folder) / "rendezvous").as_uri(), []
+        try:
+            pipes = []
+            for rank in range(1, procs):
+                ready, ready_end = os.pipe()
+                command = [sys.executable, "-c", _CHILD, *sys.path]
+                children.append(subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[ready_end]))
+                os.close(ready_end)
+                pipes.append((ready, cloudpickle.dumps((work, device, address, rank, procs, ready_end))))
+            for child, (_, job) in zip(children, pipes):
+                assert child.stdin is not None
+                with child.stdin:
+                    child.stdin.write(job)
+            for ready, _ in pipes:
+                with open(
+                    ready, "rb"
+                ) as pipe:  # the rendezvous would wait long for a rank that died on its way
+                    if not pipe.read(1):
+                        raise DglsampError("a rank failed to start: see its message above")
+            yield address
+        finally:
+            for child in children:
+                try:
+                    child.wait(5)
+                except subprocess.TimeoutExpired:
+                    child.kill()
+                    child.wait()
+
+
+def serve() -> None:
+    """A rank that `--procs` started. Its job comes from its parent, through a pipe."""
+    work, device, address, rank, procs, ready = cloudpickle.loads(sys.stdin.buffer.read())
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # until the training loop takes over, the leader decides
+    parent = os.getppid()
+    try:
+        own = choose_device(device, rank)
+        os.write(ready, b"!")
+        with _joined(own, procs, init_method=address, rank=rank, world_size=procs):
+            work(own)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (DglsampError, OSError) as error:
+        leader_reports_it = isinstance(error, DglsampError) and os.getppid() == parent
+        sys.exit(1 if leader_reports_it else f"Error: {error}")

@@ -1,0 +1,191 @@
+"""`dglsamp.predict`: a trained run's exact outputs for every node, under the user's ids and class names."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+import torch
+
+from dglsamp.features import Scaler
+from dglsamp.graph import Graph, open
+from dglsamp.nn.model import Model
+from dglsamp.ranks import Ranks
+from dglsamp.settings import Settings
+from dglsamp.store.errors import DglsampError
+from dglsamp.training.inference import Inference
+from dglsamp.training.inputs import Inputs
+from dglsamp.training.launch import launch
+from dglsamp.training.process import memory_errors, reused_memory
+from dglsamp.training.run import BEST, RESULT, Run, replacing
+from dglsamp.training.setup import build_model
+from dglsamp.training.train import silent
+from dglsamp.training.trainer import Report
+
+_WRITERS = {".parquet": pa.parquet.ParquetWriter, ".csv": pa.csv.CSVWriter}
+
+
+def predict(
+    run: str | os.PathLike,
+    output: str | os.PathLike | None = None,
+    *,
+    store: Graph | str | os.PathLike | None = None,
+    embeddings: bool = False,
+    model: Any = None,
+    device: str = "auto",
+    procs: int | None = None,
+    overwrite: bool = False,
+    progress: Report | None = None,
+) -> Any:
+    """Write Parquet or CSV to `output` and return a summary; without `output`, return an Arrow table.
+
+    The columns are `id`, `prediction` and `score_<class>`; with `embeddings`, `id` and `embedding_<i>`.
+    `store` is another graph with the same features. A run of your own model needs that `model` again,
+    since loading a run executes no code.
+    """
+    folder = Run(run)
+    saved = folder.description()
+    path = None if output is None else Path(output).expanduser()
+    if path is not None and path.suffix.lower() not in _WRITERS:
+        raise DglsampError(f"cannot tell the format of {path}: end its name in .parquet or .csv")
+    if path is not None and path.exists() and not overwrite:
+        raise DglsampError(f"{path} exists: pass --overwrite or another -o")
+    graph = _served_graph(saved["store"], store)
+    network = _trained_model(folder, saved, model, embeddings)
+    embeddings = embeddings or not saved["store"]["classes"]
+
+    def outputs(own: torch.device) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
+        inputs = Inputs(graph, Scaler(**saved["scaler"]), network.to(own), own)
+        return Inference(network, inputs, np.arange(graph.num_nodes()), Ranks.current())(embeddings)
+
+    def assist(own: torch.device) -> None:
+        with memory_errors(), reused_memory():
+            for _ in outputs(own):
+                pass
+
+    def lead(own: torch.device) -> Any:
+        if not Ranks.current().leads:
+            return assist(own)
+        report = progress or silent
+        report(f"Predicting {graph.num_nodes():,} nodes on {own}")
+
+        def tables() -> Iterator[pa.Table]:
+            for nodes, rows in outputs(own):
+                report("Writing predictions", (nodes[-1] + 1) / graph.num_nodes())
+                ids = graph.store.ids.slice(nodes[0], len(nodes))
+                yield pa.table({"id": ids} | _columns(rows, saved["store"], embeddings))
+
+        with memory_errors(), reused_memory():
+            if path is None:
+                return pa.concat_tables(tables())
+            return {"output": str(path), "nodes": graph.num_nodes(), "columns": _write(tables(), path)}
+
+    return launch(assist, lead, device, procs)
+
+
+def _served_graph(trained: dict[str, Any], store: Any) -> Graph:
+    if store is None:
+        if not Path(trained["path"]).exists():
+            raise DglsampError(f"the run's store {trained['path']} is gone: say where it is with --store")
+        graph = open(trained["path"])
+        if graph.store.fingerprint != trained["fingerprint"]:
+            raise DglsampError(
+                f"{trained['path']} has changed since training: pass it as --store to use it as it is now"
+            )
+        return graph
+    graph = open(store)
+    served, names = graph.store, trained["feature_names"]
+    width = "no" if served.features is None else served.features.shape[1]
+    trained_width = "no" if trained["structure_features"] else trained["features"]
+    if width != trained_width:
+        raise DglsampError(
+            f"{served.path} has {width} features, but the run was trained on {trained_width} features"
+        )
+    for place, (name, other) in enumerate(zip(names or [], served.feature_names or [])):
+        if name != other:
+            raise DglsampError(
+                f"feature {place} is {other!r} in {served.path}, but was {name!r} in training: "
+                "ingest the same columns in the same order with --feature-columns"
+            )
+    for kind, has in (("directed", served.directed), ("weighted", served.weights is not None)):
+        if has != trained[kind]:
+            raise DglsampError(
+                f"only one of {served.path} and the training store is {kind}: ingest them alike"
+            )
+    return graph
+
+
+def _trained_model(run: Run, saved: dict[str, Any], custom: Any, embeddings: bool) -> Model:
+    s = Settings(**saved["settings"])
+    if s.model and custom is None:
+        raise DglsampError(
+            f"the run is of a model of your own, and loading a run executes no code: pass --model {s.model}"
+        )
+    if custom is not None and not s.model:
+        raise DglsampError("the run is of a built-in model: leave --model out")
+    if s.model and embeddings:
+        raise DglsampError("--embeddings needs a built-in model: a model of your own shows only its output")
+    if (
+        getattr(s, "unsupervised", False)
+        and saved["store"]["classes"]
+        and not (embeddings or run.has(RESULT))
+    ):
+        raise DglsampError(
+            "the run stopped before its classifier was fitted: --resume it, or ask for --embeddings"
+        )
+    with torch.random.fork_rng([]):
+        model = build_model(s, saved["store"]["features"], len(saved["store"]["classes"]), custom)
+    try:
+        model.load_state_dict(run.tensors(BEST))
+    except (RuntimeError, TypeError) as error:
+        raise DglsampError(f"the weights in {run.folder} do not fit the model: {error}") from error
+    return model
+
+
+def _columns(rows: torch.Tensor, trained: dict[str, Any], embeddings: bool) -> dict[str, Any]:
+    if embeddings:
+        return {f"embedding_{i}": column for i, column in enumerate(rows.T.contiguous().cpu().numpy())}
+    classes = pa.array(trained["classes"])
+    if trained["multilabel"]:
+        scores, chosen = rows.sigmoid(), (rows > 0).cpu().numpy()
+        offsets = np.concatenate([[0], np.cumsum(chosen.sum(1))])
+        prediction = pa.ListArray.from_arrays(offsets, classes.take(np.nonzero(chosen)[1]))
+    else:
+        scores, prediction = rows.softmax(1), classes.take(rows.argmax(1).cpu().numpy())
+    names = (f"score_{name}" for name in trained["classes"])
+    return {"prediction": prediction} | dict(zip(names, scores.T.contiguous().cpu().numpy()))
+
+
+def _write(tables: Iterator[pa.Table], path: Path) -> int:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    is_csv = path.suffix.lower() == ".csv"
+    tables = map(_for_csv, tables) if is_csv else tables
+    first = next(tables)
+    options = {} if is_csv else {"use_dictionary": ["prediction"]}  # scores never repeat
+    with replacing(path) as file, _WRITERS[path.suffix.lower()](file, first.schema, **options) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+    return first.num_columns
+
+
+def _for_csv(table: pa.Table) -> pa.Table:
+    """A list of labels becomes JSON, and text that a spreadsheet would run as a formula gains a leading '."""
+    for place, column in enumerate(table.columns[:2]):
+        if pa.types.is_list(column.type):
+            column = pa.array([json.dumps(labels, ensure_ascii=False) for labels in column.to_pylist()])
+        elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            is_number = pc.match_substring_regex(column, r"^[+-][0-9.]*$")
+            column = pc.if_else(
+                is_number, column, pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+            )
+        table = table.set_column(place, table.column_names[place], column)
+    return table

@@ -1,0 +1,85 @@
+"""Settings of the whole process that a training changes, and puts back."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from dglsamp.store.errors import DglsampError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+
+
+def choose_device(wanted: str | torch.device, local_rank: int = 0) -> torch.device:
+    name = str(wanted)
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    kind, _, index = name.partition(":")
+    if kind not in ("auto", "cuda") or not (index or "0").isdigit():
+        raise DglsampError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
+    if not torch.cuda.is_available():
+        raise DglsampError("--device cuda needs a GPU, but torch finds none: use --device cpu or auto")
+    if int(index or 0) >= torch.cuda.device_count():
+        raise DglsampError(f"there is no {name}: torch finds {torch.cuda.device_count()} GPUs")
+    device = torch.device("cuda", int(index or local_rank % torch.cuda.device_count()))
+    torch.cuda.set_device(device)
+    return device
+
+
+@contextmanager
+def reused_memory() -> Iterator[None]:
+    """Have glibc keep freed blocks. It would unmap each large tensor, and fault its pages in again next step."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:
+        # The values that glibc's own adaptation settles on.
+        for setting, value in (
+            (_M_MMAP_MAX, 65536),
+            (_M_MMAP_THRESHOLD, 32 << 20),
+            (_M_TRIM_THRESHOLD, 64 << 20),
+        ):
+            libc.mallopt(setting, value)
+        libc.malloc_trim(0)
+
+
+@contextmanager
+def stop_requests() -> Iterator[Callable[[], bool]]:
+    """Turn Ctrl-C and SIGTERM into a flag, so that the loop stops between steps. A second Ctrl-C stops at once."""
+    received: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = [signal.signal(number, note) for number in numbers]
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in zip(numbers, before):
+            signal.signal(number, handler)
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "allocate memory" in str(error):
+            raise DglsampError(
+                "out of memory: use smaller batches, fewer neighbours or a narrower model"
+            ) from error
+        raise

@@ -1,0 +1,106 @@
+"""From settings and a store to everything that a training step needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from dglsamp.draw import Draw
+from dglsamp.features import Scaler
+from dglsamp.graph import Graph
+from dglsamp.hop import Hop
+from dglsamp.methods import method_named
+from dglsamp.nn.custom import CustomModel
+from dglsamp.nn.model import Model
+from dglsamp.plan import Plan, ahead
+from dglsamp.ranks import Ranks
+from dglsamp.samplers.base import Sampler
+from dglsamp.settings import Settings, fill_from_size, fill_from_steps
+from dglsamp.store.errors import DglsampError
+from dglsamp.training.classification import Batch, Classification, labelled_split
+from dglsamp.training.inputs import Inputs, training_subgraph
+from dglsamp.training.walks import Walks
+from dglsamp.transfer import copying, send
+
+_MOST_THREADS = 8
+
+
+def build_model(s: Settings, features: int, outputs: int, custom: Any = None) -> Model:
+    model = method_named(s.method).module.model(s, features, outputs)
+    return model if custom is None else CustomModel(custom, s, features, outputs, model.norm)
+
+
+class Setup:
+    """Completes `s` in place. `graph` is what trains: the whole store, or its training subgraph."""
+
+    def __init__(
+        self, whole: Graph, s: Settings, device: torch.device, ranks: Ranks = Ranks(), custom: Any = None
+    ) -> None:
+        self.s, self.device, self.ranks = s, device, ranks
+        method, unsupervised = method_named(s.method).module, getattr(s, "unsupervised", False)
+        s.fill({"split": whole.store.schemes[0]})
+        labelled = labelled_split(whole, "train", s.split)
+        if not len(labelled) and not unsupervised:
+            raise DglsampError(
+                f"{whole.store.path} has no labelled training node: ingest it with --label, or use "
+                "--method sage --unsupervised"
+            )
+        self.graph, nodes = whole, labelled
+        if s.inductive:
+            self.graph = training_subgraph(whole, whole.store.split("train", s.split), s.split)
+            nodes = labelled_split(self.graph, "train", None)
+        everyone = np.arange(self.graph.num_nodes()) if unsupervised else nodes
+        self.scaler = Scaler.fit(s.scale, self.graph.features, everyone)
+        s.fill(method.defaults(_with_sizes(s, len(everyone), self.scaler.kind), self.graph))
+        fill_from_size(s, len(everyone), self.scaler.kind)
+
+        torch.default_generator.manual_seed(s.seed)
+        self.outputs = outputs = whole.num_classes if len(labelled) else 0
+        self.model = build_model(s, whole.num_features, outputs, custom).to(device)
+        self.whole = Inputs(whole, self.scaler, self.model, device)
+        self.inputs = Inputs(self.graph, self.scaler, self.model, device) if s.inductive else self.whole
+        self.objective: Classification | Walks
+        if unsupervised:
+            labels = Classification(whole, labelled, self.whole, s.split, ranks) if outputs else None
+            self.objective = Walks(self.graph, self.whole, ranks, labels)
+            for name, parameter in self.model.named_parameters():
+                parameter.requires_grad_(not name.startswith("classifier"))
+        else:
+            self.objective = Classification(self.graph, nodes, self.whole, s.split, ranks)
+
+        self.inputs.bind()
+        self.table = self.inputs.first_layer
+        batches = method.batches(s, self.graph, self.model, ranks.size)
+        self.sampler: Sampler = batches.sampler
+        items = self.objective.nodes if batches.items is None else batches.items
+        self.plan = Plan(items, batches.per_step, s.seed, ranks)
+        fill_from_steps(s, len(self.plan))
+
+    def batch(self, sampler: Sampler, items: np.ndarray, key: int) -> Batch:
+        """Sample, and start everything that the step reads on its way to the device."""
+        batch = self.objective.batch(sampler, Draw(self.graph.topology, key), items)
+        with copying(self.device):
+            for index, hop in reversed(list(enumerate(batch.hops))):
+                hop.matrix(self.device, backward=index > 0 or self.model.precompute)
+                for extra in hop.extras.values():
+                    if isinstance(extra, Hop):
+                        extra.matrix(self.device)
+            batch.x = self.table.rows(batch.hops[0].inputs)
+            batch.targets = {name: send(array, self.device) for name, array in batch.targets.items()}
+        return batch
+
+    def batches(self, epoch: int, start: int, snapshot: torch.Tensor | None) -> Iterator[Batch]:
+        sampler, cores = self.sampler.frozen(snapshot), torch.get_num_threads()
+        # On a CPU the step keeps its cores busy, and a thread that takes one stalls the whole team.
+        threads = min(cores if self.device.type == "cuda" else cores // 8, _MOST_THREADS)
+        return ahead(lambda step: self.batch(sampler, *step), self.plan.steps(epoch, start), threads)
+
+
+def _with_sizes(s: Settings, examples: int, scaling: str) -> Settings:
+    """A method's defaults may read the general ones, and take precedence over them."""
+    general = Settings(**vars(s))
+    fill_from_size(general, examples, scaling)
+    return general

@@ -1,0 +1,104 @@
+"""GraphSAGE's unsupervised objective: nodes that a short random walk joins get like embeddings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from dglsamp.draw import Draw, choose
+from dglsamp.graph import Graph
+from dglsamp.kernels.random import derive_key
+from dglsamp.ranks import Ranks
+from dglsamp.samplers.base import Sampler
+from dglsamp.store.errors import DglsampError
+from dglsamp.training.classification import Batch, Classification, Score, labels_of, losses
+from dglsamp.training.inference import Inference
+from dglsamp.training.inputs import Inputs
+from dglsamp.transfer import send
+
+WALK_STEPS = 4
+NEGATIVES = 20
+_SCORED_WALKS = 5000
+_CLASSIFIER_NODES = 100_000
+_CLASSIFIER_PENALTY = 0.05  # on the summed loss
+
+
+def walk_pairs(draw: Draw, starts: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The distinct nodes involved, and the places among them of starts, contexts and negatives.
+
+    A start's context is where a uniform walk is after 1 to 4 steps, each equally likely, unless that is the
+    start. All pairs share the negatives, which follow degree^0.75.
+    """
+    generator, indptr = draw.generator(), draw.graph.indptr
+    steps = generator.integers(1, WALK_STEPS + 1, len(starts))
+    contexts = draw.walks(starts, WALK_STEPS)[steps, np.arange(len(starts))]
+    noise = draw.graph.derived("negative sums", lambda: np.cumsum(np.diff(indptr) ** 0.75))
+    groups = starts[contexts != starts], contexts[contexts != starts], choose(noise, NEGATIVES, generator)
+    nodes, places = np.unique(np.concatenate(groups), return_inverse=True)
+    pairs = len(groups[0])
+    return nodes, dict(zip(("starts", "contexts", "negatives"), np.split(places, [pairs, 2 * pairs])))
+
+
+def affinities(z: torch.Tensor, places: dict[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+    starts, contexts, negatives = (z.float().index_select(0, index) for index in places.values())
+    return (starts * contexts).sum(1), starts @ negatives.T
+
+
+def walk_loss(positive: torch.Tensor, negative: torch.Tensor) -> torch.Tensor:
+    """Summed over pairs, and over each pair's negatives."""
+    return F.softplus(-positive).sum() + F.softplus(negative).sum()
+
+
+class Walks:
+    """Trains on all nodes of `graph`. The score is the mean reciprocal rank of a context among the negatives.
+
+    Where there are labels, `finish` fits a linear classifier to the frozen embeddings.
+    """
+
+    metric = "mrr"
+
+    def __init__(self, graph: Graph, whole: Inputs, ranks: Ranks, labels: Classification | None) -> None:
+        if graph.num_edges() == 0:
+            raise DglsampError("--unsupervised learns from walks, but the graph has no edges")
+        self.graph, self.whole, self.ranks, self.labels = graph, whole, ranks, labels
+        self.nodes = np.flatnonzero(np.diff(graph.topology.indptr))
+
+    def batch(self, sampler: Sampler, draw: Draw, items: np.ndarray) -> Batch:
+        nodes, places = walk_pairs(draw, items)
+        return Batch(sampler.hops(self.graph, draw, nodes), places, len(places["starts"]))
+
+    def loss(self, model: Any, batch: Batch) -> torch.Tensor:
+        return walk_loss(*affinities(model.encode(batch.hops, batch.x), batch.targets))
+
+    def score(self, model: Any, split: str) -> Score | None:
+        """On walks that the split's name fixes, over the whole graph."""
+        draw = Draw(self.whole.graph.topology, derive_key(split))
+        nodes, places = walk_pairs(draw, draw.generator().integers(draw.graph.num_nodes, size=_SCORED_WALKS))
+        if not len(places["starts"]):
+            return None
+        z = Inference(model, self.whole, nodes, self.ranks).table(embeddings=True)
+        positive, negative = affinities(z, {name: send(index, z.device) for name, index in places.items()})
+        rank = 1 + (negative >= positive[:, None]).sum(1)
+        return Score(float((1 / rank).mean()), float(walk_loss(positive, negative)) / len(rank))
+
+    def finish(self, model: Any) -> Any:
+        if self.labels is None:
+            return self
+        nodes = self.labels.nodes[:: 1 + len(self.labels.nodes) // _CLASSIFIER_NODES]
+        z = Inference(model, self.whole, nodes, self.ranks).table(embeddings=True)
+        labels = send(labels_of(self.whole.graph, nodes), z.device)
+        classifier = model.classifier.requires_grad_()
+        solver = torch.optim.LBFGS(classifier.parameters(), max_iter=200, line_search_fn="strong_wolfe")
+
+        def objective() -> torch.Tensor:
+            solver.zero_grad()
+            penalty = _CLASSIFIER_PENALTY * classifier.weight.square().sum() / labels[0].numel()
+            loss = (losses(classifier(z), labels).sum() + penalty) / len(z)
+            loss.backward()
+            return loss
+
+        solver.step(objective)
+        return self.labels
