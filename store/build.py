@@ -1,0 +1,132 @@
+"""From a source's graph to a published store: order, link, partition, renumber, write."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dglsamp.store import csc, splits
+from dglsamp.store import format as fmt
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.graph import Graph, Nodes, positions
+from dglsamp.store.publish import FIRST_FOLDER, check_output, publish, staging
+from dglsamp.store.reader import Store
+from dglsamp.store.workspace import Progress, Workspace, parse_memory
+from dglsamp.store.writer import FeatureOptions, Writer
+
+NODES_PER_PART = 256
+MOST_DEFAULT_PARTS = 4096
+
+
+@dataclass(frozen=True)
+class Settings:
+    parts: int | None = None
+    directed: bool = False
+    overwrite: bool = False
+    memory: int | str | None = None
+    seed: int = 0
+    features: FeatureOptions = FeatureOptions()
+
+    def __post_init__(self) -> None:
+        if self.parts is not None and (not isinstance(self.parts, Integral) or self.parts < 1):
+            raise DglsampError(f"--parts must be a whole number of at least 1, not {self.parts}.")
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise DglsampError(f"--seed must be a whole number of at least 0, not {self.seed}.")
+        if self.features.fill is not None and not np.isfinite(self.features.fill):
+            raise DglsampError(f"--fill-missing must be a finite number, not {self.features.fill}.")
+
+
+def build(
+    read: Callable[[Workspace], Graph],
+    output: str | os.PathLike,
+    settings: Settings,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Store the graph that `read` returns, and return the summary."""
+    output = Path(output).expanduser().resolve()
+    memory = parse_memory(settings.memory)
+    check_output(output, settings.overwrite)
+    with staging(output) as folder:
+        work = Workspace(folder / "scratch", memory, progress)
+        manifest = _write(read, folder / "draft" / FIRST_FOLDER, settings, work)
+        publish(folder / "draft", manifest, output, settings.overwrite)
+    notes = work.summary.pop("notes", [])
+    return {**Store(output).info(), **work.summary, "notes": notes}
+
+
+def _own_assignment(nodes: Nodes) -> np.ndarray:
+    assert nodes.assignment is not None
+    if (lacking := np.flatnonzero(nodes.assignment < 0)).size:
+        raise DglsampError(
+            f"--assignment gives no partition to {len(lacking):,} nodes, such as {nodes.ids[lacking[0]]}. "
+            "Give every node one."
+        )
+    return np.unique(nodes.assignment, return_inverse=True)[1]
+
+
+def _link_and_partition(
+    read: Callable[[Workspace], Graph], settings: Settings, work: Workspace
+) -> tuple[Nodes, csc.Adjacency, np.ndarray, bool]:
+    """The nodes in the order of their ids, their out-edges, their partitions, and whether edges are directed.
+
+    Everything random happens in that order, so the order of the input's rows leaves no trace.
+    """
+    graph = read(work)
+    count, directed = len(graph.nodes.ids), settings.directed or graph.directed
+    if not count:
+        raise DglsampError("The graph has no nodes. Check that the files hold rows below their headers.")
+    parts = settings.parts or min(max(round(count / NODES_PER_PART), 1), MOST_DEFAULT_PARTS)
+    if parts > count:
+        raise DglsampError(
+            f"{count:,} nodes cannot fill {parts:,} partitions. Give --parts {count} or fewer."
+        )
+
+    work.report("Linking the edges")
+    by_id = pc.sort_indices(graph.nodes.ids).to_numpy().view(np.int64)
+    nodes = graph.nodes.reordered(by_id)
+    nodes.splits = splits.settle(nodes, settings.seed, work)
+    edges = graph.edges.renumbered(positions(by_id, count, fmt.index_dtype(count)))
+    del graph, by_id
+    out, counts = csc.out_edges(edges, count, not directed, work)
+    work.summary.update(counts)
+    if edges.weighted and counts["repeats_merged"]:
+        work.note("Each repeated edge kept its largest weight.")
+
+    if nodes.assignment is not None and settings.parts is None:
+        return nodes, out, _own_assignment(nodes), directed
+    if parts == 1:
+        return nodes, out, np.zeros(count, np.int32), directed
+    from dglsamp.store.partition import partition
+
+    both_ways = csc.out_edges(edges, count, True, work)[0] if directed else out
+    del edges  # the edge list makes room for the partitioner
+    pa.default_memory_pool().release_unused()
+    work.report(f"Cutting {count:,} nodes into {parts:,} partitions")
+    assignment = partition(both_ways.indptr, both_ways.indices, parts, settings.seed, work.memory // 2)
+    return nodes, out, assignment, directed
+
+
+def _write(
+    read: Callable[[Workspace], Graph], folder: Path, settings: Settings, work: Workspace
+) -> fmt.Manifest:
+    nodes, out, assignment, directed = _link_and_partition(read, settings, work)
+    order = np.argsort(assignment, kind="stable")
+    bounds = np.append(0, np.bincount(assignment).cumsum())
+    nodes = nodes.reordered(order)
+    writer = Writer(folder, nodes, bounds, work)
+    work.report("Writing the store")
+    with ThreadPoolExecutor(1) as pool:
+        features = pool.submit(writer.features, settings.features)
+        adjacency, cut = csc.in_edges(out, not directed, order, bounds, work)
+        del out
+        writer.edges(adjacency)
+        del adjacency
+        writer.node_data()
+        features.result()
+    return writer.manifest(directed, cut)

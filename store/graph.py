@@ -1,0 +1,139 @@
+"""What every source hands to the writer. A node is a position in `Graph.ids`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from dglsamp.store.arrays import row_spans, spans
+from dglsamp.store.errors import DglsampError
+
+EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # sources, destinations, weights
+CHUNK_EDGES = 1 << 18
+
+
+def typed_graph(where: Any) -> DglsampError:
+    return DglsampError(
+        f"{where} has several node or edge types, and a store holds one of each. Ingest one type, or give "
+        "every node an id of its own and pass plain tables."
+    )
+
+
+@dataclass(frozen=True)
+class Edges:
+    """An edge list that can be read many times, a chunk at a time."""
+
+    read: Callable[[], Iterator[EdgeChunk]]
+    weighted: bool
+    where: str = "the edges"
+    lookup: np.ndarray | None = None  # from what `read` yields to nodes; -1 drops the edge
+
+    @staticmethod
+    def from_arrays(src: np.ndarray, dst: np.ndarray, weights: np.ndarray | None, where: str) -> "Edges":
+        def read() -> Iterator[EdgeChunk]:
+            for span in spans(len(src), CHUNK_EDGES):
+                yield src[span], dst[span], None if weights is None else weights[span]
+
+        return Edges(read, weights is not None, where)
+
+    @staticmethod
+    def from_csc(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray | None) -> "Edges":
+        def read() -> Iterator[EdgeChunk]:
+            for rows in row_spans(indptr, CHUNK_EDGES):
+                span = slice(indptr[rows.start], indptr[rows.stop])
+                dst = np.arange(rows.start, rows.stop).repeat(np.diff(indptr[rows.start : rows.stop + 1]))
+                yield indices[span], dst, None if weights is None else weights[span]
+
+        return Edges(read, weights is not None)
+
+    def renumbered(self, new: np.ndarray) -> "Edges":
+        """The same edges with node v called `new[v]`."""
+        if self.lookup is not None:
+            new = np.append(new, new.dtype.type(-1))[self.lookup]
+        return replace(self, lookup=None if np.array_equal(new, np.arange(len(new))) else new)
+
+    def __iter__(self) -> Iterator[EdgeChunk]:
+        for src, dst, weights in self.read():
+            if self.lookup is not None:
+                src, dst = self.lookup.take(src), self.lookup.take(dst)
+            yield src, dst, weights
+
+
+@dataclass(frozen=True)
+class Features:
+    """Columns of the feature matrix: an array, possibly mapped, or a SciPy CSR matrix."""
+
+    matrix: Any
+    where: str
+    names: list[str] | None = None
+    rows: np.ndarray | None = None  # each node's row of `matrix`; -1 stands for zeros
+
+    def take(self, nodes: np.ndarray) -> np.ndarray:
+        rows = nodes if self.rows is None else self.rows[nodes]
+        values = self.matrix[rows]
+        if not isinstance(values, np.ndarray):
+            values = values.toarray()
+        values[rows < 0] = 0
+        return values
+
+    def reordered(self, rows: np.ndarray) -> "Features":
+        return replace(self, rows=rows if self.rows is None else take_or(self.rows, rows, -1))
+
+
+@dataclass(frozen=True)
+class Labels:
+    values: np.ndarray  # int32 [n] with -1 for none, or uint8 [n, C]
+    labelled: np.ndarray
+    classes: list[Any]
+
+    def reordered(self, rows: np.ndarray) -> "Labels":
+        values = take_or(self.values, rows, -1 if self.values.ndim == 1 else 0)
+        return Labels(values, take_or(self.labelled, rows, False), self.classes)
+
+
+@dataclass
+class Nodes:
+    """What is known of some nodes."""
+
+    ids: pa.Array  # distinct; int64 or large_string
+    features: list[Features] = field(default_factory=list)
+    labels: Labels | None = None
+    splits: dict[str, np.ndarray] = field(default_factory=dict)  # scheme: uint8 [n] of SPLIT_CODES
+    assignment: np.ndarray | None = None  # each node's partition, or -1
+    columns: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # kept for people, unused in training
+
+    def reordered(self, rows: np.ndarray, ids: pa.Array | None = None) -> "Nodes":
+        """Node i of the result is node `rows[i]`. With `ids`, -1 is a node of which nothing is known."""
+        picks = pa.array(rows, mask=rows < 0)
+        return Nodes(
+            self.ids.take(picks) if ids is None else ids,
+            [block.reordered(rows) for block in self.features],
+            self.labels and self.labels.reordered(rows),
+            {scheme: take_or(codes, rows, 0) for scheme, codes in self.splits.items()},
+            None if self.assignment is None else take_or(self.assignment, rows, -1),
+            {name: column.take(picks) for name, column in self.columns.items()},
+        )
+
+
+@dataclass
+class Graph:
+    nodes: Nodes
+    edges: Edges
+    directed: bool = False  # set by a source that was itself stored as directed
+
+
+def take_or(values: np.ndarray, rows: np.ndarray, absent: Any) -> np.ndarray:
+    """`values[rows]`, with `absent` where the row is -1."""
+    if not len(values):
+        return np.full((len(rows), *values.shape[1:]), absent, values.dtype)
+    taken = values[rows]
+    taken[rows < 0] = absent
+    return taken
+
+
+def positions(rows: np.ndarray, count: int, dtype: Any = np.int64) -> np.ndarray:
+    """For each of 0..count-1 its position in `rows`, or -1."""
+    inverse = np.full(count, -1, dtype)
+    inverse[rows] = np.arange(len(rows), dtype=dtype)
+    return inverse

@@ -1,0 +1,88 @@
+"""What one ingest may use: a memory budget, a scratch folder for what exceeds it, and threads."""
+
+import math
+import mmap
+import os
+import re
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import psutil
+import pyarrow as pa
+from dglsamp.store.arrays import map_file
+from dglsamp.store.errors import DglsampError
+
+T = TypeVar("T")
+Progress = Callable[..., None]
+LEAST_MEMORY = 16 * 10**6
+THREADS = min(8, pa.cpu_count())
+
+
+def parse_memory(memory: int | str | None) -> int:
+    """Bytes from a number or from text such as "4GB". None is half of what is free."""
+    if memory is None:
+        return max(psutil.virtual_memory().available // 2, LEAST_MEMORY)
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(memory).strip().lower())
+    if not match:
+        raise DglsampError(f"--memory {memory} is not a size. Write it like 4GB or 500MB.")
+    size = int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+    if size < LEAST_MEMORY:
+        raise DglsampError(f"--memory {memory} is too little. Give at least 16MB, with its unit.")
+    return size
+
+
+def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """`map` on threads, in order. Unlike `Executor.map` it reads only a few items ahead."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        pending: deque[Future[T]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+class Workspace:
+    """Hands out arrays and tables in memory while they fit the budget, and in mapped files beyond it."""
+
+    def __init__(self, folder: Path, memory: int, progress: Progress | None = None) -> None:
+        self.folder, self.memory = folder, memory
+        self.report: Progress = progress or (lambda text, share=None: None)
+        self.block_bytes = min(max(memory // (64 * THREADS), 1 << 18), 1 << 23)
+        self.summary: dict[str, Any] = {}
+        self._room = memory // 8
+        self._names = count()
+
+    def note(self, text: str) -> None:
+        """Tell the user, in the summary, of something decided for them."""
+        self.summary.setdefault("notes", []).append(text)
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        """A writable array of zeros."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size <= self.memory // 8:
+            return np.zeros(shape, dtype)
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            file.truncate(size)
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, size)  # a full disk is an error now, not a SIGBUS later
+            return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
+
+    def keep(self, table: pa.Table) -> pa.Table:
+        """The table itself, or a mapped copy once the tables kept so far have used up their share."""
+        self._room -= table.get_total_buffer_size()
+        if self._room >= 0:
+            return table
+        path = self.folder / f"spill-{next(self._names)}.arrow"
+        with pa.ipc.new_file(str(path), table.schema) as writer:
+            writer.write_table(table)
+        spilled = pa.ipc.open_file(map_file(path)).read_all()
+        path.unlink()
+        return spilled
