@@ -1,6 +1,7 @@
 """`dglsamp info`."""
 
 import click
+
 from dglsamp.cli.output import json_option, show
 
 

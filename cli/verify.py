@@ -1,6 +1,7 @@
 """`dglsamp verify`."""
 
 import click
+
 from dglsamp.cli.output import json_option, progress, show
 
 

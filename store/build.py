@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
 from dglsamp.store import csc, splits
 from dglsamp.store import format as fmt
 from dglsamp.store.errors import DglsampError

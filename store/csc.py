@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from dglsamp.store.errors import DglsampError
-from dglsamp.store.format import index_dtype
-from dglsamp.store.graph import Edges, positions
-from dglsamp.store.workspace import Workspace, in_threads
 from numba import njit
+
+from dglsamp.store.format import index_dtype
+from dglsamp.store.graph import Edges, check_weights, positions
+from dglsamp.store.workspace import Workspace, in_threads
 
 _NO_WEIGHTS = np.empty(0, np.float32)
 _MOST_BUCKET_BITS = 12
@@ -146,15 +146,6 @@ def _chunks(edges: Edges, dtype: np.dtype) -> Iterator[tuple[np.ndarray, np.ndar
         yield _kernel_input(src, dtype), _kernel_input(dst, dtype), weights
 
 
-def _check_weights(weights: np.ndarray, first_row: int, where: str) -> None:
-    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
-    if len(bad):
-        raise DglsampError(
-            f"{where}, edge {first_row + bad[0] + 1:,}: the weight is {weights[bad[0]]}, and weights must be "
-            "finite and not negative. Correct it, or pass --weight none."
-        )
-
-
 def out_edges(
     edges: Edges, num_nodes: int, both_ways: bool, work: Workspace
 ) -> tuple[Adjacency, dict[str, int]]:
@@ -166,7 +157,7 @@ def out_edges(
     starts = np.zeros((num_nodes >> shift) + 2, np.int64)
     read = loops = dropped = 0
     for src, dst, chunk_weights in _chunks(edges, dtype):
-        _check_weights(chunk_weights, read, edges.where)
+        check_weights(chunk_weights, read, edges.where)
         chunk_loops, chunk_dropped = _count(src, dst, both_ways, shift, starts[1:])
         read, loops, dropped = read + len(src), loops + chunk_loops, dropped + chunk_dropped
     np.cumsum(starts, out=starts)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from dglsamp.store.errors import DglsampError
 
 FORMAT = "dglsamp-store"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
 from dglsamp.store.arrays import row_spans, spans
 from dglsamp.store.errors import DglsampError
 
@@ -18,6 +19,15 @@ def typed_graph(where: Any) -> DglsampError:
         f"{where} has several node or edge types, and a store holds one of each. Ingest one type, or give "
         "every node an id of its own and pass plain tables."
     )
+
+
+def check_weights(weights: np.ndarray, first_row: int, where: str) -> None:
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if len(bad):
+        raise DglsampError(
+            f"{where}, edge {first_row + bad[0] + 1:,}: the weight is {weights[bad[0]]}, and weights must be "
+            "finite and not negative. Correct it, or pass --weight none."
+        )
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,7 @@ class Features:
     where: str
     names: list[str] | None = None
     rows: np.ndarray | None = None  # each node's row of `matrix`; -1 stands for zeros
+    dtype: str | None = None  # the type to store, where it is not the matrix's own
 
     def take(self, nodes: np.ndarray) -> np.ndarray:
         rows = nodes if self.rows is None else self.rows[nodes]

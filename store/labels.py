@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Labels
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
 from dglsamp.store import format as fmt
 from dglsamp.store.graph import Labels, Nodes
 from dglsamp.store.reader import Store
@@ -23,6 +24,11 @@ def file_spans(bounds: np.ndarray, rows_per_file: int = ROWS_PER_FILE) -> Iterat
     cuts = np.unique(np.append(bounds[np.searchsorted(bounds, marks)], count)).tolist()
     for number, (start, stop) in enumerate(zip(cuts, cuts[1:])):
         yield f"part-{number:05}.parquet", slice(start, stop)
+
+
+def pieces(span: slice, rows: int) -> Iterator[slice]:
+    step = max(rows, 1)
+    return (slice(start, min(start + step, span.stop)) for start in range(span.start, span.stop, step))
 
 
 def split_columns(schemes: list[str]) -> list[str]:

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from dglsamp.store import format as fmt
 from dglsamp.store.errors import DglsampError
-from filelock import FileLock
 
 FIRST_FOLDER = "data-1"
 _LOCK = ".lock"
@@ -50,7 +51,7 @@ def staging(output: Path) -> Iterator[Path]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise DglsampError(
-            f"There is no room to write {output} ({os.strerror(error.errno)}), and nothing was changed. "
+            f"There is no room to write {output} ({error.strerror}), and nothing was changed. "
             "Free some space, or choose another -o."
         ) from error
     finally:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
 from dglsamp.store import format as fmt
 from dglsamp.store.arrays import CHUNK_BYTES, map_file, read_array, read_column, spans
 from dglsamp.store.errors import DglsampError

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import SPLIT_CODES
 from dglsamp.store.graph import Nodes

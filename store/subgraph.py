@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+
 from dglsamp.store import format as fmt
 from dglsamp.store.build import Settings, build
 from dglsamp.store.errors import DglsampError

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
+
 from dglsamp.store import format as fmt
 from dglsamp.store.arrays import CHUNK_BYTES, spans
 from dglsamp.store.graph import Edges

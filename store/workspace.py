@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 import psutil
 import pyarrow as pa
+
 from dglsamp.store.arrays import map_file
 from dglsamp.store.errors import DglsampError
 
@@ -64,6 +65,9 @@ class Workspace:
         """Tell the user, in the summary, of something decided for them."""
         self.summary.setdefault("notes", []).append(text)
 
+    def new_file(self) -> Path:
+        return self.folder / f"spill-{next(self._names)}"
+
     def empty(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """A writable array of zeros."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -80,9 +84,25 @@ class Workspace:
         self._room -= table.get_total_buffer_size()
         if self._room >= 0:
             return table
-        path = self.folder / f"spill-{next(self._names)}.arrow"
+        path = self.new_file()
         with pa.ipc.new_file(str(path), table.schema) as writer:
             writer.write_table(table)
         spilled = pa.ipc.open_file(map_file(path)).read_all()
         path.unlink()
         return spilled
+
+
+class Spool:
+    """A float32 matrix of unknown height that grows in a scratch file."""
+
+    def __init__(self, width: int, work: Workspace) -> None:
+        self.width, self.height, self.path = width, 0, work.new_file()
+        self.path.touch()
+
+    def append(self, rows: np.ndarray) -> None:
+        with open(self.path, "ab") as file:
+            file.write(np.ascontiguousarray(rows, np.float32).data)
+        self.height += len(rows)
+
+    def matrix(self) -> np.ndarray:
+        return np.frombuffer(map_file(self.path), np.float32).reshape(self.height, self.width)

@@ -1,12 +1,15 @@
 """Writes the files of a graph whose nodes are already in the store's order."""
 
+import errno
 import hashlib
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from dglsamp.store import format as fmt
 from dglsamp.store import node_table
 from dglsamp.store.arrays import CHUNK_BYTES, map_file, spans, write_array, write_chunks, write_column
@@ -52,11 +55,8 @@ class Writer:
             self._array(fmt.LABELS, labels.values)
         for file, span in node_table.file_spans(self.bounds):
             name = f"{fmt.TABLE}/{file}"
-            step = self.work.block_bytes // 16
-            tables = (
-                node_table.describe(self.nodes, self.bounds, slice(start, min(start + step, span.stop)))
-                for start in range(span.start, span.stop, step)
-            )
+            pieces = node_table.pieces(span, self.work.block_bytes // 16)
+            tables = (node_table.describe(self.nodes, self.bounds, rows) for rows in pieces)
             node_table.write_parquet(self.folder / name, tables)
             self._record(name, hashlib.sha256(map_file(self.folder / name)).hexdigest())
 
@@ -64,9 +64,12 @@ class Writer:
         blocks = self.nodes.features
         if not blocks:
             return
-        half = options.float16 or all(block.matrix.dtype == np.float16 for block in blocks)
+        half = options.float16 or all((block.dtype or block.matrix.dtype) == "float16" for block in blocks)
         dtype = np.dtype(np.float16 if half else np.float32)
         shape = len(self.nodes.ids), sum(block.matrix.shape[1] for block in blocks)
+        size, free = shape[0] * shape[1] * dtype.itemsize, shutil.disk_usage(self.folder).free
+        if size > free:
+            raise OSError(errno.ENOSPC, f"{shape[0]:,} by {shape[1]:,} features take {size:,} bytes")
         chunks = self._feature_chunks(shape, dtype, options.fill)
         sha256 = write_chunks(self.folder / fmt.FEATURES, dtype, shape, chunks)
         self._record(fmt.FEATURES, sha256, dtype=dtype.name, shape=shape)

@@ -5,20 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import SPLIT_CODES
 from dglsamp.store.graph import Graph, typed_graph
+from dglsamp.store.sources.files import as_matrix, magic
 from dglsamp.store.sources.numbered import checked_edges, numbered_graph
 from dglsamp.store.splits import from_masks
 from dglsamp.store.workspace import Workspace
 
 _MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
-
-
-def _array(tensor: Any) -> np.ndarray:
-    tensor = tensor.detach().cpu()
-    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
 
 
 def from_graph(graph: Any, work: Workspace, where: Any = "the DGLGraph") -> Graph:
@@ -31,11 +26,11 @@ def from_graph(graph: Any, work: Workspace, where: Any = "the DGLGraph") -> Grap
         for name in names:
             if name in fields:
                 unused.remove(f"{kind}[{name!r}]")
-                return _array(fields[name])
+                return as_matrix(fields[name], work)
         return None
 
     count = graph.num_nodes()
-    src, dst = map(_array, graph.edges())
+    src, dst = (as_matrix(ends, work) for ends in graph.edges())
     edges = checked_edges(src, dst, field("edata", "weight"), count, where)
     features, labels = field("ndata", "feat", "features", "feature"), field("ndata", "label", "labels")
     masks = {name: field("ndata", f"{name}_mask", f"{name}id_mask") for name in SPLIT_CODES}
@@ -46,10 +41,7 @@ def from_graph(graph: Any, work: Workspace, where: Any = "the DGLGraph") -> Grap
 
 
 def matches(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with open(path, "rb") as file:
-        return file.read(8) == _MAGIC
+    return magic(path) == _MAGIC
 
 
 def read(path: Path, work: Workspace) -> Graph:

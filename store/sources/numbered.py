@@ -1,19 +1,28 @@
 """The checks that all sources share whose nodes are the numbers 0..n-1."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
 from dglsamp.store import labels as labelling
+from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import Edges, Features, Graph, Labels, Nodes
+from dglsamp.store.graph import CHUNK_EDGES, EdgeChunk, Edges, Features, Graph, Labels, Nodes
+from dglsamp.store.sources.files import reading
+
+
+def _check_format(matrix: Any, where: Any) -> None:
+    with reading(where, ValueError):
+        matrix.check_format()
 
 
 def feature_block(matrix: Any, where: Any) -> list[Features]:
     """From [n], [n, F] or a SciPy matrix. No columns give no features."""
     if hasattr(matrix, "tocsr"):
         matrix = matrix.tocsr()
-        matrix.check_format()
+        _check_format(matrix, where)
     elif matrix.ndim == 1:
         matrix = matrix[:, None]
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
@@ -47,13 +56,26 @@ def matrix_edges(matrix: Any, where: Any, weighted: bool = True) -> Edges:
             f"{where} has shape {list(matrix.shape)}, so its rows and columns are two types of node. "
             "Give a square adjacency matrix."
         )
-    if hasattr(matrix, "check_format"):
-        matrix.check_format()
-    entries = matrix.tocoo(copy=False)
-    kept = slice(None) if entries.data.all() else entries.data != 0
-    values = entries.data[kept]
-    weights = values if weighted and (values != 1).any() else None
-    return checked_edges(entries.row[kept], entries.col[kept], weights, matrix.shape[0], where)
+    if matrix.format == "coo":
+        entries = checked_edges(matrix.row, matrix.col, matrix.data, matrix.shape[0], where)
+    else:
+        matrix = matrix if matrix.format == "csc" else matrix.tocsr()
+        _check_format(matrix, where)
+        entries = Edges.from_csc(matrix.indptr, matrix.indices, matrix.data)
+
+    def read() -> Iterator[EdgeChunk]:
+        for src, dst, values in entries.read():
+            assert values is not None
+            if matrix.format == "csr":
+                src, dst = dst, src
+            kept = slice(None) if values.all() else values != 0
+            yield src[kept], dst[kept], values[kept] if weighted else None
+
+    data = matrix.data
+    weighted = weighted and any(
+        not np.isin(data[span], (0, 1)).all() for span in spans(len(data), CHUNK_EDGES)
+    )
+    return Edges(read, weighted, str(where))
 
 
 def numbered_graph(

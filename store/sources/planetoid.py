@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Graph, Labels, positions
 from dglsamp.store.sources.numbered import checked_edges, numbered_graph

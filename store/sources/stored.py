@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+
 from dglsamp.store.format import is_store
 from dglsamp.store.graph import Edges, Features, Graph, Labels, Nodes
 from dglsamp.store.node_table import other_columns

@@ -1,0 +1,120 @@
+"""A graph from the user's own files: edges, and any of a node table, features, labels and partitions."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.graph import Graph
+from dglsamp.store.sources import node_values, roles
+from dglsamp.store.sources.edge_table import read_edges
+from dglsamp.store.sources.files import as_matrix, is_json
+from dglsamp.store.sources.join import join, name_by_row
+from dglsamp.store.sources.node_rows import NodeFile, merge_repeats, read_rows
+from dglsamp.store.sources.options import NONE, TableOptions
+from dglsamp.store.sources.table import Table
+from dglsamp.store.sources.typed_tables import open_table
+from dglsamp.store.workspace import Workspace
+
+# The tables in which each column option is looked for, in order.
+_HOMES = {
+    "label": ("labels", "nodes", "features"),
+    "split": ("nodes", "labels", "features"),
+    "feature_columns": ("features", "nodes"),
+    "assignment": ("nodes", "labels", "features"),
+}
+
+
+def _open(source: Any, kind: str, options: TableOptions, work: Workspace) -> Table | NodeFile:
+    where = str(source) if isinstance(source, Path) else f"the {kind}"
+    if (matrix := as_matrix(source, work)) is not None:
+        file = node_values.from_matrix(matrix, kind, where)
+        return replace(file, nodes=merge_repeats(file.nodes, where, work)) if file.has_ids else file
+    if isinstance(source, Path) and is_json(source) and kind in ("features", "labels"):
+        return node_values.from_json(source, kind, work)
+    table = open_table(source, where, work, options.header, options.names("id", "label", "split"))
+    if not table.names:
+        raise DglsampError(f"{where} is empty. Give a file with one row a node.")
+    is_long = kind == "features" and options.feature_columns is None and node_values.is_long_form(table)
+    return node_values.from_long_form(table, work) if is_long else table
+
+
+def _home(option: str, key: Any, tables: dict[str, Table]) -> str:
+    """The first table that has the column, or else the first that could."""
+    homes = [kind for kind in _HOMES[option] if kind in tables]
+    if not homes:
+        flag = "--" + option.replace("_", "-")
+        raise DglsampError(f"{flag} names a column, and there is no table of nodes. Pass one with --nodes.")
+    has = (kind for kind in homes if all(tables[kind].find(one) for one in tables[kind].find_all(key)))
+    return next(has, homes[0])
+
+
+def _options_for(kind: str, options: TableOptions, tables: dict[str, Table]) -> TableOptions:
+    """The options as they apply to one of the tables."""
+    own: dict[str, Any] = {}
+    for option in _HOMES:
+        if (key := getattr(options, option)) not in (None, NONE) and _home(option, key, tables) != kind:
+            own[option] = NONE
+    if options.label is None and options.labels is not None and kind != "labels":
+        own["label"] = NONE
+    if options.feature_columns is None and (
+        kind == "labels" or (kind == "nodes" and options.features is not None)
+    ):
+        own["feature_columns"] = NONE
+    if options.id not in (None, NONE) and len(tables) > 1:
+        by_name = options.names("id")
+        holders = [other for other, table in tables.items() if by_name and table.find(options.id)]
+        if kind not in (holders or list(tables)[:1]):
+            own["id"] = None
+    return replace(options, **own)
+
+
+def _read_assignment(source: Any, options: TableOptions, work: Workspace) -> NodeFile:
+    """One partition a line, as METIS writes them, or a table of ids and partitions."""
+    table = _open(source, "assignment", options, work)
+    if isinstance(table, NodeFile):
+        return table
+    if len(table.names) > 2:
+        raise DglsampError(f"{table.where} must have one column of partitions, after an optional one of ids.")
+    columns = roles.Roles(id=table.names[0] if table.names[1:] else None, assignment=table.names[-1])
+    return replace(read_rows(table, columns, options, work), lists_all=False)
+
+
+def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> Graph:
+    """`base` is a graph from a known layout, which then stands for the edges and the node table."""
+    named, edges = (base.nodes.ids, base.edges) if base else read_edges(options, work)
+    assignment = options.assignment
+    if isinstance(assignment, str | int):
+        assignment = None
+    else:
+        options = replace(options, assignment=None)
+    sources = {kind: getattr(options, kind) for kind in ("nodes", "features", "labels")}
+    opened = {
+        kind: _open(source, kind, options, work) for kind, source in sources.items() if source is not None
+    }
+    tables = {kind: table for kind, table in opened.items() if isinstance(table, Table)}
+    for option in _HOMES:
+        if (key := getattr(options, option)) not in (None, NONE):
+            _home(option, key, tables)
+
+    files = []
+    if base:
+        kept = replace(base.nodes, features=[]) if "features" in opened else base.nodes
+        files.append(NodeFile(kept, "the source", has_ids=True, lists_all=True))
+    for kind, file in opened.items():
+        if isinstance(file, Table):
+            own = _options_for(kind, options, tables)
+            file = read_rows(file, roles.assign(file, kind, own, named), own, work)
+        if kind == "labels" and options.label == NONE:
+            file.nodes.labels = None
+        elif kind == "labels" and options.label is None and file.nodes.labels is None:
+            raise DglsampError(f"{file.where} holds no labels. Name their column with --label.")
+        if kind == "nodes" and not base and options.id is None:
+            named = name_by_row(named, file, work)
+        files.append(file)
+    if assignment is not None:
+        files.append(_read_assignment(assignment, options, work))
+    graph = join(named, edges, files, base is not None or "nodes" in opened, options.missing_nodes, work)
+    if base:
+        graph.directed = base.directed
+    return graph
