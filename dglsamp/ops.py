@@ -62,6 +62,11 @@ def own_rows(matrix: Matrix, h: Signal) -> Signal:
     return h if len(h) == count else h[:count]
 
 
+def _check_rows(matrix: Matrix, h: Signal) -> None:
+    if h.shape[0] != matrix.width:
+        raise ValueError(f"the block has {matrix.width} sources, but its input has {h.shape[0]} rows")
+
+
 def _product(matrix: Matrix, x: torch.Tensor, own: torch.Tensor | None, width: int) -> torch.Tensor:
     """[x[own] | matrix @ the last `width` columns of x], without gradient."""
     dtype = torch.float32 if x.dtype == torch.float16 else x.dtype
@@ -110,8 +115,7 @@ def aggregate(matrix: Matrix, h: Signal, with_own: bool = False) -> torch.Tensor
 
     Lazy rows are read straight from their table, so the batch's largest matrix is never built.
     """
-    if h.shape[0] != matrix.width:
-        raise ValueError(f"the block has {matrix.width} sources, but its input has {h.shape[0]} rows")
+    _check_rows(matrix, h)
     if matrix.values.requires_grad and torch.is_grad_enabled():
         x = dense(h)
         messages = x.index_select(0, matrix.columns) * matrix.values[:, None]
@@ -180,6 +184,7 @@ class _Max(torch.autograd.Function):
 
 def maximum(matrix: Matrix, x: torch.Tensor) -> torch.Tensor:
     """For each row, the element-wise max of 0 and of value * x[column] over its entries: a ReLU, then a max."""
+    _check_rows(matrix, x)
     if uses_numba(x):
         return _Max.apply(x, matrix)
     messages = x.index_select(0, matrix.columns) * matrix.values.to(x.dtype)[:, None]

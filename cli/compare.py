@@ -1,0 +1,33 @@
+"""`dglsamp compare`."""
+
+from typing import Any
+
+import click
+
+from dglsamp.cli.output import json_option, progress, show, show_table
+from dglsamp.cli.train import device_option, training_options
+from dglsamp.options import COMPARED
+
+
+@click.command("compare")
+@click.argument("store", type=click.Path())
+@click.option("-o", "--output", type=click.Path(), help="A folder for compare.json and report.html.")
+@click.option("--methods", help="Names with commas between.  [default: all]")
+@click.option("--seeds", default=3, show_default=True, help="Runs of each method.")
+@click.option("--overwrite", is_flag=True, help="Replace the comparison that is in the folder.")
+@device_option
+@json_option
+@training_options(list(COMPARED))
+def command(store: str, as_json: bool, **options: Any) -> None:
+    """Find which method suits a graph, under one time budget for each run."""
+    from dglsamp.comparison.compare import compare
+    from dglsamp.comparison.report import failures, table
+
+    with progress() as report:
+        result = compare(store, progress=report, **options)
+    if as_json:
+        return show(result, as_json)
+    show_table(*table(result))
+    notes = ["≈ within the noise of the best", *failures(result)]
+    notes += [f"Report: {result['report']}"] if result["report"] else []
+    click.echo("\n".join([*notes, "", result["reason"], result["command"]]))

@@ -1,0 +1,1 @@
+"""Which sampler suits a graph: trials, their verdict, and the report."""

@@ -1,0 +1,113 @@
+"""`dglsamp.compare`: train several methods on one graph under one time budget, and say which to use."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dglsamp.comparison.report import page
+from dglsamp.comparison.verdict import judge
+from dglsamp.graph import Graph, open
+from dglsamp.methods import METHODS, method_named
+from dglsamp.options import COMPARED, Option, flag
+from dglsamp.settings import checked_options
+from dglsamp.store.errors import DglsampError
+from dglsamp.training.classification import labelled_split
+from dglsamp.training.process import choose_device
+from dglsamp.training.run import replacing
+from dglsamp.training.train import silent
+from dglsamp.training.trainer import Report
+
+DATA, PAGE = "compare.json", "report.html"
+_FULL_BATCH_EDGES = 50_000_000  # past this, `full` is left out unless it is asked for
+
+
+def compare(
+    graph: Graph | str | os.PathLike,
+    methods: Sequence[str] | str | None = None,
+    output: str | os.PathLike | None = None,
+    *,
+    seeds: int = 3,
+    device: str = "auto",
+    overwrite: bool = False,
+    progress: Report | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Return the comparison, and write it to the folder `output` as JSON and as an HTML report.
+
+    `options` go to every method. `seconds`, the budget of each run, follows the graph's size by default.
+    """
+    graph, report = open(graph), progress or silent
+    names = _method_names(methods, graph)
+    seeds = Option(int, 3, "", 1, 100).checked("seeds", seeds)
+    if unknown := options.keys() - set(COMPARED):
+        raise DglsampError(f"compare takes {', '.join(COMPARED)}, not {', '.join(sorted(unknown))}")
+    given = checked_options(names[0], options)
+    if given.get("layers", 2) < 2:
+        raise DglsampError("compare measures the aggregation of a hidden layer, so it needs --layers 2 or more")
+    options = {"seconds": round(min(600, max(5, graph.num_edges() / 1e6)))} | given
+    val_nodes = len(labelled_split(graph, "val", given.get("split")))
+    if not val_nodes:
+        raise DglsampError(f"{graph.store.path} has no labelled validation node, so nothing can choose a method")
+    folder = None if output is None else Path(output).expanduser()
+    if folder is not None:
+        if not overwrite and any((folder / name).exists() for name in (DATA, PAGE)):
+            raise DglsampError(f"{folder} holds a comparison: pass --overwrite or another -o")
+        folder.mkdir(parents=True, exist_ok=True)
+    result: dict[str, Any] = {
+        "store": str(graph.store.path),
+        "name": graph.store.path.name,
+        "nodes": graph.num_nodes(),
+        "edges": graph.num_edges(),
+        "classes": graph.classes,
+        "metric": "micro_f1" if graph.store.multilabel else "accuracy",
+        "seeds": seeds,
+        "seconds": options["seconds"],
+        "device": choose_device(device).type,
+        "report": folder and str(folder / PAGE),
+        "methods": [],
+    }
+    for done, name in enumerate(names):
+        report(f"Training {name}: {seeds} runs of at most {options['seconds']:g} s", done / len(names))
+        job = {"store": result["store"], "method": name, "seeds": seeds, "device": device, "options": options}
+        result["methods"].append({"method": name} | _trial(job))
+        result |= judge(result["methods"], val_nodes)
+        result["command"] = result["recommended"] and _command(result, given)
+        if folder is not None:  # after each method, so that an interruption loses little
+            for file_name, text in ((DATA, json.dumps(result)), (PAGE, page(result))):
+                with replacing(folder / file_name) as file:
+                    file.write(text.encode())
+    if result["recommended"] is None:
+        raise DglsampError(f"every method failed; {names[0]} said: {result['methods'][0]['error']}")
+    return result
+
+
+def _method_names(methods: Sequence[str] | str | None, graph: Graph) -> list[str]:
+    if not methods:
+        return [name for name in METHODS if name != "full" or graph.num_edges() <= _FULL_BATCH_EDGES]
+    listed = methods.split(",") if isinstance(methods, str) else methods
+    return list(dict.fromkeys(method_named(name.strip()).name for name in listed))
+
+
+def _trial(job: dict[str, Any]) -> dict[str, Any]:
+    command = [sys.executable, "-m", "dglsamp.comparison.trial", json.dumps(job)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == 0:
+        return json.loads(done.stdout.splitlines()[-1])
+    if done.returncode < 0:
+        return {"error": f"killed by signal {-done.returncode}; the system does that when memory runs out"}
+    return {"error": (done.stderr.strip().splitlines() or ["no message"])[-1]}
+
+
+def _command(result: dict[str, Any], given: dict[str, Any]) -> str:
+    words = ["dglsamp", "train", result["store"], "--method", result["recommended"]]
+    for name, value in given.items():
+        if name != "seconds" and value is not False:
+            words += [flag(name)] if value is True else [flag(name), str(value)]
+    return shlex.join(words)

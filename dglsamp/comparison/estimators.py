@@ -1,0 +1,88 @@
+"""Measuring a sampler's bias and variance against the exact computation, at a model's trained weights."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from dglsamp import ops
+from dglsamp.draw import Draw
+from dglsamp.kernels.random import derive_key
+from dglsamp.samplers.base import SubgraphSampler
+from dglsamp.samplers.full import FullSampler
+from dglsamp.training.classification import Batch
+from dglsamp.training.inference import Inference
+from dglsamp.training.setup import Setup
+
+_FEWEST_DRAWS, _MOST_DRAWS = 8, 64
+
+
+def bias_and_variance(groups: np.ndarray, errors: np.ndarray, exact_squares: np.ndarray) -> dict[str, Any] | None:
+    """`errors[i]` is one draw's estimate minus the exact value, for the quantity `groups[i]`.
+
+    Bias is the length of the mean error, less what the draws' noise adds to it, over the exact value's length.
+    Variance is over the exact value's squared length. Quantities that were drawn once say nothing of either.
+    """
+    order = np.argsort(groups, kind="stable")
+    _, starts, counts = np.unique(groups[order], return_index=True, return_counts=True)
+    repeated = counts > 1
+    if not repeated.any():
+        return None
+    errors, counts = errors[order].astype(np.float64), counts[repeated]
+    squared_mean = (np.add.reduceat(errors, starts)[repeated] ** 2).sum(1) / counts**2
+    mean_square = np.add.reduceat((errors**2).sum(1), starts)[repeated] / counts
+    variance = (mean_square - squared_mean).clip(0) * counts / (counts - 1)
+    scale = (np.add.reduceat(exact_squares[order], starts)[repeated] / counts).sum()
+    if scale == 0:
+        return None
+    bias = max(0.0, (squared_mean - variance / counts).sum() / scale) ** 0.5
+    return {"bias": float(bias), "variance": float(variance.sum() / scale)}
+
+
+def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
+    """The errors of the top layer's aggregation of exact inputs, and of the gradient on the same output nodes.
+
+    This switches the model's dropout off and freezes its memory, so it cannot train on.
+    """
+    model: Any = setup.model
+    topology, device = setup.graph.topology, setup.device
+    hidden = Inference(model, setup.inputs, np.arange(topology.num_nodes)).stored(embeddings=True)
+    model.dropout = model.input_dropout = 0.0
+    model.remembers = False
+    sampler = setup.sampler.frozen(setup.sampler.snapshot())
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+
+    def gradient(batch: Batch, sampled: bool) -> np.ndarray:
+        loss = setup.objective.loss(model.train(sampled), batch) / max(1, batch.count)
+        parts = torch.autograd.grad(loss, parameters, materialize_grads=True, allow_unused=True)
+        return torch.cat([part.flatten() for part in parts]).cpu().numpy()
+
+    def exact_values(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        nodes = batch.hops[-1].dst
+        hops = FullSampler(len(batch.hops), norm=model.norm, seed=0).hops(setup.graph, Draw(topology), nodes)
+        with torch.no_grad():
+            total = ops.aggregate(model.matrix(hops[-1], device), hidden.rows(hops[-1].inputs)).cpu().numpy()
+        return total, gradient(replace(batch, hops=hops, x=setup.table.rows(hops[0].inputs)), False)
+
+    nodes, rows, gradients, exact, start = [], [], [], None, time.perf_counter()
+    while len(nodes) < _FEWEST_DRAWS or (len(nodes) < _MOST_DRAWS and time.perf_counter() - start < seconds):
+        # A subgraph is itself the random choice; other samplers draw again for the same nodes.
+        varies = isinstance(sampler, SubgraphSampler)
+        items, _ = next(setup.plan.steps(len(nodes) * varies))
+        batch = setup.batch(sampler, items, derive_key("errors", len(nodes)))
+        top = batch.hops[-1]
+        exact = exact_values(batch) if varies or exact is None else exact
+        with torch.no_grad():
+            total = model.aggregate(len(batch.hops) - 1, top, hidden.rows(top.inputs)).cpu().numpy()
+        nodes.append(top.dst)
+        rows.append((total - exact[0], (exact[0] ** 2).sum(1)))
+        gradients.append(((gradient(batch, True) - exact[1])[None], (exact[1] ** 2).sum(keepdims=True)))
+    return {
+        "aggregation": bias_and_variance(np.concatenate(nodes), *map(np.concatenate, zip(*rows))),
+        "gradient": bias_and_variance(np.zeros(len(nodes)), *map(np.concatenate, zip(*gradients))),
+        "draws": len(nodes),
+    }

@@ -1,0 +1,77 @@
+"""One method's trial. It has a process of its own, so its memory is its own and its crash harms no other."""
+
+from __future__ import annotations
+
+import json
+import statistics
+import sys
+from typing import Any
+
+import psutil
+import torch
+
+from dglsamp.comparison.estimators import measure_errors
+from dglsamp.graph import open
+from dglsamp.settings import chosen
+from dglsamp.store.errors import DglsampError
+from dglsamp.training.process import choose_device, memory_errors, reused_memory
+from dglsamp.training.setup import Setup
+from dglsamp.training.trainer import Trainer
+
+
+def private_memory() -> int:
+    """Resident bytes, less mapped files such as the store."""
+    memory = psutil.Process().memory_info()
+    return memory.rss - getattr(memory, "shared", 0)
+
+
+def trial(store: str, method: str, seeds: int, device: str, options: dict[str, Any]) -> dict[str, Any]:
+    graph, own, runs, peak = open(store), choose_device(device), [], 0
+
+    def trainer_for(seed: int) -> Trainer:
+        return Trainer(Setup(graph, chosen(method, None, None, options | {"seed": seed}), own))
+
+    def note_memory(*_: Any) -> None:
+        nonlocal peak
+        peak = max(peak, private_memory())
+
+    # Loading kernels and filling tables happens once a process, and would count against the first seed.
+    warm = trainer_for(0)
+    warm.step(next(warm.setup.batches(0, 0, None)), 1)
+    warm.setup.objective.score(warm.model, "val")
+    del warm
+    for seed in range(seeds):
+        trainer = trainer_for(seed)
+        trainer.fit(note_memory, note_memory, lambda: False)
+        metrics = trainer.at.metrics
+        if seed == seeds - 1:  # the last weights, which a history matches
+            last_weights = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
+        runs.append({"seed": seed, **trainer.conclude(), "curve": [[r["elapsed"], r["val"]] for r in metrics]})
+        runs[-1]["seconds_per_epoch"] = statistics.median(r["seconds"] / r["share"] for r in metrics)
+    result = {
+        "runs": runs,
+        "nodes_per_batch": metrics[0]["nodes_per_batch"],
+        "edges_per_batch": metrics[0]["edges_per_batch"],
+        "peak_memory": peak,
+        "peak_gpu_memory": torch.cuda.max_memory_allocated(own) if own.type == "cuda" else None,
+        "settings": vars(trainer.s),
+    }
+    trainer.model.load_state_dict(last_weights)
+    try:
+        with memory_errors():
+            return result | measure_errors(trainer.setup, options["seconds"])
+    except DglsampError:  # the exact gradient may not fit where training does
+        return result | {"aggregation": None, "gradient": None, "draws": 0}
+
+
+def main() -> None:
+    try:
+        with memory_errors(), reused_memory():
+            result = trial(**json.loads(sys.argv[1]))
+    except (DglsampError, OSError) as error:
+        sys.exit(str(error))
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""From trials to a recommendation. Only validation scores decide."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from typing import Any
+
+from scipy.special import stdtrit
+
+TARGET_GAP = 0.02  # the common score lies this far below the best method's
+
+
+def _summary(values: list[float | None]) -> dict[str, float | None] | None:
+    known = [value for value in values if value is not None]
+    if not known:
+        return None
+    return {"mean": statistics.mean(known), "spread": statistics.stdev(known) if len(known) > 1 else None}
+
+
+def _noise(best: dict[str, Any], other: dict[str, Any], val_nodes: int) -> float:
+    """The larger of the seeds' 95% margin for the difference, and the validation set's own standard error."""
+    seeds, mean = len(best["runs"]), best["val"]["mean"]
+    margin = 0.0
+    if seeds > 1:
+        margin = stdtrit(2 * seeds - 2, 0.975) * math.hypot(best["val"]["spread"], other["val"]["spread"]) / seeds**0.5
+    return max(float(margin), (mean * (1 - mean) / val_nodes) ** 0.5)
+
+
+def judge(trials: list[dict[str, Any]], val_nodes: int) -> dict[str, Any]:
+    """Add the summaries to each trial that ran, and pick the quickest of those that tie with the best."""
+    ran = [trial for trial in trials if "error" not in trial]
+    if not ran:
+        return {"target": None, "best": None, "recommended": None, "reason": "Every method failed."}
+    for trial in ran:
+        for split in ("val", "test"):
+            trial[split] = _summary([run[split] for run in trial["runs"]])
+        trial["seconds_per_epoch"] = statistics.median(run["seconds_per_epoch"] for run in trial["runs"])
+    best = max(ran, key=lambda trial: trial["val"]["mean"])
+    target = best["val"]["mean"] - TARGET_GAP
+    for trial in ran:
+        times = [next((at for at, val in run["curve"] if val >= target), math.inf) for run in trial["runs"]]
+        trial["seconds_to_target"] = middle if (middle := statistics.median_low(times)) < math.inf else None
+        trial["within_noise"] = best["val"]["mean"] - trial["val"]["mean"] <= _noise(best, trial, val_nodes)
+    tied = [trial for trial in ran if trial["within_noise"]]
+    chosen = min(tied, key=lambda trial: (trial["seconds_to_target"] or math.inf, -trial["val"]["mean"]))
+    others = ", ".join(trial["method"] for trial in tied if trial is not best)
+    reason = f"{best['method']} has the best validation score"
+    if others:
+        reason += f", but its lead over {others} is within the noise. Of these, {chosen['method']} reaches {target:.3f} first."
+    else:
+        reason += ", by more than the noise." if len(ran) > 1 else "."
+    return {"target": target, "best": best["method"], "recommended": chosen["method"], "reason": reason}
