@@ -1,0 +1,1 @@
+"""dglsamp beside DGL, GraphBolt and PyG: `python -m benchmarks.speed --help`."""

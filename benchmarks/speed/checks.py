@@ -1,0 +1,35 @@
+"""A ratio counts only where both sides did the same work and got the same result."""
+
+from benchmarks.speed.processes import Failure
+
+WORK_TOLERANCE = 0.05
+SUBGRAPH_TOLERANCE = 0.10  # subgraphs differ in size far more than batches of nodes do
+# PyG does not sample a node's neighbours again at a later hop, so its batches are smaller: in its favour.
+PYG_LEAST_WORK = 0.7
+ACCURACY_TOLERANCE = 0.04
+LOGIT_TOLERANCE = 1e-3  # of the largest logit
+
+
+def same_work(job, side, ours, theirs):
+    tolerance = 0 if job.task == "infer" else SUBGRAPH_TOLERANCE if job.subgraphs else WORK_TOLERANCE
+    samples_less = side == "pyg_peer" and job.method == "sage" and job.task != "infer"
+    for name in ("nodes", "edges"):
+        if (
+            not (PYG_LEAST_WORK if samples_less else 1 - tolerance)
+            <= theirs[name] / ours[name]
+            <= 1 + tolerance
+        ):
+            raise Failure(f"unequal work: {theirs[name]:,.0f} {name} a batch to dglsamp's {ours[name]:,.0f}")
+
+
+def same_accuracy(ours, theirs, guessing):
+    if not abs(ours - theirs) <= ACCURACY_TOLERANCE:
+        raise Failure(f"unequal accuracy: {theirs:.3f} to dglsamp's {ours:.3f}")
+    if min(ours, theirs) <= guessing + ACCURACY_TOLERANCE:
+        raise Failure(f"nothing was learnt: accuracy {min(ours, theirs):.3f}, by guessing {guessing:.3f}")
+
+
+def same_logits(ours, theirs):
+    error = float((ours - theirs).abs().max() / theirs.abs().max())
+    if not error <= LOGIT_TOLERANCE:
+        raise Failure(f"unequal outputs from the same weights: they differ by {error:.2g} of the largest")

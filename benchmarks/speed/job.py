@@ -1,0 +1,50 @@
+"""What both sides of a row are asked to do. Every environment imports it, so it needs nothing installed."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Job:
+    task: str  # a function of the side
+    method: str
+    widths: list[int]  # features, hidden layers, classes
+    fanouts: list[int]
+    parts: int
+    batch: int  # nodes, partitions or subgraphs
+    epoch_steps: int
+    first_only: bool = False  # only the first batch is wanted, with its features
+
+    dropout = 0.5
+    lr = 0.01
+    layer_size = 4096
+    variance_weight = 0.5
+    vrgcn_fanout = 2
+    roots = 2000
+    walk_length = 2
+
+    @property
+    def subgraphs(self):
+        return self.method in ("cluster", "saint")
+
+    @property
+    def features(self):
+        """Whether a batch comes with its features."""
+        return self.task == "train" or self.method == "cluster" or self.first_only
+
+    @property
+    def prefetch(self):
+        return {"prefetch_node_feats": ["feat"], "prefetch_labels": ["label"]} if self.features else {}
+
+    @property
+    def options(self):
+        """The same job as options of `dglsamp train`."""
+        layerwise = {"batch_size": self.batch, "precompute": True}
+        own = {
+            "sage": {"batch_size": self.batch, "fanouts": ",".join(map(str, self.fanouts))},
+            "cluster": {"parts_per_batch": self.batch},
+            "fastgcn": layerwise | {"layer_size": self.layer_size},
+            "asgcn": layerwise | {"layer_size": self.layer_size, "variance_weight": self.variance_weight},
+            "vrgcn": layerwise | {"fanouts": str(self.vrgcn_fanout), "estimator": "cv"},
+        }[self.method]
+        shape = {"layers": len(self.widths) - 1, "hidden": self.widths[1], "dropout": self.dropout}
+        return own | shape | {"lr": self.lr, "weight_decay": 0, "input_dropout": 0, "scale": "none"}

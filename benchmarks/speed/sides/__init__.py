@@ -1,0 +1,5 @@
+"""What each contender runs, in its own process and environment.
+
+A side has a function for each task that it takes part in: `sample`, `train` or `infer`. It is called as
+`task(data, job, **setting)`, does its set-up, and returns an iterator with a `Step` for each batch or pass.
+"""

@@ -1,0 +1,59 @@
+"""A prepared graph, and the batches and weights that all sides share. Imports no graph library."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+_STREAM_BATCHES = 2000  # more than any row takes, so that no loader restarts while it is timed
+
+
+class Step(NamedTuple):
+    nodes: int  # input nodes
+    edges: int  # over all blocks; a subgraph's count once
+    outcome: Callable[[], dict] | None = None  # weights or logits, fetched after the timing
+
+
+def block_step(blocks, outcome=None):
+    return Step(blocks[0].num_src_nodes(), sum(block.num_edges() for block in blocks), outcome)
+
+
+class Data:
+    """The arrays of `benchmarks.speed.inputs`, read into memory or mapped."""
+
+    def __init__(self, folder, mapped=False):
+        self.folder, self.mapped, self._tensors = Path(folder), mapped, {}
+
+    def __getitem__(self, name):
+        if name not in self._tensors:
+            array = np.load(self.folder / f"{name}.npy", mmap_mode="c" if self.mapped else None)
+            self._tensors[name] = torch.from_numpy(array)
+        return self._tensors[name]
+
+    def stream(self, job):
+        """Items for many batches, shuffled anew for each pass, in the input's own ids."""
+        if job.method == "saint":
+            return torch.arange(_STREAM_BATCHES)
+        if job.method == "cluster":
+            items = np.arange(job.parts)
+        else:
+            items = self["train" if job.task == "train" else "seeds"].numpy()
+        rng, passes = np.random.default_rng(0), -(-_STREAM_BATCHES * job.batch // len(items))
+        passes = 1 if job.first_only else passes
+        return torch.from_numpy(np.concatenate([rng.permutation(items) for _ in range(passes)]))
+
+    def train_mask(self):
+        return torch.zeros(len(self["labels"]), dtype=torch.bool).index_fill_(0, self["train"], True)
+
+
+def initial_weights(job):
+    """Seeded Glorot weights in dglsamp's layout: [inputs, outputs], a root's matrix above the neighbours'."""
+    rng, weights = np.random.default_rng(0), {}
+    for index, (inputs, outputs) in enumerate(pairwise(job.widths)):
+        bound, rows = np.sqrt(6 / (inputs + outputs)), inputs * (2 if job.method == "sage" else 1)
+        weights[f"layers.{index}.weight"] = torch.tensor(rng.uniform(-bound, bound, (rows, outputs))).float()
+        weights[f"layers.{index}.bias"] = torch.zeros(outputs)
+    return weights

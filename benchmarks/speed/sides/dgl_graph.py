@@ -1,0 +1,16 @@
+"""A prepared graph as a DGLGraph, built without sorting or copying its edges."""
+
+import dgl
+import torch
+
+
+def adjacency(data, bits):
+    return data["indptr"].to(getattr(torch, f"int{bits}")), data["indices"] if bits == 32 else data["edges"][
+        0
+    ]
+
+
+def dgl_graph(data, bits):
+    """CSC alone: otherwise DGL's loader first builds the two other formats, which sampling does not need."""
+    indptr, indices = adjacency(data, bits)
+    return dgl.graph(("csc", (indptr, indices, indices[:0])), num_nodes=len(indptr) - 1).formats("csc")

@@ -1,0 +1,89 @@
+"""DGL's own samplers, loader and layers."""
+
+import pickle
+import tempfile
+
+import dgl
+import torch
+import torch.nn.functional as F
+from dgl import dataloading
+from dgl.nn import GraphConv, SAGEConv
+
+from benchmarks.speed.sides.data import Step, block_step
+from benchmarks.speed.sides.dgl_graph import dgl_graph
+from benchmarks.speed.sides.network import Network, inference, masked_loss, training
+
+
+def _cluster_sampler(data, job, graph):
+    """Reads the store's partition through the sampler's cache file."""
+    bounds = F.pad(torch.bincount(data["parts"]).cumsum(0), (1, 0))
+    with tempfile.NamedTemporaryFile() as cache:
+        pickle.dump((bounds, torch.argsort(data["parts"], stable=True).to(graph.idtype)), cache)
+        cache.flush()
+        return dataloading.ClusterGCNSampler(graph, job.parts, cache.name, prefetch_ndata=list(graph.ndata))
+
+
+def _loader(data, job, bits, workers, fused=True):
+    graph = dgl_graph(data, bits)
+    if job.subgraphs:  # walks and induced subgraphs read other formats
+        graph = graph.formats(["coo", "csr", "csc"])
+    if job.method == "cluster":
+        graph = graph.add_self_loop()  # once, not for each batch
+        graph.ndata["train_mask"] = data.train_mask()
+    if job.features:
+        graph.ndata.update(feat=data["features"], label=data["labels"])
+    if job.method == "cluster":
+        sampler = _cluster_sampler(data, job, graph)
+    elif job.method == "saint":
+        sampler = dataloading.SAINTSampler("walk", (job.roots, job.walk_length))
+    elif job.method == "labor":
+        sampler = dataloading.LaborSampler(job.fanouts)
+    else:
+        sampler = dataloading.NeighborSampler(job.fanouts, fused=fused, **job.prefetch)
+    items = data.stream(job).to(graph.idtype)
+    return dataloading.DataLoader(graph, items, sampler, batch_size=job.batch, num_workers=workers)
+
+
+def _subgraph_step(graph):
+    return Step(graph.num_nodes(), graph.num_edges())
+
+
+def sample(data, job, **setting):
+    batches = _loader(data, job, **setting)
+    return map(_subgraph_step, batches) if job.subgraphs else (block_step(batch[2]) for batch in batches)
+
+
+def sage_network(job):
+    return Network(
+        job,
+        lambda inputs, outputs: SAGEConv(inputs, outputs, "mean"),
+        lambda layer: (layer.fc_self.weight.T, layer.fc_neigh.weight.T, layer.fc_self.bias),
+    )
+
+
+def _cluster_network(job):
+    return Network(
+        job,
+        lambda inputs, outputs: GraphConv(inputs, outputs, norm="right", allow_zero_in_degree=True),
+        lambda layer: (layer.weight, layer.bias),
+    )
+
+
+def train(data, job, **setting):
+    model = _cluster_network(job) if job.subgraphs else sage_network(job)
+
+    def subgraph_loss(graph: dgl.DGLGraph):
+        logits = model([graph] * len(model.layers), graph.ndata["feat"])
+        return masked_loss(logits, graph.ndata["label"], graph.ndata["train_mask"]), _subgraph_step(graph)
+
+    def block_loss(batch):
+        blocks = batch[2]
+        logits = model(blocks, blocks[0].srcdata["feat"])
+        return F.cross_entropy(logits, blocks[-1].dstdata["label"]), block_step(blocks)
+
+    return training(model, job, _loader(data, job, **setting), subgraph_loss if job.subgraphs else block_loss)
+
+
+def infer(data, job, bits):
+    graph = dgl_graph(data, bits)
+    return inference(sage_network(job), graph, data["features"], data["held_out"], graph.num_edges())

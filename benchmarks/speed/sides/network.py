@@ -1,0 +1,65 @@
+"""The model and training loop of every peer, around that peer's own layers."""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+
+from benchmarks.speed.sides.data import Step, initial_weights
+
+
+class Network(torch.nn.Module):
+    """`parameters_of(layer)` gives views of its [inputs, outputs] matrices, root first, and its bias."""
+
+    def __init__(self, job, make_layer, parameters_of):
+        super().__init__()
+        self.dropout, self.parameters_of = job.dropout, parameters_of
+        self.layers = torch.nn.ModuleList(make_layer(*widths) for widths in pairwise(job.widths))
+        weights = initial_weights(job)
+        with torch.no_grad():
+            for index, (*matrices, bias) in enumerate(map(parameters_of, self.layers)):
+                for matrix, values in zip(matrices, weights[f"layers.{index}.weight"].chunk(len(matrices))):
+                    matrix.copy_(values)
+                bias.copy_(weights[f"layers.{index}.bias"])
+
+    def weights(self):
+        weights = {}
+        for index, (*matrices, bias) in enumerate(map(self.parameters_of, self.layers)):
+            weights[f"layers.{index}.weight"] = torch.cat(matrices).detach()
+            weights[f"layers.{index}.bias"] = bias.detach()
+        return weights
+
+    def activate(self, z):
+        return F.dropout(z.relu_(), self.dropout, self.training)
+
+    def forward(self, graphs, h):
+        for index, (layer, graph) in enumerate(zip(self.layers, graphs)):
+            h = self.convolve(layer, graph, self.activate(h) if index else h)
+        return h
+
+    def convolve(self, layer, graph, h):
+        return layer(graph, h)
+
+
+def training(model, job, batches, loss_of):
+    """`loss_of(batch)` gives the loss and the batch's Step."""
+    optimiser = torch.optim.Adam(model.parameters(), job.lr, fused=torch.__version__ >= "2.4")
+    for batch in batches:
+        loss, step = loss_of(batch)
+        loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        yield step._replace(outcome=model.weights)
+
+
+def masked_loss(logits, labels, mask):
+    return F.cross_entropy(logits[mask], labels[mask], reduction="sum") / mask.sum().clamp(min=1)
+
+
+def inference(model, graph, features, checked, edges):
+    """All nodes at once: quicker than batches of full neighbourhoods, at the price of memory."""
+    model.eval()
+    while True:
+        with torch.no_grad():
+            logits = model([graph] * len(model.layers), features)[checked]
+        yield Step(len(features), edges, {"logits": logits}.copy)

@@ -1,0 +1,36 @@
+"""dglsamp's samplers, in its own loader and in DGL's."""
+
+import dgl
+
+import dglsamp
+from benchmarks.speed.sides.data import block_step
+from benchmarks.speed.sides.dgl_graph import dgl_graph
+from dglsamp import DataLoader, SAGESampler  # by name, so that loading them counts as importing
+
+
+def _sampler(job):
+    layers = len(job.widths) - 1
+    sizes, alone = [job.layer_size] * layers, {"keep_destinations": False}
+    return {
+        "sage": lambda: SAGESampler(job.fanouts, **job.prefetch),
+        "labor": lambda: dglsamp.LABORSampler(job.fanouts),
+        "cluster": lambda: dglsamp.ClusterSampler(
+            layers, prefetch_node_feats=["feat"], prefetch_labels=["label", "train_mask"]
+        ),
+        "saint": lambda: dglsamp.SAINTSampler(layers, job.roots, walk_length=job.walk_length),
+        "fastgcn": lambda: dglsamp.FastGCNSampler(sizes, **alone),
+        "asgcn": lambda: dglsamp.ASGCNSampler(sizes, **alone),
+        "vrgcn": lambda: dglsamp.VRGCNSampler([job.vrgcn_fanout] * layers),
+    }[job.method]()
+
+
+def sample(data, job, loader="dglsamp", graph="store", bits=64, workers=0):
+    items = data.stream(job)
+    if graph == "store":
+        g = dglsamp.open(data.folder / "graph.store")
+        items = items if job.subgraphs else data["store_rows"][items]
+    else:
+        g = dgl_graph(data, bits)
+    make = DataLoader if loader == "dglsamp" else dgl.dataloading.DataLoader
+    batches = make(g, items.to(g.idtype), _sampler(job), batch_size=job.batch, num_workers=workers)
+    return (block_step(blocks[:1] if job.subgraphs else blocks) for _, _, blocks in batches)

@@ -1,0 +1,101 @@
+"""PyG's loaders, on pyg-lib, and its layers."""
+
+from itertools import accumulate
+
+import torch
+import torch.nn.functional as F
+from torch_geometric.data import Data
+from torch_geometric.loader import ClusterData, ClusterLoader, NeighborLoader
+from torch_geometric.nn import GCNConv, SAGEConv
+from torch_geometric.typing import WITH_PYG_LIB
+from torch_geometric.utils import add_self_loops
+from torch_sparse import SparseTensor
+
+from benchmarks.speed.sides.data import Step
+from benchmarks.speed.sides.network import Network, inference, masked_loss, training
+
+if not WITH_PYG_LIB:
+    raise ImportError("pyg-lib does not load, so PyG would sample with its slower fallback")
+
+
+def _loader(data, job, workers):
+    graph = Data(edge_index=data["edges"], num_nodes=len(data["indptr"]) - 1)
+    if job.features:
+        graph.x, graph.y = data["features"], data["labels"]
+    shared = {"batch_size": job.batch, "num_workers": workers}
+    if job.method == "sage":
+        return NeighborLoader(graph, job.fanouts[::-1], data.stream(job), is_sorted=True, **shared)
+
+    class GivenClusters(ClusterData):
+        def _metis(self, edge_index, num_nodes):
+            return data["parts"]
+
+    graph.edge_index = add_self_loops(graph.edge_index, num_nodes=graph.num_nodes)[0]
+    graph.train_mask = data.train_mask()
+    clusters = GivenClusters(graph, job.parts, log=False, sparse_format="csc")
+    return ClusterLoader(clusters, sampler=data.stream(job).tolist(), **shared)
+
+
+def _adjacency(edges, sources, destinations, layout):
+    """`edges` are sorted by destination."""
+    if layout == "torch_sparse":
+        sizes = (destinations, sources)
+        return SparseTensor(row=edges[1], col=edges[0], sparse_sizes=sizes, is_sorted=True, trust_data=True)
+    offsets = torch.searchsorted(edges[1], torch.arange(destinations + 1))
+    return torch.sparse_csr_tensor(offsets, edges[0], torch.ones(edges.shape[1]), (destinations, sources))
+
+
+class _SAGE(Network):
+    def __init__(self, job):
+        super().__init__(
+            job, SAGEConv, lambda layer: (layer.lin_r.weight.T, layer.lin_l.weight.T, layer.lin_l.bias)
+        )
+
+    def convolve(self, layer, graph, h):
+        return layer((h, h[: graph.size(0)]), graph)
+
+
+class _ClusterGCN(Network):
+    def __init__(self, job):
+        super().__init__(
+            job,
+            lambda inputs, outputs: GCNConv(inputs, outputs, normalize=False, aggr="mean"),
+            lambda layer: (layer.lin.weight.T, layer.bias),
+        )
+
+    def convolve(self, layer, graph, h):
+        return layer(h, graph)
+
+
+def _step(batch):
+    return Step(batch.num_nodes, batch.edge_index.shape[1])
+
+
+def sample(data, job, workers):
+    return map(_step, _loader(data, job, workers))
+
+
+def train(data, job, workers, layout):
+    model = _ClusterGCN(job) if job.subgraphs else _SAGE(job)
+
+    def subgraph_loss(batch):
+        graph = _adjacency(batch.edge_index, batch.num_nodes, batch.num_nodes, layout)
+        logits = model([graph] * len(model.layers), batch.x)
+        return masked_loss(logits, batch.y, batch.train_mask), _step(batch)
+
+    def trimmed_loss(batch):
+        """Each layer computes only the nodes that the next one reads, as with DGL's blocks."""
+        nodes, edges = list(accumulate(batch.num_sampled_nodes)), list(accumulate(batch.num_sampled_edges))
+        graphs = [
+            _adjacency(batch.edge_index[:, : edges[hop]], nodes[hop + 1], nodes[hop], layout)
+            for hop in reversed(range(len(edges)))
+        ]
+        return F.cross_entropy(model(graphs, batch.x), batch.y[: batch.batch_size]), _step(batch)
+
+    return training(model, job, _loader(data, job, workers), subgraph_loss if job.subgraphs else trimmed_loss)
+
+
+def infer(data, job, layout):
+    edges, features = data["edges"], data["features"]
+    graph = _adjacency(edges, len(features), len(features), layout)
+    return inference(_SAGE(job), graph, features, data["held_out"], edges.shape[1])
