@@ -28,11 +28,11 @@ def search_space(method, name):
     pubmed = name == "pubmed"
     if method == "fastgcn":
         sizes = dict(batch_size=1024 if pubmed else 256, layer_size=100 if pubmed else 400, precompute=True)
-        return GCN | INDUCTIVE | sizes, [dict(layer_size=1024), *SMALLER_STEPS, dict(inductive=False)]
+        return GCN | INDUCTIVE | sizes, [dict(layer_size=1024), *SMALLER_STEPS]
     if method == "asgcn":
         sizes = dict(batch_size=256, layer_size=256 if pubmed else 128, precompute=False, attention=True)
         short = dict(epochs=60, patience=15, self_weight=1.0) if pubmed else {}
-        changes = [dict(precompute=True), dict(layer_size=512), *SMALLER_STEPS, dict(inductive=False)]
+        changes = [dict(precompute=True), dict(layer_size=512), *SMALLER_STEPS]
         return GCN | INDUCTIVE | sizes | short, changes
     if method == "sage":
         sizes = dict(hidden=256, batch_size=512, fanouts=[25, 10], l2_norm=True, epochs=30, patience=10)

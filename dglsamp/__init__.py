@@ -10,6 +10,7 @@ compat.install()
 TYPE_CHECKING = False  # importing `typing` for it would slow every start of Python
 if TYPE_CHECKING:
     from dglsamp import nn as nn
+    from dglsamp.comparison.compare import compare as compare
     from dglsamp.graph import Graph as Graph
     from dglsamp.graph import open as open
     from dglsamp.loader import DataLoader as DataLoader
@@ -43,6 +44,7 @@ _HOMES = {
     "SAGESampler": "samplers.sage",
     "SAINTSampler": "samplers.saint",
     "VRGCNSampler": "samplers.vrgcn",
+    "compare": "comparison.compare",
     "ingest": "store.ingest",
     "open": "graph",
     "precompute": "precomputing",

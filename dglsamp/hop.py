@@ -69,14 +69,13 @@ class Hop:
             return torch.from_numpy(array.astype(idtype, copy=False))
 
         # What dgl.create_block does, less a pass over the edges to check what the kernels guarantee.
-        columns = index(self.columns)
+        # DGL takes an empty array of edge numbers too, but its CPU kernels then fail on edge weights.
+        numbers = np.arange(len(self.columns), dtype=idtype)
         structure = dgl.heterograph_index.create_unitgraph_from_csr(
             2,
             self.num_src,
             len(self.dst),
-            index(self.offsets),
-            columns,
-            columns[:0],
+            *map(index, (self.offsets, self.columns, numbers)),
             ["coo", "csr", "csc"],
             True,
         )

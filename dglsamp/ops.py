@@ -82,6 +82,7 @@ def _product(matrix: Matrix, x: torch.Tensor, own: torch.Tensor | None, width: i
             _threads((len(matrix.columns) + len(matrix)) * width),
         )
         return out
+    x = x.to(dtype)
     total = F.embedding_bag(
         matrix.columns,
         x[:, x.shape[1] - width :],
@@ -90,7 +91,7 @@ def _product(matrix: Matrix, x: torch.Tensor, own: torch.Tensor | None, width: i
         per_sample_weights=matrix.values.to(x.dtype),
         include_last_offset=True,
     )
-    return (total if own is None else torch.cat([x.index_select(0, own), total], 1)).to(dtype)
+    return total if own is None else torch.cat([x.index_select(0, own), total], 1)
 
 
 class _Aggregate(torch.autograd.Function):

@@ -75,6 +75,8 @@ COMMON = {
     "seed": Option(int, 0, "Seed of the weights, the batches and dropout.", 0, 2**63 - 1),
 }
 
+COMPARED = ("seconds", "epochs", "layers", "hidden", "dropout", "lr", "scale", "split", "inductive")
+
 BATCH_SIZE = Option(int, None, "Training nodes a step, over all ranks together.", 1)
 FANOUTS = Option(
     list, None, "Neighbours a node, input layer first; one number serves all layers.", most=1_000_000

@@ -31,9 +31,9 @@ class Table:
         self.in_place = True
         if not self.sparse:
             self.tensor = view(data) if isinstance(data, np.ndarray) else data
-            self.in_place = self.tensor.device == device or fits(self.tensor.nbytes, device)
-            if self.in_place:
-                self.tensor = self.tensor.to(device)
+            self.in_place = self.tensor.device == device or fits(6 * self.tensor.numel(), device)
+            if self.in_place and self.tensor.device != device:
+                self.tensor = self.tensor.to(device).float()  # torch would sum float16 in float16
 
     def rows(self, nodes: np.ndarray) -> Rows | torch.Tensor:
         """Lazy where the table is read in place; otherwise gathered and sent to the device."""

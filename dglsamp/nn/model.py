@@ -35,6 +35,7 @@ class Model(nn.Module):
     precompute = False
     reads_destinations = True
     reads_features = False  # besides a batch's input rows; `bind` is then called
+    remembers = True  # whether a training pass updates `memory`
     depth: int
 
     def bind(self, features: Table) -> None:
@@ -131,6 +132,10 @@ class GNN(Model):
 
     def matrix(self, hop: Hop, device: torch.device) -> Matrix:
         return hop.matrix(device)
+
+    def aggregate(self, number: int, hop: Hop, h: Signal) -> torch.Tensor:
+        """The estimate of P h that block `number` gives in training."""
+        return ops.aggregate(self.matrix(hop, h.device), h)
 
     def layer(
         self, index: int, hop: Hop | None, h: Signal, messages: torch.Tensor | None = None

@@ -69,11 +69,8 @@ class VRGCN(GNN):
         self, number: int, hop: Hop, h: Signal, mu: Signal | None = None
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Block `number`'s aggregates of h and of mu, behind the destinations' own rows with `root`."""
-        sampled = hop.matrix(h.device)
-        if self.estimator == "ns":
-            return ops.aggregate(sampled, h, self.root), None
-        kept = ops.dense(h if mu is None else mu)
-        total = mean = self._controlled(number, hop, kept)
+        sampled, kept = hop.matrix(h.device), ops.dense(h if mu is None else mu)
+        total = mean = self.aggregate(number, hop, kept)
         if mu is not None and mu is not h:
             noise = ops.aggregate(sampled, ops.dense(h) - kept)
             total = torch.addcmul(mean, noise, send(hop.extras["ratio"].clip(1) ** -0.5, h.device)[:, None])
@@ -82,18 +79,19 @@ class VRGCN(GNN):
             mean = torch.cat([ops.dense(ops.own_rows(sampled, kept)), mean], 1)
         return total, mean
 
-    def _controlled(self, number: int, hop: Hop, h: torch.Tensor) -> torch.Tensor:
+    def aggregate(self, number: int, hop: Hop, h: Signal) -> torch.Tensor:
+        if self.estimator == "ns":
+            return super().aggregate(number, hop, h)
         if "exact" not in hop.extras:
             raise DglsampError("cv and cvd need the blocks of VRGCNSampler(..., history=True)")
-        exact, nodes = hop.extras["exact"].matrix(h.device), hop.nodes(h.device)
+        h, exact, nodes = ops.dense(h), hop.extras["exact"].matrix(h.device), hop.nodes(h.device)
         if number == len(self.history):
-            zeros = np.zeros(
-                (exact.width, h.shape[1]), np.float64 if h.dtype == torch.float64 else np.float32
-            )
-            self.history.append(torch.from_numpy(zeros).to(h.device))  # untouched pages cost nothing
+            zeros = np.zeros((exact.width, h.shape[1]), np.float32)  # untouched pages cost nothing
+            self.history.append(torch.from_numpy(zeros).to(h.device))
         history = self.history[number]
         change = h - history.index_select(0, nodes)
-        total = ops.aggregate(hop.matrix(h.device), change) + ops.aggregate(exact, history)
-        for written, rows in Ranks.current().exchange(nodes, h.detach().to(history.dtype)):
-            history.index_copy_(0, written, rows)
+        total = super().aggregate(number, hop, change) + ops.aggregate(exact, history)
+        if self.remembers:
+            for written, rows in Ranks.current().exchange(nodes, h.detach().float()):
+                history.index_copy_(0, written, rows)
         return total

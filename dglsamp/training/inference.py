@@ -48,6 +48,10 @@ class Inference:
     def table(self, embeddings: bool = False) -> torch.Tensor:
         return torch.cat([rows for _, rows in self(embeddings)])
 
+    def stored(self, embeddings: bool = False) -> Table:
+        """The outputs at their nodes' rows, in bounded memory."""
+        return self._stored(self(embeddings))
+
     def _needed_at(self, depth: int) -> np.ndarray:
         count = self.draw.graph.num_nodes
         while len(self._needed) <= depth:

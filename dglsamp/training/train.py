@@ -177,7 +177,7 @@ def _fit(trainer: Trainer, run: Run, report: Report) -> dict[str, Any]:
         **trainer.conclude(),
         "epochs": at.epoch,
         "best_epoch": at.best and at.best["epoch"],
-        "seconds_per_epoch": statistics.median(row["seconds"] for row in at.metrics),
+        "seconds_per_epoch": statistics.median(row["seconds"] / row["share"] for row in at.metrics),
         "device": trainer.setup.device.type,
         "procs": ranks.size,
         "run": str(run.folder),

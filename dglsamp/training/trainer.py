@@ -179,6 +179,7 @@ class Trainer:
             "val": score and score.value,
             "val_loss": score and score.loss,
             "seconds": tally["seconds"],
+            "share": at.step / len(self.setup.plan),  # below 1 where --seconds cut the epoch short
             "waiting": tally["waiting"],
             "elapsed": self.seconds() + time.perf_counter() - start,
             "nodes_per_batch": nodes / batches,
