@@ -110,6 +110,19 @@ class Graph:
             )
         return torch.from_numpy(rows.to_numpy().astype(np.int64))
 
+    def to_dgl(self) -> Any:
+        """A copy in memory, with the same node and edge ids and all the data."""
+        nodes, edges = torch.arange(self.num_nodes()), torch.arange(self.num_edges())
+        g = dgl.graph(self.find_edges(edges), num_nodes=len(nodes))
+        g.ndata.update({key: self.get_node_storage(key).fetch(nodes) for key in self._node_data})
+        if self.store.weights is not None:
+            g.edata["weight"] = self.get_edge_storage("weight").fetch(edges)
+        return g
+
+    @property
+    def _node_data(self) -> list[str]:
+        return ["feat", *["label"] * (self.store.labels is not None), *_MASKS]
+
     def get_node_storage(self, key: str, ntype: str | None = None) -> _Storage:
         if key not in self._storages:
             self._storages[key] = self._node_storage(key)
@@ -125,8 +138,7 @@ class Graph:
             mask = np.zeros(store.num_nodes, bool)
             mask[store.split(_MASKS[key])] = True
             return _Storage(mask, torch.bool)
-        known = ["feat", *["label"] * (store.labels is not None), *_MASKS]
-        raise DglsampError(f"{store.path} has no node data {key!r}; it has {', '.join(known)}")
+        raise DglsampError(f"{store.path} has no node data {key!r}; it has {', '.join(self._node_data)}")
 
     def get_edge_storage(self, key: str, etype: Any = None) -> _Storage:
         if key != "weight" or self.store.weights is None:

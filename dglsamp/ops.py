@@ -5,6 +5,7 @@ A `Signal` holds a row for each source of a block: a tensor, lazy rows of a tabl
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numba
@@ -29,8 +30,17 @@ def uses_numba(x: torch.Tensor) -> bool:
     return x.device.type == "cpu" and x.dtype != torch.bfloat16
 
 
+@functools.cache
+def _start_numba_threads() -> None:
+    """Starting them resets the thread count of the OpenMP runtime that torch shares."""
+    threads = torch.get_num_threads()
+    numba.get_num_threads()
+    torch.set_num_threads(threads)
+
+
 def _threads(work: int) -> int:
     """Numba follows torch's setting, so that one number governs both."""
+    _start_numba_threads()
     threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     numba.set_num_threads(threads if work > _WORK_FOR_A_THREAD else 1)
     return threads

@@ -12,11 +12,11 @@ from dglsamp.kernels.sparsify import sparse_rows
 from dglsamp.matrix import Matrix
 from dglsamp.transfer import CPU, gather, send, view
 
-_SHARE_OF_FREE_GPU_MEMORY = 0.4
+SHARE_OF_FREE_GPU_MEMORY = 0.4
 
 
 def fits(size: int, device: torch.device) -> bool:
-    return device.type != "cuda" or size < _SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(device)[0]
+    return device.type != "cuda" or size < SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(device)[0]
 
 
 class Table:

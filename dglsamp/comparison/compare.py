@@ -50,11 +50,15 @@ def compare(
         raise DglsampError(f"compare takes {', '.join(COMPARED)}, not {', '.join(sorted(unknown))}")
     given = checked_options(names[0], options)
     if given.get("layers", 2) < 2:
-        raise DglsampError("compare measures the aggregation of a hidden layer, so it needs --layers 2 or more")
+        raise DglsampError(
+            "compare measures the aggregation of a hidden layer, so it needs --layers 2 or more"
+        )
     options = {"seconds": round(min(600, max(5, graph.num_edges() / 1e6)))} | given
     val_nodes = len(labelled_split(graph, "val", given.get("split")))
     if not val_nodes:
-        raise DglsampError(f"{graph.store.path} has no labelled validation node, so nothing can choose a method")
+        raise DglsampError(
+            f"{graph.store.path} has no labelled validation node, so nothing can choose a method"
+        )
     folder = None if output is None else Path(output).expanduser()
     if folder is not None:
         if not overwrite and any((folder / name).exists() for name in (DATA, PAGE)):

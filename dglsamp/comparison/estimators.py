@@ -21,7 +21,9 @@ from dglsamp.training.setup import Setup
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 64
 
 
-def bias_and_variance(groups: np.ndarray, errors: np.ndarray, exact_squares: np.ndarray) -> dict[str, Any] | None:
+def bias_and_variance(
+    groups: np.ndarray, errors: np.ndarray, exact_squares: np.ndarray
+) -> dict[str, Any] | None:
     """`errors[i]` is one draw's estimate minus the exact value, for the quantity `groups[i]`.
 
     Bias is the length of the mean error, less what the draws' noise adds to it, over the exact value's length.

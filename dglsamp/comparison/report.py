@@ -57,7 +57,9 @@ def table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
             for name in ("bias", "variance")
         ]
         scores = [trial["method"] + " ≈" * trial["within_noise"], _score(trial["val"]), _score(trial["test"])]
-        rows.append([*scores, reached, f"{trial['seconds_per_epoch']:.3g}", *(f"{n:,.0f}" for n in sizes), *errors])
+        rows.append(
+            [*scores, reached, f"{trial['seconds_per_epoch']:.3g}", *(f"{n:,.0f}" for n in sizes), *errors]
+        )
     return header, rows
 
 
@@ -71,7 +73,9 @@ def _plots(result: dict[str, Any]) -> str:
         times = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
         times = times[times >= max(curve[0, 0] for curve in curves)]
         best = [np.maximum.accumulate(c[:, 1])[np.searchsorted(c[:, 0], times, "right") - 1] for c in curves]
-        progress.plot(times, np.mean(best, 0), colour, label=trial["method"], marker="o", markevery=[-1], ms=4)
+        progress.plot(
+            times, np.mean(best, 0), colour, label=trial["method"], marker="o", markevery=[-1], ms=4
+        )
         progress.fill_between(times, np.min(best, 0), np.max(best, 0), color=colour, alpha=0.1, lw=0)
         if trial["gradient"]:
             point = trial["edges_per_batch"], trial["gradient"]["variance"]
@@ -103,7 +107,9 @@ def page(result: dict[str, Any]) -> str:
         return f"<tr{chosen}>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
     header, rows = table(result)
-    classes = ", ".join(map(str, result["classes"][:_CLASSES_SHOWN])) + ", …" * (len(result["classes"]) > _CLASSES_SHOWN)
+    classes = ", ".join(map(str, result["classes"][:_CLASSES_SHOWN])) + ", …" * (
+        len(result["classes"]) > _CLASSES_SHOWN
+    )
     title = escape(f"Samplers on {result['name']}")
     facts = (
         f"{result['nodes']:,} nodes, {result['edges']:,} edges; classes: {classes}. Each method had "

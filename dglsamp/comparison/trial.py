@@ -46,7 +46,9 @@ def trial(store: str, method: str, seeds: int, device: str, options: dict[str, A
         metrics = trainer.at.metrics
         if seed == seeds - 1:  # the last weights, which a history matches
             last_weights = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
-        runs.append({"seed": seed, **trainer.conclude(), "curve": [[r["elapsed"], r["val"]] for r in metrics]})
+        runs.append(
+            {"seed": seed, **trainer.conclude(), "curve": [[r["elapsed"], r["val"]] for r in metrics]}
+        )
         runs[-1]["seconds_per_epoch"] = statistics.median(r["seconds"] / r["share"] for r in metrics)
     result = {
         "runs": runs,

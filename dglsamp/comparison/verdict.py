@@ -23,7 +23,11 @@ def _noise(best: dict[str, Any], other: dict[str, Any], val_nodes: int) -> float
     seeds, mean = len(best["runs"]), best["val"]["mean"]
     margin = 0.0
     if seeds > 1:
-        margin = stdtrit(2 * seeds - 2, 0.975) * math.hypot(best["val"]["spread"], other["val"]["spread"]) / seeds**0.5
+        margin = (
+            stdtrit(2 * seeds - 2, 0.975)
+            * math.hypot(best["val"]["spread"], other["val"]["spread"])
+            / seeds**0.5
+        )
     return max(float(margin), (mean * (1 - mean) / val_nodes) ** 0.5)
 
 

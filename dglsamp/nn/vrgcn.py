@@ -58,9 +58,12 @@ class VRGCN(GNN):
         for index, hop in enumerate(self.hops(blocks)):
             layer, matrix = self.layers[index], None if hop is None else hop.matrix(x.device)
             total, mean = (h, mu) if hop is None else self.estimate(index - self.precompute, hop, h, mu)
-            z = layer(None, ops.dropout(total, self.dropout if index else self.input_dropout))
-            h = self.activate(index, z, matrix, h, 0.0)
-            if mu is not None and index < len(self.layers) - 1:
+            rate = self.dropout if index else self.input_dropout
+            noiseless = mu is h and rate == 0 and not self.stop_gradient  # one stream then serves as both
+            h = self.activate(index, layer(None, ops.dropout(total, rate)), matrix, h, 0.0)
+            if noiseless:
+                mu = h
+            elif mu is not None and index < len(self.layers) - 1:
                 with torch.set_grad_enabled(torch.is_grad_enabled() and not self.stop_gradient):
                     mu = self.activate(index, layer(None, mean), matrix, mu, 0.0)
         return ops.dense(h)

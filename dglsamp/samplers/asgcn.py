@@ -39,7 +39,9 @@ class ASGCNSampler(LayerSampler):
 
     def __init__(self, layer_sizes: Sequence[int], model: ASGCN | None = None, **shared: Any) -> None:
         super().__init__(layer_sizes, **({} if model is None else {"norm": model.norm}) | shared)
-        self.weight: torch.Tensor | None = None if model is None else model.score_weight.share_memory_()
+        self.weight: torch.Tensor | None = None if model is None else model.score_weight
+        if self.weight is not None and self.weight.is_cpu:
+            self.weight.share_memory_()
         self.features: Any = None  # stands in for the graph's own, where the model reads them scaled
         self._scores: np.ndarray | None = None
 

@@ -37,7 +37,7 @@ def launch(work: Work, leader_work: Work, device: str, procs: int | None) -> Any
         if procs is not None:
             raise DglsampError("--procs cannot go with torchrun, which starts the ranks itself")
         own = choose_device(device, int(os.environ.get("LOCAL_RANK", 0)))
-        with _joined(own, int(os.environ.get("LOCAL_WORLD_SIZE", 1))):
+        with _joined(own, str(device), int(os.environ.get("LOCAL_WORLD_SIZE", 1))):
             return leader_work(own)
     own = choose_device(device)
     if procs is None:
@@ -48,13 +48,13 @@ def launch(work: Work, leader_work: Work, device: str, procs: int | None) -> Any
         return leader_work(own)
     with (
         _children(work, str(device), procs) as address,
-        _joined(own, procs, init_method=address, rank=0, world_size=procs),
+        _joined(own, str(device), procs, init_method=address, rank=0, world_size=procs),
     ):
         return leader_work(own)
 
 
 @contextmanager
-def _joined(device: torch.device, local_ranks: int, **rendezvous: Any) -> Iterator[None]:
+def _joined(device: torch.device, wanted: str, local_ranks: int, **rendezvous: Any) -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         if rendezvous:  # torchrun sets the thread count itself
@@ -63,9 +63,8 @@ def _joined(device: torch.device, local_ranks: int, **rendezvous: Any) -> Iterat
             if rendezvous and sys.platform == "linux" and "GLOO_SOCKET_IFNAME" not in os.environ:
                 os.environ["GLOO_SOCKET_IFNAME"] = "lo"  # ranks on one machine open no port to others
                 undo.callback(os.environ.pop, "GLOO_SOCKET_IFNAME")
-            has_own_gpu = (
-                device.type == "cuda" and local_ranks <= torch.cuda.device_count()
-            )  # NCCL needs that
+            shares_gpu = local_ranks > 1 and (":" in wanted or local_ranks > torch.cuda.device_count())
+            has_own_gpu = device.type == "cuda" and not shares_gpu  # NCCL needs that
             dist.init_process_group("cpu:gloo,cuda:nccl" if has_own_gpu else "gloo", **rendezvous)
             undo.callback(dist.destroy_process_group)
         try:
@@ -120,7 +119,7 @@ def serve() -> None:
     try:
         own = choose_device(device, rank)
         os.write(ready, b"!")
-        with _joined(own, procs, init_method=address, rank=rank, world_size=procs):
+        with _joined(own, str(device), procs, init_method=address, rank=rank, world_size=procs):
             work(own)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -69,7 +69,7 @@ class Trainer:
         self.at = Position(ranks=self.ranks.size)
         self.interrupted = False
         self.loss: nn.Module = _Loss(setup)
-        if self.ranks.size > 1:
+        if dist.is_initialized():
             self.loss = nn.parallel.DistributedDataParallel(
                 self.loss, find_unused_parameters=bool(self.s.model)
             )

@@ -1,0 +1,29 @@
+import pytest
+import torch
+
+from tests import graphs
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", params=["plain", "weighted", "directed"])
+def pair(request, tmp_path_factory):
+    """A small store, and its dense adjacency taken from the source graph."""
+    source = graphs.uneven(weighted=request.param != "plain", directed=request.param == "directed")
+    g = graphs.stored(source, tmp_path_factory.mktemp("pair") / "g", directed=request.param == "directed")
+    return g, graphs.adjacency(source, g)
+
+
+@pytest.fixture(scope="session")
+def learnable(tmp_path_factory):
+    return graphs.stored(graphs.communities(), tmp_path_factory.mktemp("learnable") / "g", parts=8)
+
+
+@pytest.fixture(params=["numba", "torch"])
+def path(request, monkeypatch):
+    """Runs a test on the CPU's kernels, and on the torch operators that a GPU uses."""
+    if request.param == "torch":
+        monkeypatch.setattr("dglsamp.ops.uses_numba", lambda x: False)

@@ -1,0 +1,62 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+import dglsamp
+from dglsamp import ClusterSampler, DglsampError
+from tests import graphs
+
+
+@pytest.mark.parametrize("diagonal", [0, 1.5])
+def test_a_batch_is_the_induced_subgraph_normalised_by_its_own_degrees(pair, diagonal):
+    g, a = pair
+    sampler, bounds = ClusterSampler(2, diagonal=diagonal), g.store.part_bounds
+    for parts in [*itertools.combinations(range(4), 2), (0, 1, 2, 3), (2, 2)]:
+        _, nodes, blocks = sampler.sample(g, parts)
+        assert nodes.tolist() == [v for p in sorted(set(parts)) for v in range(bounds[p], bounds[p + 1])]
+        inside = a[np.ix_(nodes, nodes)]
+        for block in blocks:
+            rows = graphs.block_rows(block, len(a))
+            np.testing.assert_allclose(rows[:, nodes], graphs.propagation(inside, sampler.norm), rtol=1e-5)
+            np.testing.assert_allclose(rows.sum(1), 1 + diagonal / (inside.sum(1) + 1), rtol=1e-5)
+
+
+def test_diagonal_enhancement_by_hand():
+    block = ClusterSampler(1, diagonal=1, parts=[0, 0, 0, 1]).sample(graphs.star(3), [0])[2][0]
+    np.testing.assert_allclose(graphs.block_rows(block, 4)[0], [2 / 3, 1 / 3, 1 / 3, 0], rtol=1e-6)
+
+
+def test_one_sampler_partitions_each_graph_for_itself():
+    sampler = ClusterSampler(1, parts=2)
+    for groups in ([[0, 1, 2], [3, 4, 5]], [[0, 2, 4], [1, 3, 5]]):
+        g = graphs.from_pairs([pair for group in groups for pair in itertools.combinations(group, 2)], 6)
+        assert sorted(sampler.sample(g, [part])[1].tolist() for part in (0, 1)) == groups
+
+
+@pytest.mark.parametrize("random_parts", [False, True])
+def test_every_node_appears_once_an_epoch_in_changing_groups(learnable, random_parts):
+    sampler = ClusterSampler(1, random_parts=random_parts)
+    loader = dglsamp.DataLoader(learnable, learnable.parts(), sampler, batch_size=3, shuffle=True)
+    epochs = [[nodes.tolist() for _, nodes, _ in loader] for _ in range(2)]
+    assert all(sorted(sum(epoch, [])) == list(range(600)) for epoch in epochs)
+    assert sorted(epochs[0]) != sorted(epochs[1])
+
+
+def test_random_parts_keep_fewer_edges(learnable):
+    metis, random = (
+        ClusterSampler(1, random_parts=r).sample(learnable, [0])[2][0].num_edges() for r in (False, True)
+    )
+    assert metis > 1.5 * random
+
+
+def test_misuse_is_named():
+    with pytest.raises(DglsampError, match="no partitions"):
+        ClusterSampler(1).sample(graphs.star(3), [0])
+    with pytest.raises(DglsampError, match="cannot fill"):
+        ClusterSampler(1, parts=9).sample(graphs.star(3), [0])
+    with pytest.raises(DglsampError, match="lists 2 nodes"):
+        ClusterSampler(1, parts=torch.tensor([0, 1])).sample(graphs.star(3), [0])
+    with pytest.raises(TypeError, match="link prediction"):
+        graphs.dgl.dataloading.as_edge_prediction_sampler(ClusterSampler(1))

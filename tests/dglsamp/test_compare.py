@@ -1,0 +1,80 @@
+import json
+import shlex
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import dglsamp
+from dglsamp import DglsampError
+from dglsamp.comparison import compare
+from dglsamp.comparison.estimators import bias_and_variance
+from dglsamp.comparison.trial import trial
+from dglsamp.comparison.verdict import judge
+from tests import graphs
+
+
+def test_a_known_bias_and_variance_are_recovered():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(4000), 3)
+    for bias in (0.0, 0.3):
+        errors = 2 * (bias + 0.5 * rng.normal(size=(len(groups), 16)))  # on exact entries of 2
+        measured = bias_and_variance(groups, errors, np.full(len(groups), 4 * 16))
+        assert measured["bias"] == pytest.approx(bias, abs=0.05) and measured["variance"] == pytest.approx(
+            0.25, rel=0.03
+        )
+
+
+def test_measured_errors_tell_the_estimators_apart(learnable):
+    def errors(method, **options):
+        return trial(str(learnable.store.path), method, 1, "cpu", dict(seconds=60, epochs=20, **options))
+
+    exact, cluster = errors("full"), errors("cluster", parts_per_batch=2)
+    ns, cv = (errors("vrgcn", estimator=name) for name in ("ns", "cv"))
+    assert max(*exact["aggregation"].values(), *exact["gradient"].values()) < 1e-4
+    assert ns["aggregation"]["bias"] < 0.03 < cluster["aggregation"]["bias"]
+    assert 0 < cv["aggregation"]["variance"] < ns["aggregation"]["variance"] / 10
+
+
+def made_up(method, vals, seconds, test):
+    runs = [dict(val=val, test=test, seconds_per_epoch=1, curve=[[seconds, val]]) for val in vals]
+    return {"method": method, "runs": runs}
+
+
+def test_the_quickest_within_the_noise_of_the_best_validation_score_is_recommended():
+    trials = [
+        made_up("best", [0.90, 0.91, 0.92], 9, test=0.5),
+        made_up("tied", [0.895, 0.905, 0.915], 2, test=0.5),
+        made_up("worse", [0.80, 0.81, 0.82], 1, test=1.0),
+    ]
+    verdict = judge(trials, 10_000)
+    assert (verdict["best"], verdict["recommended"]) == ("best", "tied") and "within the noise" in verdict[
+        "reason"
+    ]
+    assert [trial["seconds_to_target"] for trial in trials] == [9, 2, None]
+    assert "more than the noise" in judge(trials[::2], 10_000)["reason"]
+
+
+def test_a_failure_loses_nothing_and_names_stay_text(tmp_path, monkeypatch):
+    source, store = graphs.communities(), tmp_path / "<img src=x> 's.store"
+    edges = pa.table(dict(zip(("src", "dst"), map(np.array, source.edges()))))
+    nodes = pa.table({"id": range(600), "label": ["<script>a", "b", "c", "d"] * 150})
+    dglsamp.ingest(output=store, edges=edges, nodes=nodes)
+    run = compare._trial
+    monkeypatch.setattr(
+        compare, "_trial", lambda job: run(job | {"device": "<b>"} if job["method"] == "full" else job)
+    )
+    result = dglsamp.compare(store, "full,cluster", tmp_path / "out", seeds=2, epochs=3, hidden=8)
+    assert "unknown device" in result["methods"][0]["error"] and len(result["methods"][1]["runs"]) == 2
+    assert shlex.split(result["command"]) == [
+        "dglsamp",
+        "train",
+        str(store),
+        *["--method", "cluster", "--epochs", "3", "--hidden", "8"],
+    ]
+    assert json.loads((tmp_path / "out/compare.json").read_text()) == result
+    page = (tmp_path / "out/report.html").read_text()
+    assert "&lt;script&gt;a" in page and not any(
+        text in page for text in ("<script", "<img src=x", "<b>", "http")
+    )
+    with pytest.raises(DglsampError, match="holds a comparison"):
+        dglsamp.compare(store, "sage", tmp_path / "out")

@@ -1,0 +1,90 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from dglsamp import Norm
+from dglsamp.cache import cached_rows
+from dglsamp.features import Features, Scaler
+from dglsamp.topology import topology_of
+from tests import graphs
+
+RNG = np.random.default_rng(0)
+WORDS = (RNG.random((24, 400)) < 0.03).astype(np.float32)
+ROWS = np.arange(12)
+
+
+def test_standardising_uses_the_training_rows_alone():
+    table = RNG.normal([1e6, 0, 0], [10, 1e-3, 0], (24, 3)).astype(np.float32)
+    scaled = Scaler.fit("standard", table, ROWS).apply(table)[ROWS]
+    np.testing.assert_allclose(scaled.mean(0), 0, atol=0.01)
+    np.testing.assert_allclose(scaled.std(0), [1, 1, 0], atol=1e-3)
+
+
+def test_auto_scaling_follows_the_kind_of_table():
+    normal, rows = RNG.normal(size=(900, 5)), np.arange(900)
+    incomes = np.c_[np.tile(WORDS, (40, 1))[:900], RNG.normal(5e4, 1e4, 900)]
+    kinds = [
+        Scaler.fit("auto", table, rows[: len(table)]).kind for table in (normal, 30 * normal, WORDS, incomes)
+    ]
+    assert kinds == ["none", "standard", "unit", "standard"]
+
+
+@pytest.mark.parametrize("kind", ["none", "row", "unit"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_sparse_and_dense_features_agree_with_the_definition(kind, dtype):
+    g = graphs.uneven()
+    features = Features(topology_of(g), WORDS.astype(dtype), kind, Scaler(kind))
+    x = (
+        WORDS
+        / {"none": 1, "row": WORDS.sum(1, keepdims=True), "unit": WORDS.sum(1, keepdims=True) ** 0.5}[kind]
+    )
+    both = np.c_[x, graphs.propagation(graphs.adjacency(g), Norm()) @ x]
+    for table, expected in [
+        (features.plain(True).toarray(), x),
+        (features.plain(False), x),
+        (features.propagated(Norm(), True, True).toarray(), both),
+        (features.propagated(Norm(), True, False), both),
+    ]:
+        np.testing.assert_allclose(table, expected, atol=1e-6)
+
+
+def test_another_graph_of_the_same_size_never_reuses_a_cached_table(tmp_path, monkeypatch):
+    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    for seed in (1, 2):
+        source = graphs.uneven(seed=seed)
+        for g in (source, graphs.stored(source, tmp_path / str(seed))):
+            order = np.arange(24) if g is source else g.nodes_of(range(24))
+            expected = graphs.propagation(graphs.adjacency(source), Norm()) @ source.ndata["feat"].numpy()
+            np.testing.assert_allclose(graphs.dglsamp.precompute(g)[order], expected, atol=1e-5)
+
+
+def test_a_failed_fill_leaves_no_table(monkeypatch):
+    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+
+    def failing():
+        yield np.zeros((1, 2))
+        raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        cached_rows(("failed",), (2, 2), failing)
+    assert cached_rows(("failed",), (2, 2), lambda: [np.ones((2, 2))]).sum() == 4
+
+
+def test_of_processes_that_want_one_table_one_fills_it():
+    script = """
+import time, numpy as np
+from dglsamp import cache
+cache.IN_MEMORY_BYTES = 0
+def chunks():
+    print("filled")
+    for row in range(3):
+        time.sleep(0.3)
+        yield np.full((1, 2), row)
+print(cache.cached_rows(("shared",), (3, 2), chunks).sum())
+"""
+    processes = [
+        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) for _ in range(2)
+    ]
+    assert sorted(process.communicate()[0].split() for process in processes) == [["6.0"], ["filled", "6.0"]]

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from torch.testing import assert_close
+
+from dglsamp import ops
+from dglsamp._dgl import dgl
+from dglsamp.hop import Hop
+from dglsamp.table import Rows, Table
+from dglsamp.transfer import CPU
+
+pytestmark = pytest.mark.usefixtures("path")
+
+
+@pytest.fixture
+def block():
+    """Made by DGL, so its edges are in no order. One row is empty and one is long."""
+    dst = torch.cat([torch.randint(1, 30, (150,)), torch.full((45,), 7)])
+    block = dgl.create_block((torch.randint(50, (195,)), dst), num_src_nodes=50, num_dst_nodes=30)
+    block.edata["weight"] = torch.rand(195) + 0.1
+    return block
+
+
+def outputs_and_gradient(function, x):
+    x = x.clone().requires_grad_()
+    out = function(x)
+    return out, torch.autograd.grad(out, x, torch.arange(out.numel()).view_as(out).to(out.dtype).sin())[0]
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 16, 47, 64, 100, 602])
+@pytest.mark.parametrize("with_own", [False, True])
+def test_aggregate_equals_dgl_and_a_dense_product(block, width, with_own):
+    x, matrix, (src, dst) = torch.randn(50, width), Hop.of(block).matrix(CPU), block.edges()
+    dense = torch.zeros(30, 50, dtype=torch.float64).index_put_(
+        (dst, src), block.edata["weight"].double(), True
+    )
+
+    def joined(x, total):
+        return torch.cat([x[:30], total], 1) if with_own else total
+
+    ours = outputs_and_gradient(lambda x: ops.aggregate(matrix, x, with_own), x)
+    by_dgl = outputs_and_gradient(
+        lambda x: joined(x, dgl.ops.u_mul_e_sum(block, x, block.edata["weight"])), x
+    )
+    by_dense = outputs_and_gradient(lambda x: joined(x, dense @ x), x.double())
+    assert_close(ours, by_dgl, atol=1e-4, rtol=1e-4)
+    assert_close(ours, by_dense, atol=1e-4, rtol=1e-4, check_dtype=False)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16", "sparse"])
+def test_lazy_rows_act_as_the_gathered_ones(block, kind):
+    table = (torch.randn(80, 21) * (torch.rand(80, 21) < 0.3)).half().float()
+    data = sp.csr_array(table.numpy()) if kind == "sparse" else table.numpy().astype(kind)
+    ids, matrix = torch.randperm(80)[:50], Hop.of(block).matrix(CPU)
+    rows, tolerance = Rows(Table(data), ids), dict(atol=1e-4, rtol=1e-4)
+    assert_close(ops.aggregate(matrix, rows, True), ops.aggregate(matrix, table[ids], True), **tolerance)
+    assert_close(ops.dense(ops.own_rows(matrix, rows.load())), table[ids[:30]])
+    for ours, weight in ((ops.linear, torch.randn(21, 4)), (ops.dots, torch.randn(21))):
+        expected = outputs_and_gradient(lambda w: table[ids] @ w, weight)
+        assert_close(outputs_and_gradient(lambda w, ours=ours: ours(rows, w), weight), expected, **tolerance)
+
+
+def test_coefficients_can_learn(block):
+    matrix, x = Hop.of(block).matrix(CPU), torch.randn(50, 3, dtype=torch.float64)
+    values = matrix.values.double().requires_grad_()
+    assert torch.autograd.gradcheck(lambda values: ops.aggregate(matrix.with_values(values), x), values)
+
+
+def test_maximum_equals_dgl(block):
+    def by_dgl(x):
+        return dgl.ops.u_mul_e_max(block, x, block.edata["weight"]).relu()
+
+    x, matrix = torch.randn(50, 19), Hop.of(block).matrix(CPU)
+    assert_close(outputs_and_gradient(lambda x: ops.maximum(matrix, x), x), outputs_and_gradient(by_dgl, x))
+
+
+def test_the_wrong_number_of_rows_never_reaches_a_kernel(block):
+    for operator in (ops.aggregate, ops.maximum):
+        with pytest.raises(ValueError, match="50 sources"):
+            operator(Hop.of(block).matrix(CPU), torch.zeros(49, 3))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+@pytest.mark.parametrize("relu", [False, True])
+def test_dropout_drops_independently_at_its_rate(rate, relu):
+    x = torch.randn(2000, 64)
+    drop = (lambda x: ops.relu_dropout_(x.clone(), rate)) if relu else (lambda x: ops.dropout(x, rate))
+    out, gradient = outputs_and_gradient(drop, x)
+    mask = out != 0
+    assert_close((out, gradient), outputs_and_gradient(lambda x: x * mask / (1 - rate), x))
+    assert not relu or (out >= 0).all()
+    first, second = ((drop(x.abs()) != 0).double().numpy() for _ in range(2))
+    assert np.abs(first.mean(0) - (1 - rate)).max() < 5 * (rate * (1 - rate) / 2000) ** 0.5
+    for other in (second, *(np.roll(first, shift) for shift in (1, 2, 8, 64, 4096))):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 5 / first.size**0.5
+
+
+def test_results_do_not_depend_on_the_number_of_threads(block):
+    x, matrix, before = torch.randn(50, 700), Hop.of(block).matrix(CPU), torch.get_num_threads()
+    results = []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        torch.manual_seed(1)
+        results.append(outputs_and_gradient(lambda x: ops.relu_dropout_(ops.aggregate(matrix, x), 0.5), x))
+    torch.set_num_threads(before)
+    assert_close(*results, atol=0, rtol=0)

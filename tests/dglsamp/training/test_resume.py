@@ -1,0 +1,118 @@
+import json
+import os
+import signal
+
+import pytest
+import torch
+
+import dglsamp
+from dglsamp import DglsampError
+from dglsamp.methods import METHODS
+from dglsamp.training.run import Run
+from tests import graphs
+
+SEVERAL_STEPS = {"cluster": dict(parts_per_batch=2), "saint": dict(budget=50)}
+
+
+def final_state(folder):
+    state = Run(folder).tensors("checkpoint.pt")
+    return (
+        state["weights"]
+        | dict(enumerate(state["memory"]))
+        | {f"best {k}": v for k, v in graphs.weights_of(folder).items()}
+    )
+
+
+def at_step(number, action):
+    steps = iter(range(1, 10**6))
+    return lambda text, share=None: share is not None and next(steps) == number and action()
+
+
+def crash():
+    raise SystemExit
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, "crash"])
+def test_a_stopped_run_resumes_bit_for_bit(learnable, tmp_path, monkeypatch, method, stop):
+    options = dict(epochs=4, **SEVERAL_STEPS.get(method, dict(batch_size=64)))
+    whole = dglsamp.train(learnable, method, tmp_path / "whole", **options)
+    if stop == "crash":
+        monkeypatch.setattr("dglsamp.training.train._CHECKPOINT_SECONDS", 0)
+        monkeypatch.setattr("dglsamp.training.train._CHECKPOINT_SHARE", float("inf"))
+    action = crash if stop == "crash" else lambda: os.kill(os.getpid(), stop)
+    with pytest.raises((KeyboardInterrupt, SystemExit)):
+        dglsamp.train(learnable, method, tmp_path / "broken", progress=at_step(7, action), **options)
+    position = Run(tmp_path / "broken").tensors("checkpoint.pt")["position"]
+    assert position["epoch"] == 1 and position["step"] > 0
+    resumed = dglsamp.train(learnable, output=tmp_path / "broken", resume=True)
+    assert graphs.same_weights(final_state(tmp_path / "whole"), final_state(tmp_path / "broken"))
+    assert [resumed[key] for key in ("val", "test", "epochs")] == [
+        whole[key] for key in ("val", "test", "epochs")
+    ]
+
+
+def test_a_finished_run_can_go_on_for_more_epochs(learnable, tmp_path):
+    dglsamp.train(learnable, "vrgcn", tmp_path / "whole", epochs=5)
+    dglsamp.train(learnable, "vrgcn", tmp_path / "run", epochs=2, resume=True)
+    assert dglsamp.train(learnable, "vrgcn", tmp_path / "run", epochs=5, resume=True)["epochs"] == 5
+    assert graphs.same_weights(final_state(tmp_path / "whole"), final_state(tmp_path / "run"))
+
+
+@pytest.fixture
+def run(learnable, tmp_path):
+    dglsamp.train(learnable, "sage", tmp_path / "run", epochs=1)
+    return tmp_path / "run"
+
+
+def test_nothing_is_overwritten_unasked(learnable, run, tmp_path):
+    before = graphs.weights_of(run)
+    other = graphs.stored(graphs.uneven(), tmp_path / "other")
+    for graph, options, message in [
+        (learnable, {}, "holds a run"),
+        (learnable, dict(resume=True, hidden=7), "cannot change"),
+        (learnable, dict(resume=True, method="full"), "cannot change"),
+        (other, dict(resume=True), "another store"),
+        (learnable, dict(overwrite=True, split="wrong"), "no split scheme"),
+    ]:
+        with pytest.raises(DglsampError, match=message):
+            dglsamp.train(graph, output=run, **options)
+    assert graphs.same_weights(before, graphs.weights_of(run))
+    with pytest.raises(DglsampError, match="is not a run"):
+        dglsamp.train(learnable, output=tmp_path, overwrite=True)
+    assert dglsamp.train(learnable, "full", run, epochs=1, overwrite=True)["method"] == "full"
+
+
+def test_two_trainings_cannot_share_a_folder(learnable, run):
+    with Run(run).claimed(True, False), pytest.raises(DglsampError, match="another training"):
+        dglsamp.train(learnable, output=run, resume=True)
+
+
+def test_default_folders_are_numbered(learnable, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = [
+        dglsamp.train(learnable, "full", epochs=1, resume=resume)["run"] for resume in (False, False, True)
+    ]
+    assert runs == ["runs/g-full", "runs/g-full-2", "runs/g-full-2"]
+
+
+def test_loading_a_run_executes_no_code(learnable, run, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "executed"),)
+
+    for name in ("best.pt", "checkpoint.pt"):
+        torch.save(Payload(), run / name)
+    for load in (lambda: dglsamp.predict(run), lambda: dglsamp.train(learnable, output=run, resume=True)):
+        with pytest.raises(DglsampError, match="more than plain data"):
+            load()
+    assert not (tmp_path / "executed").exists()
+
+
+def test_a_truncated_or_newer_run_is_a_clear_error(run):
+    (run / "best.pt").write_bytes((run / "best.pt").read_bytes()[:200])
+    with pytest.raises(DglsampError, match="damaged"):
+        dglsamp.predict(run)
+    (run / "settings.json").write_text(json.dumps(Run(run).description() | {"version": 99}))
+    with pytest.raises(DglsampError, match="upgrade"):
+        dglsamp.predict(run)

@@ -1,0 +1,278 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import dglsamp
+from dglsamp import DglsampError
+from dglsamp.methods import METHODS
+from dglsamp.settings import chosen, presets
+from dglsamp.training.run import Run
+from dglsamp.training.setup import Setup
+from dglsamp.training.trainer import Trainer
+from dglsamp.transfer import CPU
+from tests import graphs
+
+VARIANTS = [(name, {}) for name in METHODS] + [
+    ("sage", dict(aggregator="gcn", l2_norm=True)),
+    ("sage", dict(aggregator="pool", replace=True)),
+    ("sage", dict(aggregator="lstm", fanouts=[8], hidden=16)),
+    ("sage", dict(weighted_sampling=True)),
+    ("sage", dict(unsupervised=True, dropout=0.0, batch_size=128)),
+    ("sage", dict(amp=True, fanouts="5,5,5")),
+    ("fastgcn", dict(precompute=False, restricted=False, layers=3, residual=True)),
+    ("vrgcn", dict(estimator="cv", precompute=False, norm="mean", layer_norm=True, layers=3)),
+    ("vrgcn", dict(estimator="ns", layers=1, lr=0.05, fanouts=[6])),
+    ("asgcn", dict(attention=True, skip=True, precompute=False, self_weight=1.0)),
+    ("cluster", dict(layers=4, diagonal=1.0, root=True, precompute=True, layer_norm=True, residual=True)),
+    ("cluster", dict(parts=6, random_parts=True, inductive=True)),
+    ("labor", dict(rounds=1)),
+    ("saint", dict(mode="edge")),
+]
+variants = pytest.mark.parametrize(("method", "options"), VARIANTS, ids=str)
+
+
+@pytest.fixture(scope="module")
+def weighted(tmp_path_factory):
+    return graphs.stored(
+        graphs.communities(weighted=True), tmp_path_factory.mktemp("weighted") / "g", parts=8
+    )
+
+
+@variants
+def test_every_method_learns_from_the_edges_and_predicts_what_it_scored(weighted, tmp_path, method, options):
+    result = dglsamp.train(weighted, method, tmp_path / "run", epochs=25, **options)
+    assert result["test"] > 0.7  # the features alone give about 0.5
+    table, test = dglsamp.predict(tmp_path / "run"), weighted.split("test").numpy()
+    assert np.mean(table["prediction"].to_numpy()[test] == weighted.ids(test) % 4) == pytest.approx(
+        result["test"]
+    )
+    metrics = Run(tmp_path / "run").metrics()
+    assert len(metrics) == result["epochs"] and metrics[result["best_epoch"] - 1]["val"] == max(
+        m["val"] for m in metrics
+    )
+    assert json.loads((tmp_path / "run/result.json").read_text()) == result
+
+
+@variants
+def test_a_step_runs_on_another_device_without_reading_from_it(weighted, method, options):
+    """A meta tensor holds no data, so a host synchronisation or a stray CPU tensor raises."""
+    if options.get("aggregator") == "lstm" or options.get("amp"):
+        pytest.skip("the LSTM reads its row lengths, and autocast does not know the meta device")
+    trainer = Trainer(Setup(weighted, chosen(method, None, None, options), torch.device("meta")))
+    batch = next(trainer.setup.batches(0, 0, torch.zeros(8)))
+    assert trainer.backward(batch, batch.count).is_meta and trainer.model.layers[0].weight.grad.is_meta
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_gpu_operators_with_features_on_the_host_train_alike(weighted, tmp_path, monkeypatch, method):
+    def losses(name):
+        dglsamp.train(weighted, method, tmp_path / name, epochs=3, dropout=0.0)
+        return [(row["loss"], row["val_loss"]) for row in Run(tmp_path / name).metrics()]
+
+    expected, construct = losses("kernels"), dglsamp.table.Table.__init__
+
+    def on_host(table, *arguments):
+        construct(table, *arguments)
+        table.in_place = False
+
+    monkeypatch.setattr("dglsamp.ops.uses_numba", lambda x: False)
+    monkeypatch.setattr("dglsamp.table.Table.__init__", on_host)
+    np.testing.assert_allclose(losses("torch"), expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize("method", ["sage", "cluster", "full"])
+def test_multi_label_micro_f1_is_counted_over_all_nodes(tmp_path, monkeypatch, method):
+    source = graphs.communities(multilabel=True)
+    g = graphs.stored(source, tmp_path / "g")
+    monkeypatch.setattr("dglsamp.training.inference.CHUNK_EDGES", 500)
+    result = dglsamp.train(g, method, tmp_path / "run", epochs=20)
+    test, table = g.split("test").numpy(), dglsamp.predict(tmp_path / "run")
+    predicted = np.array([[name in row for name in g.classes] for row in table["prediction"].to_pylist()])[
+        test
+    ]
+    true = source.ndata["label"].numpy()[g.ids(test)] > 0
+    assert result["metric"] == "micro_f1" and result["test"] > 0.8
+    assert result["test"] == pytest.approx(2 * (predicted & true).sum() / (predicted.sum() + true.sum()))
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [v for v in VARIANTS if "weighted_sampling" not in v[1]], ids=str
+)
+def test_isolated_nodes_give_finite_outputs_and_gradients(tmp_path, method, options):
+    source = graphs.labelled(graphs.from_pairs([(0, 1)], 40), np.eye(40)[:, :6], np.arange(40) % 2)
+    g = graphs.stored(source, tmp_path / "g")
+    dglsamp.train(g, method, tmp_path / "run", epochs=2, **options)
+    assert all(tensor.isfinite().all() for tensor in graphs.weights_of(tmp_path / "run").values())
+    assert np.isfinite(dglsamp.predict(tmp_path / "run")["score_0"].to_numpy()).all()
+
+
+def test_a_cluster_batch_without_labels_does_no_harm(tmp_path):
+    g = graphs.stored(graphs.communities(train=0.01), tmp_path / "g", parts=30)
+    dglsamp.train(g, "cluster", tmp_path / "run", epochs=2, parts_per_batch=1)
+    assert all(math.isfinite(row["loss"]) for row in Run(tmp_path / "run").metrics())
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), VARIANTS[: len(METHODS)] + [("sage", dict(unsupervised=True))], ids=str
+)
+def test_inductive_training_sees_nothing_of_held_out_nodes(tmp_path, method, options):
+    source, changed = graphs.communities(), graphs.communities()
+    held_out = (~source.ndata["train_mask"]).nonzero()[:, 0]
+    changed.ndata["feat"][held_out] = 1000 * torch.randn(len(held_out), 8)
+    others = torch.randint(600, (3000,))
+    changed.add_edges(held_out[torch.randint(len(held_out), (3000,))], others)
+    weights = []
+    for name, graph in (("source", source), ("changed", changed)):
+        g = graphs.stored(graph, tmp_path / name)
+        dglsamp.train(g, method, tmp_path / f"{name}-run", epochs=2, inductive=True, **options)
+        weights.append(Run(tmp_path / f"{name}-run").tensors("checkpoint.pt")["weights"])
+    assert graphs.same_weights(*weights)
+    training = Setup(g, chosen(method, None, None, options | {"inductive": True}), CPU).graph
+    assert (
+        sorted(training.ids(np.arange(training.num_nodes())))
+        == source.ndata["train_mask"].nonzero()[:, 0].tolist()
+    )
+
+
+@pytest.mark.parametrize("method", ["asgcn", "cluster"])
+def test_test_labels_do_not_choose_the_epoch(tmp_path, method):
+    source, results = graphs.communities(), []
+    for name in ("true", "permuted"):
+        results.append(
+            dglsamp.train(graphs.stored(source, tmp_path / name), method, tmp_path / f"{name}-run", epochs=15)
+        )
+        test = source.ndata["test_mask"]
+        source.ndata["label"][test] = source.ndata["label"][test][torch.randperm(int(test.sum()))]
+    assert (
+        results[0]["best_epoch"] == results[1]["best_epoch"] and results[0]["test"] > results[1]["test"] + 0.3
+    )
+    assert graphs.same_weights(*(graphs.weights_of(result["run"]) for result in results))
+
+
+def test_control_variates_reach_the_exact_training_loss_and_plain_sampling_does_not(tmp_path):
+    g = graphs.stored(graphs.communities(noise=3), tmp_path / "g")
+
+    def final_loss(name, **options):
+        dglsamp.train(g, "vrgcn", tmp_path / name, epochs=120, patience=0, dropout=0.0, hidden=16, **options)
+        return np.mean([row["loss"] for row in Run(tmp_path / name).metrics()[-10:]])
+
+    exact = final_loss("exact", fanouts=[-1], estimator="ns")
+    cv, ns = (final_loss(name, fanouts=[1], estimator=name) for name in ("cv", "ns"))
+    assert abs(cv - exact) < 0.25 * (ns - exact) and ns > exact + 0.3
+
+
+def test_training_stops_early_and_on_time(learnable, tmp_path):
+    assert dglsamp.train(learnable, "full", tmp_path / "a", epochs=50, patience=3, lr=0.0)["epochs"] == 4
+    dglsamp.train(learnable, "sage", tmp_path / "b", batch_size=1, seconds=0.001)
+    (row,) = Run(tmp_path / "b").metrics()
+    assert row["share"] < 1
+
+
+def test_a_graph_without_features_or_labels_gives_embeddings(tmp_path):
+    source = graphs.communities()
+    source.ndata.clear()
+    g = graphs.stored(source, tmp_path / "g")
+    with pytest.raises(DglsampError, match="no labelled training node"):
+        dglsamp.train(g, "sage", tmp_path / "run")
+    result = dglsamp.train(g, "sage", tmp_path / "run", unsupervised=True, epochs=10)
+    z = np.array(dglsamp.predict(tmp_path / "run").drop_columns("id").columns).T[g.nodes_of(range(600))]
+    nearest = (z @ z.T - 2 * np.eye(600)).argmax(1)
+    assert result["metric"] == "mrr" and np.mean(nearest % 4 == np.arange(600) % 4) > 0.8
+    np.testing.assert_allclose(np.linalg.norm(z, axis=1), 1, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("nodes", [1, 12])
+def test_no_edges_one_class_and_no_validation_nodes_still_train(tmp_path, method, nodes):
+    source = graphs.labelled(
+        graphs.from_pairs([], nodes), np.ones((nodes, 2)), np.zeros(nodes, int), train=1, val=0
+    )
+    result = dglsamp.train(graphs.stored(source, tmp_path / "g"), method, tmp_path / "run", epochs=2)
+    assert (result["val"], result["test"], result["best_epoch"]) == (None, None, 2)
+    assert dglsamp.predict(tmp_path / "run")["prediction"].to_pylist() == [0] * nodes
+
+
+@pytest.mark.parametrize("method", ["sage", "asgcn"])
+def test_a_diverging_loss_is_an_error(tmp_path, method):
+    source = graphs.communities()
+    source.ndata["feat"] *= 1e36
+    with pytest.raises(DglsampError, match="diverged"):
+        dglsamp.train(graphs.stored(source, tmp_path / "g"), method, tmp_path / "run", lr=1e6, scale="none")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(method="gat"), "unknown method"),
+        (dict(method="cluster", fanouts=[5]), "--fanouts does not apply to --method cluster"),
+        (dict(colour=1), "unknown option"),
+        (dict(epochs=0), "--epochs must be"),
+        (dict(epochs=1.5), "--epochs must be"),
+        (dict(dropout=1), "--dropout must be"),
+        (dict(lr=float("nan")), "--lr must be"),
+        (dict(hidden=10**9), "--hidden must be"),
+        (dict(fanouts="ten"), "--fanouts must be"),
+        (dict(fanouts=[5, 5, 5], layers=2), "3 numbers for 2 layers"),
+        (dict(method="fastgcn", layers=1, precompute=True), "nothing to sample"),
+        (dict(preset="mars"), "no preset"),
+        (dict(split="other"), "no split scheme"),
+        (dict(weighted_sampling=True), "needs edge weights"),
+        (dict(model="torch.nn:Linear", aggregator="pool"), "cannot go with --model"),
+        (dict(model="no.such:Model"), "cannot load"),
+        (dict(device="tpu"), "unknown device"),
+        (dict(procs=0), "--procs must be"),
+    ],
+    ids=str,
+)
+def test_mistakes_are_named_and_leave_nothing(learnable, tmp_path, options, message):
+    with pytest.raises(DglsampError, match=message):
+        dglsamp.train(learnable, output=tmp_path / "run", **options)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_cuda_without_a_gpu_is_a_clear_error(learnable):
+    with pytest.raises(DglsampError, match="needs a GPU"):
+        dglsamp.train(learnable, device="cuda")
+
+
+def test_every_preset_is_valid_and_names_its_scaling():
+    for method, by_name in presets().items():
+        for name, options in by_name.items():
+            s = chosen(method, name, None, {})
+            assert "scale" in options and (
+                name in ("reddit", "ppi") or (s.layers == 2 and "split" in options)
+            )
+    assert {"sage", "fastgcn", "vrgcn", "asgcn", "cluster", "full"} <= set(presets())
+
+
+def test_training_leaves_the_callers_generator_alone(learnable, tmp_path):
+    before = torch.get_rng_state()
+    dglsamp.train(learnable, "sage", tmp_path / "run", epochs=1)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_store_replaced_during_training_goes_on_serving(tmp_path):
+    g = graphs.stored(graphs.communities(), tmp_path / "g")
+    dglsamp.train(g, "sage", tmp_path / "calm", epochs=3)
+
+    def replace_store(text, share=None):
+        if share is None:
+            dglsamp.ingest(graphs.uneven(), tmp_path / "g", overwrite=True)
+
+    dglsamp.train(tmp_path / "g", "sage", tmp_path / "run", epochs=3, progress=replace_store)
+    assert graphs.same_weights(graphs.weights_of(tmp_path / "calm"), graphs.weights_of(tmp_path / "run"))
+    with pytest.raises(DglsampError, match="changed since training"):
+        dglsamp.predict(tmp_path / "run")
+
+
+@pytest.mark.parametrize("method", ["cluster", "sage"])
+@pytest.mark.parametrize(
+    ("folder", "floor"), [("planetoid-cora", 0.78), ("planetoid-pubmed", 0.75), ("linqs-cora-crlf", 0.84)]
+)
+def test_the_defaults_on_public_graphs(data, tmp_path, method, folder, floor):
+    dglsamp.ingest(data / folder, tmp_path / "g")
+    assert dglsamp.train(tmp_path / "g", method, tmp_path / "run")["test"] >= floor
