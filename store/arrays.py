@@ -72,7 +72,8 @@ class _Sink:
     def write(self, data: Any) -> None:
         stands_in = isinstance(data, pa.Buffer) and data.address == self.address
         start = self.file.tell()
-        for piece in self.chunks if stands_in else [data]:
+        pieces: Iterable[Any] = self.chunks if stands_in else [data]
+        for piece in pieces:
             self.digest.update(piece)
             self.file.write(piece)
         if self.file.tell() - start != len(data):

@@ -55,10 +55,13 @@ def build(
     check_output(output, settings.overwrite)
     with staging(output) as folder:
         work = Workspace(folder / "scratch", memory, progress)
-        manifest = _write(read, folder / "draft" / FIRST_FOLDER, settings, work)
-        publish(folder / "draft", manifest, output, settings.overwrite)
+        draft = folder / "draft"
+        manifest = _write(read, draft / FIRST_FOLDER, settings, work)
+        fmt.write_manifest(draft / fmt.MANIFEST, {**manifest, "folder": FIRST_FOLDER})
+        info = Store(draft).info()  # once published, another ingest may replace it
+        publish(draft, output, settings.overwrite)
     notes = work.summary.pop("notes", [])
-    return {**Store(output).info(), **work.summary, "notes": notes}
+    return {**info, "store": str(output), **work.summary, "notes": notes}
 
 
 def _own_assignment(nodes: Nodes) -> np.ndarray:
@@ -96,6 +99,8 @@ def _link_and_partition(
     del graph, by_id
     out, counts = csc.out_edges(edges, count, not directed, work)
     work.summary.update(counts)
+    if not len(out.indices):
+        work.note("The graph has no edges.")
     if edges.weighted and counts["repeats_merged"]:
         work.note("Each repeated edge kept its largest weight.")
 

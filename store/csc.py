@@ -83,7 +83,7 @@ def _merge(
     mask = (1 << column_bits) - 1
     size = 0
     for bucket in range(len(starts) - 1):
-        last = -1
+        last = np.int64(-1)
         for place in range(starts[bucket], starts[bucket + 1]):
             key = np.int64(keys[place])
             if key != last:
@@ -134,7 +134,7 @@ def _transpose(
 
 def _kernel_input(values: np.ndarray, dtype: Any) -> np.ndarray:
     """Always contiguous and read-only, so that one compiled kernel serves every source."""
-    view = np.require(values, dtype, "CAE").view()
+    view = np.require(np.asarray(values), dtype, ["C", "A"]).view()
     view.flags.writeable = False
     return view
 

@@ -1,4 +1,4 @@
-"""The user's node ids. They are int64 if every one is written as a plain integer, and exact text otherwise."""
+"""The user's node ids: int64 if every one is written as a plain integer, and exact text otherwise."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,9 +12,10 @@ from dglsamp.store.format import index_dtype
 from dglsamp.store.graph import EdgeChunk, Edges, positions
 from dglsamp.store.workspace import THREADS, Workspace, in_threads
 
+_MANY_INTEGERS = 10
 _TEXT = pa.large_string()
-_WRITTEN_AS_FLOAT = r"^-?(0|[1-9]\d{0,14})([.,]0+)?$|^-?\d\.\d{15,}e\+(0\d|1[0-4])$"
-_ROUNDED_BY_SPREADSHEET = r"^\d[.,]\d{1,5}E\+\d\d$"
+_WRITTEN_AS_FLOAT = r"^-?(0|[1-9]\d{0,14})([.,]0+)?$|^-?\d(\.\d{15,}e\+1[0-4]|(\.\d+)?[eE]\+(0\d|10))$"
+_ROUNDED_BY_SPREADSHEET = r"^\d[.,]\d{1,5}E\+(1[1-9]|2\d)$"
 _LEAST_ENGINE_MEMORY = 64 * 10**6 * THREADS
 
 
@@ -88,6 +89,17 @@ def find(ids: pa.Array, among: pa.Array) -> np.ndarray:
     return np.asarray(pc.index_in(ids, among).fill_null(-1), np.int64)
 
 
+def strays(ids: pa.Array) -> pa.Array:
+    """What is more likely a faulty cell or a row of totals than an id: the odd word among many integers."""
+    if ids.type != _TEXT:
+        return ids[:0]
+    words = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+(\.0+)?$")))
+    is_padded = pc.any(pc.match_substring_regex(ids, r"^0\d")).as_py()
+    if len(ids) - len(words) >= _MANY_INTEGERS and len(words) <= 1 + len(ids) // 100 and not is_padded:
+        return words
+    return words.filter(pc.match_substring_regex(words, "^((Grand )?Total|TOTAL):?$"))
+
+
 def _chunk_reader(chunks: list[pa.Table]) -> Callable[[], Iterator[EdgeChunk]]:
     def read() -> Iterator[EdgeChunk]:
         for chunk in chunks:
@@ -146,13 +158,13 @@ def _join(chunks: list[pa.Table], work: Workspace) -> tuple[pa.Array, list[pa.Ta
 
 
 def number_edges(
-    chunks: list[pa.Table], weighted: bool, where: str, work: Workspace
+    chunks: list[pa.Table], weighted: bool, where: str, work: Workspace, as_written: bool = False
 ) -> tuple[pa.Array, Edges]:
     """The ids that the edges name, and the edges as positions in them. Chunks hold src, dst and weight."""
     limit = _small_integer_limit(chunks, work)
     if limit is None:
         written, coded = _join(chunks, work)
-        ids = pc.unique(finished := finish(written))
+        ids = pc.unique(finished := written if as_written else finish(written))
         return ids, Edges(_chunk_reader(coded), weighted, where).renumbered(find(finished, ids))
     seen = np.zeros(limit, bool)
 

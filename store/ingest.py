@@ -43,10 +43,11 @@ def ingest(
     fill_missing: float | None = None,
     header: bool | None = None,
     same_ids: bool = False,
+    text_ids: bool = False,
     float16: bool = False,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Write a partitioned store to `output`, and return its description with what was read, merged and dropped.
+    """Write a partitioned store to `output`, and say what it holds and what was read, merged and dropped.
 
     `source` is a file or folder, a store, a DGLGraph or a SciPy matrix. `edges`, `nodes`, `features` and
     `labels` are paths, Arrow tables, data frames or arrays. A column is a name, a position or "none". The
@@ -74,6 +75,7 @@ def ingest(
         missing_nodes=missing_nodes,
         header=header,
         same_ids=same_ids,
+        text_ids=text_ids,
     )
     settings = Settings(parts, directed, overwrite, memory, seed, FeatureOptions(float16, fill_missing))
     return build(lambda work: read_source(_located(source), options, work), output, settings, progress)

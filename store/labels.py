@@ -55,7 +55,7 @@ def single(values: pa.Array | pa.ChunkedArray, where: Any) -> Labels | None:
 
 def from_indicators(matrix: np.ndarray, names: list[Any], where: Any) -> Labels:
     """A column of 0 and 1 for each class. A row with a NaN or -1 has no label; one-hot rows are one class."""
-    labelled = (matrix >= 0).all(1)
+    labelled = np.asarray((matrix >= 0).all(1))
     ones = (matrix == 1) & labelled[:, None]
     for row, column in np.argwhere(~ones & (matrix != 0) & labelled[:, None])[:1]:
         raise DglsampError(

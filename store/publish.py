@@ -67,9 +67,8 @@ def _flush(*paths: Path) -> None:
             os.close(descriptor)
 
 
-def publish(draft: Path, manifest: fmt.Manifest, output: Path, overwrite: bool) -> None:
+def publish(draft: Path, output: Path, overwrite: bool) -> None:
     """Make `draft`, whose files lie in FIRST_FOLDER, the store at `output`."""
-    fmt.write_manifest(draft / fmt.MANIFEST, {**manifest, "folder": FIRST_FOLDER})
     try:
         draft.rename(output)
         return
@@ -81,7 +80,7 @@ def publish(draft: Path, manifest: fmt.Manifest, output: Path, overwrite: bool) 
     with FileLock(output / _LOCK):
         old = [path for path in output.iterdir() if re.fullmatch(r"data-\d+", path.name)]
         folder = f"data-{1 + max((int(path.name[5:]) for path in old), default=0)}"
-        fmt.write_manifest(draft / fmt.MANIFEST, {**manifest, "folder": folder})
+        fmt.write_manifest(draft / fmt.MANIFEST, {**fmt.read_manifest(draft), "folder": folder})
         _flush(*draft.rglob("*"))  # the old data is about to go, so the new must survive a power cut
         (draft / FIRST_FOLDER).rename(output / folder)
         (draft / fmt.MANIFEST).replace(output / fmt.MANIFEST)

@@ -27,8 +27,8 @@ def from_members(members: Mapping[str, Any], count: int, where: Any) -> np.ndarr
         rows = rows.astype(np.int64)
         if (twice := rows[codes[rows] > 0]).size:
             raise DglsampError(
-                f"{where}: {len(twice):,} nodes of the {name} set are in another set too, such as the node in "
-                f"row {twice[0] + 1:,}. Put each node in one set."
+                f"{where}: {len(twice):,} nodes of the {name} set are in another set too, such as the "
+                f"node in row {twice[0] + 1:,}. Put each node in one set."
             )
         codes[rows] = SPLIT_CODES[name]
     return codes

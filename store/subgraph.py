@@ -26,7 +26,7 @@ def write_subgraph(
     seed: int = 0,
     memory: int | str | None = MEMORY,
 ) -> dict[str, Any]:
-    """Store the nodes `rows` and the edges among them, partitioned afresh, with every labelled node in "train".
+    """Store the nodes `rows` and the edges among them, partitioned afresh. Every labelled node trains.
 
     The result depends on nothing else in the parent, whose list of classes it keeps.
     """

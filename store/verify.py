@@ -41,7 +41,7 @@ def _verify_edges(store: Store, report: Progress) -> None:
         report("Checking the edges", done / max(store.num_edges, 1))
         store.require((src != dst).all(), "it holds a self-loop")
         store.require(((np.diff(src) > 0) | (np.diff(dst) > 0)).all(), "a row is unsorted or holds a repeat")
-        done, cut = done + len(src), cut + np.count_nonzero(part[src] != part[dst])
+        done, cut = done + len(src), cut + int(np.count_nonzero(part[src] != part[dst]))
         if not store.directed:
             imbalance += _edge_hash(src, dst, weights) - _edge_hash(dst, src, weights)
     store.require(

@@ -85,7 +85,7 @@ class Writer:
                     values = given.astype(dtype, copy=False)
                 if not np.isfinite(values).all():
                     if fill is not None:
-                        filled += np.count_nonzero(gaps := np.isnan(values))
+                        filled += int(np.count_nonzero(gaps := np.isnan(values)))
                         values[gaps] = fill
                     for row, column in np.argwhere(~np.isfinite(values))[:1]:
                         name = block.names[column] if block.names else int(column)

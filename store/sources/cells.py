@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,13 @@ from dglsamp.store.errors import DglsampError
 MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", "\\n"]
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
-_IS_NUMBER = re.compile(rf"{_NUMBER}|[+-]?inf(?:inity)?|[+-]?\d{{1,3}}(?:[,. ']\d{{3}})+(?:[.,]\d+)?", re.I)
+_GROUP_MARKS = "'\u2019\u00a0\u202f"
+_GROUPED = rf"[+-]?\d{{1,3}}(?:[,. {_GROUP_MARKS}]\d{{3}})+(?:[.,]\d+)?"
+_IS_NUMBER = re.compile(rf"{_NUMBER}|[+-]?inf(?:inity)?|{_GROUPED}", re.I)
 _IS_WHOLE = re.compile(r"[+-]?\d+(?:[.,]0*)?")
 _IS_LIST = re.compile(rf"\[.*\]|\(?{_NUMBER}(?:[,;\s]+{_NUMBER})+\)?", re.S)
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def is_missing(cell: str) -> bool:
@@ -25,11 +27,11 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return _IS_NUMBER.fullmatch(cell) is not None
+    return _IS_NUMBER.fullmatch(cell.replace("\u2212", "-")) is not None
 
 
 def _is_whole(cell: str) -> bool:
-    if "e+" in cell.lower() and "," not in cell:
+    if re.fullmatch(r"[+-]?[\d.]+[eE]\+\d+", cell):
         return float(cell).is_integer()
     return _IS_WHOLE.fullmatch(cell) is not None
 
@@ -70,33 +72,34 @@ def is_blank(column: Column) -> bool:
     return (text(column) if is_text(column) else column).null_count == len(column)
 
 
-def _tidy_numbers(column: Column, decimal_comma: bool) -> Column:
+def _tidy_numbers(column: Column, decimal_mark: str) -> Column:
     column = pc.utf8_lower(text(column))
     truth = pa.array(TRUTHS.values()).take(pc.index_in(column, pa.array(TRUTHS.keys())))
     column = pc.replace_substring(pc.coalesce(truth, column), "\u2212", "-")
     column = pc.replace_substring_regex(column, r"^\+", "")
-    if decimal_comma:
-        # Beside decimal commas a point can only group thousands, which is refused rather than guessed.
-        return pc.replace_substring(pc.replace_substring(column, ".", "'"), ",", ".")
-    return column
+    others = {".": ",", ",": ". ", "": ""}[decimal_mark] + _GROUP_MARKS
+    grouped = pc.match_substring_regex(
+        column, rf"^-?[1-9]\d{{0,2}}([{others}]\d{{3}})+([{decimal_mark or '.'}]\d+)?$"
+    )
+    column = pc.if_else(grouped, pc.replace_substring_regex(column, f"[{others}]", ""), column)
+    return pc.replace_substring(column, ",", ".") if decimal_mark == "," else column
 
 
-def numbers(column: Column, dtype: Any, locate: Callable[[int], str], decimal_comma: bool = False) -> Any:
+def numbers(column: Column, dtype: Any, locate: Callable[[int], str], decimal_mark: str = "") -> Any:
     """A NumPy array of floats, with NaN for an empty cell. `locate` names the place of a faulty cell."""
     target = pa.from_numpy_dtype(dtype)
     if not is_text(column):
         return np.asarray(column.cast(target, safe=False))
-    if not decimal_comma:
+    if decimal_mark != ",":
         try:
             return np.asarray(column.cast(target))
         except pa.ArrowInvalid:
             pass
-    tidy = _tidy_numbers(column, decimal_comma)
+    tidy = _tidy_numbers(column, decimal_mark)
     valid = pc.match_substring_regex(tidy, r"^-?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$")
     if (bad := pc.index(valid, False).as_py()) >= 0:
-        mark = "comma, as elsewhere in this file," if decimal_comma else "point"
         raise DglsampError(
-            f"{locate(bad)}: {column[bad].as_py()!r} is not a plain number. Write it with a decimal {mark} "
+            f"{locate(bad)}: {column[bad].as_py()!r} is not a plain number. Write it with a decimal point "
             "and no unit or thousands separator, or leave the column out."
         )
     return np.asarray(tidy.cast(target))

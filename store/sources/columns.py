@@ -16,16 +16,18 @@ from dglsamp.store.sources.table import Table
 
 MOST_CATEGORIES = 64
 _MOST_CHOSEN_CATEGORIES = 4096
+_NO_CATEGORY = ["", "?", "\\N", "<NA>", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "None", "NULL", "null"]
+_NO_CATEGORY += ["unknown", "Unknown", "unlabeled", "unlabelled"]
 _NO_SPLIT = ("unlabelled", "unlabeled", "unused", "ignore")
 
 
 def categories(column: cells.Column) -> cells.Column:
-    """Text with null for a missing value. Among two-letter codes, NA is a code."""
-    text = cells.text(column)
-    distinct = pc.unique(text).drop_null()
-    if len(distinct) and pc.all(pc.match_substring_regex(distinct, "^[A-Z]{2}$")).as_py():
-        return pc.if_else(pc.equal(column.cast(pa.string()), "NA"), "NA", text)
-    return text
+    """Text with null for a missing value. `none` is a category, and so is NA among two-letter codes."""
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    others = pc.unique(cells.text(text)).drop_null()
+    are_codes = len(others) and pc.all(pc.match_substring_regex(others, "^[A-Z]{2}$")).as_py()
+    missing = [mark for mark in _NO_CATEGORY if mark != "NA" or not are_codes]
+    return pc.if_else(pc.is_in(text, pa.array(missing)), None, text)
 
 
 def _class_names(column: cells.Column) -> cells.Column:
@@ -43,6 +45,14 @@ def _class_names(column: cells.Column) -> cells.Column:
     if cells.is_text(numbers):
         numbers = pa.array([float(value.replace(",", ".")) for value in values])
     return numbers.take(pc.index_in(column, distinct))
+
+
+def no_label_marks(column: cells.Column) -> list[str]:
+    """The words in a label column that were taken to mean no label."""
+    if not cells.is_text(column):
+        return []
+    distinct = pc.unique(column).drop_null()
+    return sorted(filter(str.strip, distinct.filter(categories(distinct).is_null()).to_pylist()))
 
 
 def _label_separator(column: cells.Column) -> str | None:
@@ -92,8 +102,8 @@ def read_splits(table: Table, data: pa.Table, roles: Roles) -> dict[str, np.ndar
             codes[place] = SPLIT_CODES[names.SPLIT_WORDS[value.lower()]]
         elif value.lower() not in _NO_SPLIT:
             raise DglsampError(
-                f"{table.cell(roles.split, int(np.argmax(places == place)))}: {value!r} is not a split. Write "
-                "train, val, test or nothing, or pass --split none for a random split."
+                f"{table.cell(roles.split, int(np.argmax(places == place)))}: {value!r} is not a split. "
+                "Write train, val, test or nothing, or pass --split none for a random split."
             )
     return {splits.GIVEN: codes[places]} if codes.any() else {}
 
@@ -120,7 +130,7 @@ def one_hot(table: Table, data: pa.Table, name: str, chosen: bool, known: Labels
             f"{table.where}: {name!r} has {len(distinct):,} different values, and one-hot features allow "
             f"{_MOST_CHOSEN_CATEGORIES:,}. Take it out of --feature-columns."
         )
-    few = 1 < len(distinct) <= min(MOST_CATEGORIES, np.count_nonzero(codes >= 0) // 2)
+    few = 1 < len(distinct) <= min(MOST_CATEGORIES, int((codes >= 0).sum()) // 2)
     if not len(distinct) or not (chosen or (few and not _same_grouping(codes, known))):
         return None
     headings = [f"{name}={value}" for value in distinct.to_pylist()]

@@ -38,5 +38,6 @@ def read(folder: Path, work: Workspace) -> Graph:
         feature_columns="feat" if "feat" in table.names else None,
         header=True,
         same_ids=True,
+        text_ids=True,
     )
     return plain.read(options, work)

@@ -17,8 +17,9 @@ SAMPLE_ROWS = 500
 _SAMPLE_BYTES = 1 << 20
 _MOST_TITLE_ROWS = 12
 _SEPARATORS = "\t;,|"  # in order of preference
-_SURE_COMMENT = r"(?:#+|%+|//)(?:[ \t][^\r\n]*)?"
-_ANY_COMMENT = r"(?:#|%|//)[^\r\n]*"  # only where no id can be a #hashtag
+_SURE_COMMENT = r"(?:#+|%+|//)(?:[ \t][^\r\n]*)?|```[a-z]*"
+# Only where no id can be a #hashtag. A spreadsheet's #N/A or #REF! is a faulty cell, not a comment.
+_ANY_COMMENT = r"(?!#N/A|#[A-Z/0]+[!?])(?:#|%|//|```)[^\r\n]*"
 
 
 class _Row(NamedTuple):
@@ -39,9 +40,13 @@ class Dialect:
     header_line: bytes = b""
     offset: int = 0  # of the first data row, in bytes
     comment: str = _SURE_COMMENT
-    decimal_comma: bool = False
+    decimal_mark: str = ""  # "." or ",", where the first rows show it
     titles: list[str] = field(default_factory=list)
     sample: list[list[str]] = field(default_factory=list)
+
+
+class UnclearHeader(DglsampError):
+    cells: list[str]  # of the row in question
 
 
 def not_utf8(path: Path) -> DglsampError:
@@ -51,7 +56,7 @@ def not_utf8(path: Path) -> DglsampError:
 def _head(path: Path) -> list[bytes]:
     with open_bytes(path) as file:
         head = file.read(_SAMPLE_BYTES) + file.readline()
-    if b"\0" in head:
+    if b"\0" in head[:16]:
         raise not_utf8(path)
     return head.splitlines(keepends=True)
 
@@ -160,16 +165,24 @@ def _commented_header(comments: list[str], dialect: Dialect) -> list[str] | None
     return None
 
 
+def _decimal_mark(sample: set[str], separator: str) -> str:
+    """A mark counts where it cannot be grouping thousands: 0,5 and 1.234,5 but not 1,234."""
+    last_marks = (re.search(r"([.,])\d*(?:[eE].*)?$", cell) for cell in sample if is_number(cell))
+    grouped = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+    marks = {mark[1] for mark in last_marks if mark and not grouped.fullmatch(mark.string)}
+    return "," if marks == {","} or ("," in marks and separator != ",") else "." if marks else ""
+
+
 def sniff(path: Path, told: bool | None = None, named: frozenset[str] = frozenset()) -> Dialect:
     """`told` says whether there is a header; `named` holds the column names that the user has mentioned."""
     raw = _head(path)
     try:
         original = [codecs.decode(line, "utf-8-sig") for line in raw[: 4 * SAMPLE_ROWS]]
-    except UnicodeDecodeError as error:
-        raise not_utf8(path) from error
+    except UnicodeDecodeError as fault:
+        raise not_utf8(path) from fault
     dialect = Dialect()
     starts = [
-        re.split(r"[\s,;|]", line.strip())[0] for line in original if not re.match(r"\s*([#%/]|$)", line)
+        re.split(r"[\s,;|]", line.strip())[0] for line in original if not re.match(r"\s*([#%/`]|$)", line)
     ]
     if starts[1:] and all(map(is_number, starts[1:])):
         dialect.comment = _ANY_COMMENT
@@ -202,16 +215,15 @@ def sniff(path: Path, told: bool | None = None, named: frozenset[str] = frozense
         start = rows[first].line
         dialect.header = _commented_header(original[:start], dialect)
         if has_header is None and dialect.header is None:
-            raise DglsampError(
-                f"{path}: cannot tell whether line {start + 1}, {lines[start].strip()[:80]!r}, is a header or "
-                "data. Pass --header or --no-header."
+            error = UnclearHeader(
+                f"{path}: cannot tell whether line {start + 1}, {lines[start].strip()[:80]!r}, is a header "
+                "or data. Pass --header or --no-header."
             )
+            error.cells = rows[first].cells
+            raise error
     dialect.titles = [lines[row.line].strip() for row in rows[:first]]
     dialect.offset = sum(map(len, raw[:start]))
     data = [row.cells for row in rows if row.line >= start and row.cells != dialect.header]
     dialect.sample = [cells for cells in data if len(cells) == dialect.width]
-    numbers = [cell for cell in set().union(*dialect.sample) if is_number(cell)]
-    commas = [cell for cell in numbers if "," in cell]
-    sure = any(not re.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in commas)
-    dialect.decimal_comma = sure and (dialect.separator != "," or not any("." in cell for cell in numbers))
+    dialect.decimal_mark = _decimal_mark(set().union(*dialect.sample), dialect.separator)
     return dialect

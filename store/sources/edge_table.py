@@ -59,7 +59,8 @@ def _ends(table: Table, options: TableOptions, weight: str | None) -> tuple[str,
 
 def _weight(table: Table, options: TableOptions) -> str | None:
     if options.weight is None:
-        return next((name for name in table.names if names.plain(name) in names.WEIGHT), None)
+        named = (name for name in table.names if names.plain(name) in names.WEIGHT)
+        return next((name for name in named if table.kind(name) != "empty"), None)
     return None if options.weight == NONE else table.column(options.weight, "--weight")
 
 
@@ -81,16 +82,18 @@ def _refuse_shared_numbers(table: Table, ends: tuple[str, str], named: pa.Array,
         roles[dst] |= 2
     if (shared := np.flatnonzero(roles == 3)).size:
         raise DglsampError(
-            f"{table.where}: {ends[0]!r} and {ends[1]!r} look like two types of node, and {len(shared):,} ids, "
-            f"such as {named[shared[0]]}, occur in both, so different nodes would be merged. Give each type "
-            "ids of its own (u1, i1), or pass --same-ids if an id means the same node in both columns."
+            f"{table.where}: {ends[0]!r} and {ends[1]!r} look like two types of node, and {len(shared):,} "
+            f"ids, such as {named[shared[0]]}, occur in both, so different nodes would be merged. Give each "
+            "type ids of its own (u1, i1), or pass --same-ids if an id means the same node in both columns."
         )
 
 
-def read_table(table: Table, options: TableOptions, work: Workspace) -> tuple[pa.Array, Edges]:
+def read_table(
+    table: Table, options: TableOptions, work: Workspace, as_written: bool = False
+) -> tuple[pa.Array, Edges]:
     """The ids that the edges name, and the edges as positions in them."""
     if not table.names:
-        return ids.number_edges([], False, table.where, work)
+        raise DglsampError(f"{table.where} is empty. For a graph without edges, give it the header src,dst.")
     weight = _weight(table, options)
     ends = _ends(table, options, weight)
     if weight in ends:
@@ -99,7 +102,8 @@ def read_table(table: Table, options: TableOptions, work: Workspace) -> tuple[pa
         )
     types = [] if options.same_ids else [name for name in _type_columns(table) if name not in ends]
     columns = [*ends, *([weight] if weight else []), *types]
-    chunks, row, node_types = [], 0, set()
+    chunks, row = [], 0
+    node_types: set[str] = set()
     for batch in table.batches(columns) if columns[2:] else table.id_batches(columns):
         chunk = {
             role: ids.from_cells(batch[name], partial(table.cell, name, first_row=row))
@@ -119,7 +123,7 @@ def read_table(table: Table, options: TableOptions, work: Workspace) -> tuple[pa
     if unused:
         hint = "" if weight else " --weight makes one the weight."
         work.note(f"{Path(table.where).name}: left out the edge columns {listed(unused, 6)}.{hint}")
-    named, edges = ids.number_edges(chunks, weight is not None, table.where, work)
+    named, edges = ids.number_edges(chunks, weight is not None, table.where, work, as_written)
     if not options.same_ids:
         _refuse_shared_numbers(table, ends, named, edges)
     return named, edges

@@ -46,7 +46,7 @@ def read(folder: Path, work: Workspace) -> Graph:
     table, edge_table = (open_table(folder / name, name, work) for name in ("nodes", "edges"))
     kept = [name for name in table.names if name != "features"]
     data, blocks, count = stream(table, kept, [], ["features"] if about["feature_type"] else [], work)
-    named, edges = read_table(edge_table, TableOptions(src="src", dst="dst"), work)
+    named, edges = read_table(edge_table, TableOptions(src="src", dst="dst"), work, as_written=True)
     if count != about["nodes"] or sum(len(chunk[0]) for chunk in edges.read()) != about["edges"]:
         raise DglsampError(
             f"{folder} has other rows than {export.DESCRIPTION} counts. Copy all of its files."

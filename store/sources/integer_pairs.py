@@ -8,7 +8,7 @@ _NEWLINE, _RETURN, _QUOTE, _ZERO, _NINE = b'\n\r"09'
 
 @njit(cache=True, nogil=True)
 def _parse(text: np.ndarray, separator: int, width: int, pairs: np.ndarray) -> int:
-    """Fill `pairs` [2, rows] from text that ends in a newline. Returns the rows, or -1 at anything unusual."""
+    """Fill `pairs` [2, rows] from text that ends in a newline. Returns the rows; -1 if one is unusual."""
     place = row = 0
     while place < len(text):
         for column in range(2):

@@ -1,6 +1,7 @@
 """Joins the edges and the node files by id."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from dglsamp.store.sources.table import listed
 from dglsamp.store.workspace import Workspace
 
 
-def _are_row_numbers(given: pa.Array, count: int) -> bool:
+def are_row_numbers(given: pa.Array, count: int) -> bool:
     return pa.types.is_integer(given.type) and bool((ids.find(given, row_numbers(count)) >= 0).all())
 
 
@@ -27,7 +28,7 @@ def _give_ids(files: list[NodeFile], has_node_table: bool, work: Workspace) -> l
         same_height = (other for other in files if other.has_ids and len(other.nodes.ids) == count)
         if leader is None and not file.has_ids:
             leader = next(
-                (other for other in same_height if not _are_row_numbers(other.nodes.ids, count)), file
+                (other for other in same_height if not are_row_numbers(other.nodes.ids, count)), file
             )
     settled = []
     for file in files:
@@ -38,7 +39,7 @@ def _give_ids(files: list[NodeFile], has_node_table: bool, work: Workspace) -> l
                     f"{len(leader.nodes.ids):,} nodes. Give it one row a node, or a column of ids."
                 )
             if leader.has_ids:
-                work.note(f"The rows of {file.where} were taken in the order of {leader.where}.")
+                work.note(f"{Path(file.where).name}: rows taken in the order of {Path(leader.where).name}.")
             file = replace(file, nodes=replace(file.nodes, ids=leader.nodes.ids))
         settled.append(file)
     return settled
@@ -49,8 +50,8 @@ def _missing(where: str, absent: pa.Array, roster: NodeFile) -> DglsampError:
     rows = "" if roster.has_ids else f" (it has no ids, so its rows are the nodes 0 to {count - 1})"
     return DglsampError(
         f"{where} names {len(absent):,} node(s) that are not in {roster.where}{rows}, such as "
-        f"{listed(absent.sort()[:5].to_pylist())}. Check --id, or pass --missing-nodes drop to leave them out, "
-        "or --missing-nodes add to give them zero features and no label."
+        f"{listed(absent.sort()[:5].to_pylist())}. Check --id, or pass --missing-nodes drop to leave "
+        "them out, or --missing-nodes add to give them zero features and no label."
     )
 
 
@@ -102,7 +103,7 @@ def join(
                 absent = everyone.filter(rows < 0)
                 raise DglsampError(
                     f"{file.where} has no features for {len(absent):,} node(s), such as "
-                    f"{listed(absent[:5].to_pylist())}. Add their rows, or pass --missing-nodes add for zeros."
+                    f"{listed(absent[:5].to_pylist())}. Add them, or pass --missing-nodes add for zeros."
                 )
             known = known.reordered(rows, everyone)
         nodes.features += known.features
@@ -113,12 +114,26 @@ def join(
     return Graph(nodes, edges.renumbered(ids.find(named, everyone).astype(index_dtype(len(everyone)))))
 
 
+def refuse_strays(graph: Graph, named: pa.Array, files: list[NodeFile]) -> None:
+    """An odd id is believed when the edges and a node file agree on it."""
+    mentions = [(graph.edges.where, named), *((file.where, file.nodes.ids) for file in files if file.has_ids)]
+    odd = ids.strays(graph.nodes.ids)
+    if not len(odd):
+        return
+    found = np.array([ids.find(odd, given) >= 0 for _, given in mentions])
+    for place in np.flatnonzero(~(found[0] & found[1:].any(0))):
+        raise DglsampError(
+            f"{mentions[found[:, place].argmax()][0]}: {odd[place].as_py()!r} is unlike the other ids. "
+            "Correct or remove its row, or pass --text-ids if it is a node."
+        )
+
+
 def name_by_row(named: pa.Array, table: NodeFile, work: Workspace) -> pa.Array:
     """Edges of small integers beside a node table of nothing but names refer to its rows."""
     given = table.nodes.ids
-    if pa.types.is_integer(given.type) or not len(named) or not _are_row_numbers(named, len(given)):
+    if pa.types.is_integer(given.type) or not len(named) or not are_row_numbers(named, len(given)):
         return named
     if pc.any(pc.match_substring_regex(given, r"^[\d\s.,+-]+$")).as_py() or np.asarray(named).min() > 0:
         return named  # they may be ids after all, or count from 1
-    work.note(f"The edges hold row numbers of {table.where}, counted from 0.")
+    work.note(f"The edges hold row numbers of {Path(table.where).name}, counted from 0.")
     return given.take(named)

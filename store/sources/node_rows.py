@@ -71,7 +71,7 @@ def merge_repeats(nodes: Nodes, where: Any, work: Workspace) -> Nodes:
     repeats = np.flatnonzero(~is_first)
     if not len(repeats):
         return nodes
-    arrays = [*nodes.splits.values(), nodes.assignment, nodes.labels and nodes.labels.values]
+    arrays = [*nodes.splits.values(), nodes.assignment, nodes.labels.values if nodes.labels else None]
     for span in spans(len(repeats), 1024):
         rows, originals = repeats[span], first[repeats[span]]
         pairs = [(block.take(rows), block.take(originals)) for block in nodes.features]
@@ -81,8 +81,9 @@ def merge_repeats(nodes: Nodes, where: Any, work: Workspace) -> Nodes:
             pairs.append((again, before))
         for row in (row for pair in pairs for row in rows[_differs(*pair)]):
             raise DglsampError(
-                f"{where}: the id {nodes.ids[row].as_py()!r} is in data rows {first[row] + 1:,} and {row + 1:,} "
-                "with different values. Keep one row; if they are different nodes, give each an id of its own."
+                f"{where}: the id {nodes.ids[row].as_py()!r} is in data rows {first[row] + 1:,} and "
+                f"{row + 1:,} with different values. Keep one row; if they are different nodes, give each an "
+                "id of its own."
             )
     work.summary["node_rows_merged"] = work.summary.get("node_rows_merged", 0) + len(repeats)
     return nodes.reordered(np.flatnonzero(is_first))
@@ -112,6 +113,8 @@ def read_rows(table: Table, roles: Roles, options: TableOptions, work: Workspace
     nodes = Nodes(row_numbers(count) if roles.id is None else id_column(table, data, roles.id), blocks)
     if roles.labels:
         nodes.labels = columns.read_labels(table, data, roles.labels, options.label_separator)
+        if marks := columns.no_label_marks(data[roles.labels[0]]):
+            work.note(f"{Path(table.where).name}: {listed(marks)} in the label column means no label.")
     nodes.splits = columns.read_splits(table, data, roles)
     if roles.assignment:
         nodes.assignment = columns.read_assignment(data[roles.assignment])

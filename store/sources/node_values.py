@@ -50,8 +50,8 @@ def _sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, height: i
     _, first, inverse = np.unique(rows * width + columns, return_index=True, return_inverse=True)
     for entry in np.flatnonzero((values != values[first][inverse]) & ~np.isnan(values))[:1]:
         raise DglsampError(
-            f"{where}: data rows {first[inverse[entry]] + 1:,} and {entry + 1:,} give the same node and feature "
-            "different values. Keep one."
+            f"{where}: data rows {first[inverse[entry]] + 1:,} and {entry + 1:,} give the same node and "
+            "feature different values. Keep one."
         )
     return csr_matrix((values[first], (rows[first], columns[first])), (height, width))
 

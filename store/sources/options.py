@@ -32,6 +32,7 @@ class TableOptions:
     missing_nodes: str = "error"
     header: bool | None = None
     same_ids: bool = False
+    text_ids: bool = False
 
     def __post_init__(self) -> None:
         if self.missing_nodes not in MISSING_NODES:

@@ -4,12 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dglsamp.store import ids
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import Graph
+from dglsamp.store.graph import Edges, Graph
 from dglsamp.store.sources import node_values, roles
+from dglsamp.store.sources.dialect import UnclearHeader
 from dglsamp.store.sources.edge_table import read_edges
 from dglsamp.store.sources.files import as_matrix, is_json
-from dglsamp.store.sources.join import join, name_by_row
+from dglsamp.store.sources.join import are_row_numbers, join, name_by_row, refuse_strays
 from dglsamp.store.sources.node_rows import NodeFile, merge_repeats, read_rows
 from dglsamp.store.sources.options import NONE, TableOptions
 from dglsamp.store.sources.table import Table
@@ -37,6 +42,54 @@ def _open(source: Any, kind: str, options: TableOptions, work: Workspace) -> Tab
         raise DglsampError(f"{where} is empty. Give a file with one row a node.")
     is_long = kind == "features" and options.feature_columns is None and node_values.is_long_form(table)
     return node_values.from_long_form(table, work) if is_long else table
+
+
+def _occur(cells: list[str], table: Table) -> set[str]:
+    """Those of `cells` that the table's text columns hold."""
+    columns = [name for name in table.names if table.kind(name) == "text"]
+    found = set()
+    for batch in table.batches(columns) if columns else []:
+        for column in batch.columns:
+            found |= set(column.filter(pc.is_in(column, pa.array(cells))).to_pylist())
+    return found
+
+
+def _read_edges(options: TableOptions, work: Workspace) -> tuple[pa.Array, Edges]:
+    """A first row that could be a header is data if a table of nodes has its ids, and a header if not."""
+    try:
+        return read_edges(options, work)
+    except UnclearHeader as unclear:
+        kind = next((kind for kind in ("nodes", "labels") if getattr(options, kind) is not None), None)
+        table = kind and _open(getattr(options, kind), kind, replace(options, header=False), work)
+        if not isinstance(table, Table):
+            raise
+        found = _occur(unclear.cells[:2], table)
+        if found != set(unclear.cells[:2]) and (found or kind != "nodes"):
+            raise
+        return read_edges(replace(options, header=not found), work)
+
+
+def _open_beside(
+    named: pa.Array, source: Any, kind: str, options: TableOptions, work: Workspace
+) -> Table | NodeFile:
+    """A first row that could be a header is data if the edges name its node."""
+    try:
+        return _open(source, kind, options, work)
+    except UnclearHeader as unclear:
+        if ids.find(pa.array(unclear.cells[:1], pa.large_string()), named)[0] < 0:
+            raise
+        return _open(source, kind, replace(options, header=False), work)
+
+
+def _by_id(file: NodeFile, base: Graph) -> NodeFile:
+    """A store's rows are in no order that the user knows, so beside a source row i is the node i."""
+    count = len(base.nodes.ids)
+    if not file.has_ids and (len(file.nodes.ids) != count or not are_row_numbers(base.nodes.ids, count)):
+        raise DglsampError(
+            f"{file.where} has no ids, so its {len(file.nodes.ids):,} rows are the nodes from 0 up, and "
+            f"those are not the source's {count:,} ids. Give it a column of ids."
+        )
+    return replace(file, has_ids=True)
 
 
 def _home(option: str, key: Any, tables: dict[str, Table]) -> str:
@@ -82,7 +135,7 @@ def _read_assignment(source: Any, options: TableOptions, work: Workspace) -> Nod
 
 def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> Graph:
     """`base` is a graph from a known layout, which then stands for the edges and the node table."""
-    named, edges = (base.nodes.ids, base.edges) if base else read_edges(options, work)
+    named, edges = (base.nodes.ids, base.edges) if base else _read_edges(options, work)
     assignment = options.assignment
     if isinstance(assignment, str | int):
         assignment = None
@@ -90,7 +143,9 @@ def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> G
         options = replace(options, assignment=None)
     sources = {kind: getattr(options, kind) for kind in ("nodes", "features", "labels")}
     opened = {
-        kind: _open(source, kind, options, work) for kind, source in sources.items() if source is not None
+        kind: _open_beside(named, source, kind, options, work)
+        for kind, source in sources.items()
+        if source is not None
     }
     tables = {kind: table for kind, table in opened.items() if isinstance(table, Table)}
     for option in _HOMES:
@@ -114,7 +169,10 @@ def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> G
         files.append(file)
     if assignment is not None:
         files.append(_read_assignment(assignment, options, work))
+    files = [_by_id(file, base) for file in files] if base else files
     graph = join(named, edges, files, base is not None or "nodes" in opened, options.missing_nodes, work)
     if base:
         graph.directed = base.directed
+    elif not options.text_ids:
+        refuse_strays(graph, named, files)
     return graph

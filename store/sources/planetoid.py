@@ -55,16 +55,16 @@ def _load(path: Path) -> Any:
 
 
 def matches(path: Path) -> bool:
-    return any(path.glob("ind.*.graph"))
+    return path.match("ind.*.graph") or any(path.glob("ind.*.graph"))
 
 
 def read(folder: Path, work: Workspace) -> Graph:
     from scipy.sparse import vstack
 
-    found = sorted(folder.glob("ind.*.graph"))
+    found = sorted(folder.glob("ind.*.graph")) or [folder]
     if len(found) > 1:
-        names = ", ".join(path.stem for path in found)
-        raise DglsampError(f"{folder} holds several graphs ({names}). Give each a folder of its own.")
+        names = ", ".join(path.name for path in found)
+        raise DglsampError(f"{folder} holds several graphs. Name one as SOURCE: {names}.")
     neighbours, allx, tx, y, ally, ty = (
         _load(found[0].with_suffix(f".{part}")) for part in ("graph", "allx", "tx", "y", "ally", "ty")
     )
@@ -75,7 +75,7 @@ def read(folder: Path, work: Workspace) -> Graph:
     dst = np.array([node for row in neighbours.values() for node in row], np.int64)
     graph = numbered_graph(count, checked_edges(src, dst, None, count, folder), folder)
     one_hot = np.vstack([ally, ty])
-    labelled = one_hot.any(1)
+    labelled = one_hot.sum(1) > 0
     classes = np.where(labelled, one_hot.argmax(1), -1).astype(np.int32)
     described = numbered_graph(
         len(one_hot),

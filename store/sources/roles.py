@@ -55,27 +55,27 @@ def _find_id(table: Table, taken: list[str], kind: str, named: pa.Array) -> str 
         return None
     exact = [name for name in free if names.plain(name) in names.ID]
     likely = [name for name in free if names.is_id_like(name) and _is_distinct(table, name)]
-    likely.sort(key=names.is_row_counter)
     first = next((name for name in free if not names.is_row_counter(name)), free[0])
     usual = [first] if _is_distinct(table, first) else []
     if table.has_header and table.kind(first) == "whole":
         usual = [name for name in usual if not name[-1].isdigit()]  # not f0 or x_1
     others = [name for name in free if table.kind(name) == "text" and _is_distinct(table, name)]
-    # Ids that are not counters come first: a counter matches any small numbers by chance.
+    # A counter matches small ids by chance, so it comes last, and not at all beside a column called id.
     counters = [name for name in likely if names.is_row_counter(name)]
-    ranked = [*exact, *(name for name in likely if name not in counters), *usual, *counters]
-    ranked = list(dict.fromkeys(ranked + (others if len(free) <= _NARROW else [])))
+    ranked = [*exact, *(name for name in likely if name not in counters), *usual]
+    ranked += (others if len(free) <= _NARROW else []) + ([] if exact else counters)
+    ranked = list(dict.fromkeys(ranked))
     if len(ranked) < 2 and (kind == "nodes" or exact):
         return ranked[0] if ranked else None
     shares = dict(zip(ranked, _share_named(table, ranked, named)))
-    best = [name for name in ranked if shares[name] > 0 and shares[name] >= 0.9 * max(shares.values())]
-    rivals = [
-        name for name in best if name in (exact if best[0] in exact else likely) and name not in counters
-    ]
+    best = [name for name in ranked if shares[name] > 0]
+    peers = exact if set(best) & set(exact) else set(likely) - set(counters)
+    rivals = [name for name in best if name in peers]
+    rivals = [name for name in rivals if 2 * shares[name] > max(shares[rival] for rival in rivals)]
     if len({tuple(table.sample(name)) for name in rivals}) > 1:
         raise table.ambiguous("the node id", rivals, "--id")
     unmatched = [name for name in ranked if kind == "nodes" or name in exact or table.kind(name) == "text"]
-    return next(iter(best or unmatched), None)
+    return next(iter(rivals or best or unmatched), None)
 
 
 def _is_categorical(table: Table, name: str) -> bool:
@@ -90,16 +90,20 @@ def _is_indicator(table: Table, name: str) -> bool:
     )
 
 
+def _is_coordinate(table: Table, name: str) -> bool:
+    return name.lower() == "y" and table.find("x") is not None
+
+
 def _find_labels(table: Table, free: list[str], kind: str) -> list[str]:
     named = [name for name in free if names.plain(name) in names.LABEL]
-    if "x" in map(names.plain, free):  # then a fractional y is a coordinate
-        named = [name for name in named if names.plain(name) != "y" or table.kind(name) != "fraction"]
+    if len(named) > 1 or any(table.kind(name) == "fraction" for name in named):
+        named = [name for name in named if not _is_coordinate(table, name)]
     likely = [name for name in free if names.plain(name) in names.LIKELY_LABEL]
     varied = [name for name in named if len(set(table.sample(name))) > 1 or table.kind(name) == "list"]
     numbered = [name for name in free if names.LABEL_WORDS.intersection(names.words(name)[:1])]
     if len(numbered) > 1 and all(_is_indicator(table, name) for name in numbered) and not named:
         return numbered
-    guesses = [varied or likely or named]
+    guesses = [[name for name in varied if names.plain(name) == "label"] or varied or likely or named]
     if kind != "features":
         rest = [name for name in free if not names.is_id_like(name) and table.kind(name) != "empty"]
         if kind == "labels" and (len(rest) == 1 or all(_is_indicator(table, name) for name in rest)):
@@ -147,6 +151,7 @@ def _may_be_feature(table: Table, name: str, roles: Roles) -> bool:
     echoes = words & names.LABEL_WORDS or any(
         set() < set(names.words(label)) < words for label in roles.labels
     )
+    echoes = echoes or (names.plain(name) in names.LABEL and not _is_coordinate(table, name))
     if table.has_header and echoes and kind != "fraction":
         return False
     if kind == "whole" and _is_distinct(table, name):
@@ -183,8 +188,8 @@ def assign(table: Table, kind: str, options: TableOptions, named: pa.Array) -> R
         roles.labels = _find_labels(table, free(), kind)
     for name in set(roles.features).intersection(roles.taken()):
         raise DglsampError(
-            f"{table.where}: {name!r} is the id, the label or the split, so it cannot be a feature. Take it out "
-            "of --feature-columns."
+            f"{table.where}: {name!r} is the id, the label or the split, so it cannot be a feature. "
+            "Take it out of --feature-columns."
         )
     if options.feature_columns is None:
         roles.features = [name for name in free() if _may_be_feature(table, name, roles)]

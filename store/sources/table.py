@@ -21,7 +21,7 @@ def listed(items: Sequence[Any], most: int = 12) -> str:
 
 
 class Table(ABC):
-    decimal_comma = False
+    decimal_mark = ""
 
     def __init__(self, where: Any, header: list[str] | None, width: int) -> None:
         """Without a header, a column's name is its position."""
@@ -108,7 +108,7 @@ class Table(ABC):
         def locate(place: int) -> str:
             return self.cell(columns[place // len(batch)], first_row + place % len(batch))
 
-        return cells.numbers(stacked, dtype, locate, self.decimal_comma).reshape(len(columns), len(batch)).T
+        return cells.numbers(stacked, dtype, locate, self.decimal_mark).reshape(len(columns), len(batch)).T
 
     def vectors(self, batch: pa.Table, name: str, first_row: int) -> np.ndarray:
         """float32 [rows, length] from a column of lists. A null list is a row of NaN."""

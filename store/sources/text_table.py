@@ -24,7 +24,7 @@ class TextTable(Table):
     ) -> None:
         self.path, self.work, self.dialect = path, work, sniff(path, header, named)
         super().__init__(path, self.dialect.header, self.dialect.width)
-        self.decimal_comma = self.dialect.decimal_comma
+        self.decimal_mark = self.dialect.decimal_mark
         self._sample = dict(zip(self.names, map(list, zip(*self.dialect.sample))))
         for title in self.dialect.titles:
             work.note(f"{path.name}: skipped the title line {title[:60]!r}.")
@@ -55,7 +55,7 @@ class TextTable(Table):
         noise = [self.dialect.comment.encode(), rb'["\t %s]+' % re.escape(separator)]
         if self.dialect.header_line:
             noise.append(b"(?:%s)?%s" % (codecs.BOM_UTF8, re.escape(self.dialect.header_line)))
-        starts = re.escape(b'#%/\t \xef"' + separator + self.dialect.header_line[:1])
+        starts = re.escape(b'`#%/\t \xef"' + separator + self.dialect.header_line[:1])
         block = re.sub(
             rb"\n(?=[%s])[ \t]*(?:%s)[ \t]*(?=\n)" % (starts, b"|".join(noise)), b"", b"\n%s\n" % block
         )

@@ -1,4 +1,4 @@
-"""Tables whose columns have types (Parquet, Arrow, data frames, arrays), and the choice of a table's reader."""
+"""Tables whose columns have types (Parquet, Arrow, data frames, arrays), and the choice of a reader."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path

@@ -1,0 +1,69 @@
+"""`ingest`, `info`, `verify` and `export` as a user runs them."""
+
+import inspect
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from dglsamp.cli import ingest as ingest_command
+from dglsamp.cli.main import main
+from dglsamp.store.ingest import ingest
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "edges.csv").write_text("src,dst\na,b\nb,c\nc,d\nd,c\na,a\n")
+    (tmp_path / "nodes.csv").write_text("id,size,label\na,0.5,x\nb,1.5,y\nc,2.5,x\nd,3.5,y\n")
+    return lambda line: CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+def test_from_tables_to_an_export_and_back(run):
+    summary = json.loads(run("ingest --edges edges.csv --nodes nodes.csv -o a --parts 2 --json").stdout)
+    assert [summary[key] for key in ("edge_rows_read", "self_loops_dropped", "repeats_merged")] == [5, 1, 1]
+    info = json.loads(run("info a --json").stdout)
+    assert [info[key] for key in ("nodes", "edges", "parts", "features", "classes")] == [4, 6, 2, 1, 2]
+    assert info["edge_cut"] == pytest.approx(1 / 3) and info.items() <= summary.items()
+    assert json.loads(run("verify a --json").stdout)["ok"]
+    assert json.loads(run("export a -o parquet --json").stdout)["edges"] == 6
+    assert json.loads(run("ingest parquet -o b --json").stdout)["fingerprint"] == info["fingerprint"]
+
+
+def test_the_summary_says_what_each_column_became(run):
+    assert "nodes.csv: id 'id'; label 'label'; features 'size'." in run("ingest . -o a").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("ingest -o a", "Give the edges once"),
+        ("ingest absent.csv -o a", "absent.csv does not exist"),
+        ("ingest edges.csv -o nodes.csv --overwrite", "not a store"),
+        ("ingest edges.csv -o a --label kind", "Pass one with --nodes"),
+        ("ingest . -o a --label kind", "no column 'kind' for --label"),
+        ("ingest . -o a --memory much", "--memory"),
+        ("info .", "not a store"),
+        ("verify absent", "does not exist"),
+        ("export absent -o out", "does not exist"),
+    ],
+)
+def test_a_mistake_is_a_message(run, tmp_path, line, message):
+    result = run(line + " --json")
+    assert result.exit_code == 1 and message in result.stderr and not result.stdout
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["edges.csv", "nodes.csv"]
+
+
+def test_the_command_and_the_function_take_the_same_options():
+    options = {option.name for option in ingest_command.command.params} - {"as_json"}
+    assert options == set(inspect.signature(ingest).parameters) - {"progress"}
+
+
+def test_the_commands_load_nothing_heavy():
+    code = (
+        "import sys, dglsamp.cli.ingest, dglsamp.cli.info, dglsamp.cli.verify, dglsamp.cli.export;"
+        "print({'numpy', 'numba', 'torch', 'duckdb'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

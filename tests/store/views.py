@@ -1,0 +1,47 @@
+"""A store's content in the user's own terms, to compare with plain Python."""
+
+import numpy as np
+
+
+def ids_of(store):
+    return store.ids.to_pylist()
+
+
+def edges_of(store):
+    """{(source id, destination id): weight or None}"""
+    ids, found = ids_of(store), {}
+    for row, name in enumerate(ids):
+        for edge in range(store.indptr[row], store.indptr[row + 1]):
+            found[ids[store.indices[edge]], name] = (
+                None if store.weights is None else float(store.weights[edge])
+            )
+    assert len(found) == store.num_edges
+    return found
+
+
+def pairs_of(store):
+    return set(edges_of(store))
+
+
+def both_ways(pairs):
+    return {pair for u, v in pairs if u != v for pair in ((u, v), (v, u))}
+
+
+def features_of(store):
+    return dict(zip(ids_of(store), store.features.tolist()))
+
+
+def labels_of(store):
+    def name(label):
+        return [store.classes[k] for k in np.flatnonzero(label)] if store.multilabel else store.classes[label]
+
+    return {id: name(label) for id, label, has in zip(ids_of(store), store.labels, store.labelled) if has}
+
+
+def splits_of(store, scheme=None):
+    ids = ids_of(store)
+    return {ids[row]: name for name in ("train", "val", "test") for row in store.split(name, scheme)}
+
+
+def parts_of(store):
+    return dict(zip(ids_of(store), np.arange(len(store.part_bounds) - 1).repeat(np.diff(store.part_bounds))))
