@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import index_dtype
 from dglsamp.store.graph import EdgeChunk, Edges, positions
+from dglsamp.store.numbering import Numbering
 from dglsamp.store.workspace import THREADS, Workspace, in_threads
 
 _MANY_INTEGERS = 10
@@ -21,6 +22,7 @@ _LEAST_ENGINE_MEMORY = 64 * 10**6 * THREADS
 
 def _exact_integers(text: pa.Array) -> pa.Array | None:
     try:
+        text[:16].cast(pa.int64())  # a failing cast is slow, so let it fail on a few
         integers = text.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
@@ -110,9 +112,7 @@ def _chunk_reader(chunks: list[pa.Table]) -> Callable[[], Iterator[EdgeChunk]]:
 
 
 def _small_integer_limit(chunks: list[pa.Table], work: Workspace) -> int | None:
-    """One more than the largest id, if an array that long can stand in for a join."""
-    if any(column.type == _TEXT for chunk in chunks for column in chunk.columns):
-        return None
+    """One more than the largest id, if an array that long can stand in for a hash table."""
     ends = [np.asarray(column) for chunk in chunks for column in chunk.columns[:2]]
     limit = 1 + max((int(end.view(f"u{end.itemsize}").max()) for end in ends), default=0)
     affordable = min(max(1 << 24, 2 * sum(map(len, ends))), work.memory // 16, 2**31)
@@ -120,14 +120,11 @@ def _small_integer_limit(chunks: list[pa.Table], work: Workspace) -> int | None:
 
 
 def _join(chunks: list[pa.Table], work: Workspace) -> tuple[pa.Array, list[pa.Table]]:
-    """Number the distinct ids and look up both ends of every edge, in DuckDB, which spills."""
+    """Number the distinct text ids and look up both ends of every edge, in DuckDB, which spills."""
     import duckdb
 
     work.report("Numbering the ids")
-    common = (
-        _TEXT if any(column.type == _TEXT for chunk in chunks for column in chunk.columns) else pa.int64()
-    )
-    schema = pa.schema([("src", common), ("dst", common), *list(chunks[0].schema)[2:]])
+    schema = pa.schema([("src", _TEXT), ("dst", _TEXT), *list(chunks[0].schema)[2:]])
     for place, chunk in enumerate(chunks):
         chunks[place] = chunk if chunk.schema == schema else work.keep(chunk.cast(schema))
     config: dict[str, Any] = {
@@ -142,7 +139,7 @@ def _join(chunks: list[pa.Table], work: Workspace) -> tuple[pa.Array, list[pa.Ta
             engine.execute("SET enable_progress_bar = false")
             engine.register("edges", pa.concat_tables(chunks))
             distinct = engine.sql("SELECT DISTINCT unnest([src, dst]) FROM edges")
-            ids = pa.table(distinct).column(0).cast(common).combine_chunks()
+            ids = pa.table(distinct).column(0).cast(_TEXT).combine_chunks()
             engine.register(
                 "ids", pa.table({"id": ids, "code": np.arange(len(ids), dtype=index_dtype(len(ids)))})
             )
@@ -161,11 +158,17 @@ def number_edges(
     chunks: list[pa.Table], weighted: bool, where: str, work: Workspace, as_written: bool = False
 ) -> tuple[pa.Array, Edges]:
     """The ids that the edges name, and the edges as positions in them. Chunks hold src, dst and weight."""
-    limit = _small_integer_limit(chunks, work)
-    if limit is None:
+    if any(column.type == _TEXT for chunk in chunks for column in chunk.columns):
         written, coded = _join(chunks, work)
         ids = pc.unique(finished := written if as_written else finish(written))
         return ids, Edges(_chunk_reader(coded), weighted, where).renumbered(find(finished, ids))
+    limit = _small_integer_limit(chunks, work)
+    if limit is None:
+        numbering = Numbering()
+        for place, chunk in enumerate(chunks):
+            codes = {end: numbering.codes(np.asarray(chunk[end])) for end in ("src", "dst")}
+            chunks[place] = work.keep(pa.table(dict(zip(chunk.column_names, chunk.columns)) | codes))
+        return pa.array(numbering.ids), Edges(_chunk_reader(chunks), weighted, where)
     seen = np.zeros(limit, bool)
 
     def mark(chunk: EdgeChunk) -> None:

@@ -91,6 +91,9 @@ def _find_separator(lines: list[str]) -> str:
 
     lines = lines[:256]
     best = max(_SEPARATORS, key=regularity)
+    mixed = best == "\t" and regularity(best) < regularity(" ") == 1
+    if mixed and all(is_number(cell) for row in _split(lines, " ")[1:] for cell in row.cells):
+        return " "
     return best if regularity(best) >= 0.5 or regularity(" ") < 0.6 else " "
 
 
@@ -113,19 +116,25 @@ def _headings(cells: list[str], body: list[list[str]]) -> int:
     return len(known.difference(*body)) if known else 0
 
 
+def _are_never_counts(body: list[list[str]]) -> bool:
+    """Whether no row could be 0, 1, 2, ...: all cells have a point, or many columns hold only 0 and 1."""
+    cells = set().union(*body)
+    return all("." in cell or "e-" in cell for cell in cells) or (len(body[0]) > 3 and cells <= {"0", "1"})
+
+
 def _is_header(cells: list[str], body: list[list[str]], told: bool | None, named: set[str]) -> bool | None:
     """None where nothing tells. What the user `told` settles everything but the plainest cases."""
     body = [row for row in body if row != cells]
     numeric = [cell for cell in cells if is_number(cell)]
-    counts_up = len(numeric) > 1 and numeric == [str(number) for number in range(len(numeric))]
+    counts_up = bool(numeric) and numeric == [str(number) for number in range(len(numeric))]
     if named.intersection(cells) or _headings(cells, body) or (not numeric and _heads_numbers(cells, body)):
         return True
-    if counts_up and (_heads_numbers(cells, body) or not cells[0]):
+    if counts_up and ((len(numeric) > 1 and _heads_numbers(cells, body)) or not cells[0]):
         return True
     if told is not None:
         return told
-    if counts_up and len(numeric) > 2 and not all(row[1].isdigit() and row[0] != "0" for row in body):
-        return any("." in cell for row in body for cell in row) or len(numeric) > 3  # pandas' 0,1,2,...
+    if counts_up and numeric == cells and body and _are_never_counts(body):
+        return True  # pandas' names for unnamed columns
     if numeric or any(len(re.findall(r"\d", cell)) > 2 for cell in cells):
         return False
     shapes = {_shape(cell) for row in body for cell in row}

@@ -120,6 +120,7 @@ def read_table(
 
     work.summary["edge_columns"] = {"src": ends[0], "dst": ends[1], **({"weight": weight} if weight else {})}
     unused = [name for name in table.names if name not in columns and table.kind(name) != "empty"]
+    unused = [name for name in unused if not names.is_row_counter(name)]
     if unused:
         hint = "" if weight else " --weight makes one the weight."
         work.note(f"{Path(table.where).name}: left out the edge columns {listed(unused, 6)}.{hint}")

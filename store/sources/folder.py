@@ -38,6 +38,8 @@ def find_files(folder: Path, options: TableOptions, work: Workspace) -> TableOpt
     """`options`, with the files that it does not give itself."""
     given = [source.resolve() for role in _WORDS if isinstance(source := getattr(options, role), Path)]
     paths = [path for path in data_files(folder) if path.resolve() not in given]
+    if options.edges is None and paths[1:] and all(path.match("part*.parquet") for path in paths):
+        return replace(options, edges=folder)  # one table in many files
     found = {role: [path for path in paths if _role(path) == role] for role in _WORDS}
     unnamed = [path for path in paths if _role(path) is None]
     if not found["edges"] and options.edges is None:

@@ -50,8 +50,8 @@ def _missing(where: str, absent: pa.Array, roster: NodeFile) -> DglsampError:
     rows = "" if roster.has_ids else f" (it has no ids, so its rows are the nodes 0 to {count - 1})"
     return DglsampError(
         f"{where} names {len(absent):,} node(s) that are not in {roster.where}{rows}, such as "
-        f"{listed(absent.sort()[:5].to_pylist())}. Check --id, or pass --missing-nodes drop to leave "
-        "them out, or --missing-nodes add to give them zero features and no label."
+        f"{listed(absent.sort()[:5].to_pylist())}. Pass --missing-nodes drop to leave them out, or "
+        "--missing-nodes add to give them zero features and no label; or name the right --id, or --id none."
     )
 
 

@@ -171,6 +171,8 @@ def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> G
         files.append(_read_assignment(assignment, options, work))
     files = [_by_id(file, base) for file in files] if base else files
     graph = join(named, edges, files, base is not None or "nodes" in opened, options.missing_nodes, work)
+    if tables and options.label is None and graph.nodes.labels is None:
+        work.note("No label column was found. If there is one, name it with --label.")
     if base:
         graph.directed = base.directed
     elif not options.text_ids:

@@ -36,11 +36,16 @@ def _given(table: Table, name: str) -> list[str]:
 
 
 def _is_distinct(table: Table, name: str) -> bool:
-    """Whether the column tells the first rows apart, allowing for a few repeated ones."""
+    """Whether the column tells the first rows apart, allowing for repeated ones."""
     sample = table.sample(name)
     distinct = set(sample)
     is_flag = len(sample) > 2 and distinct <= {"0", "1", "0.0", "1.0"}
-    return table.kind(name) in ("whole", "text") and 3 * len(distinct) >= 2 * len(sample) and not is_flag
+    if is_flag or table.kind(name) not in ("whole", "text") or 3 * len(distinct) < len(sample):
+        return False
+    if 3 * len(distinct) >= 2 * len(sample):
+        return True
+    samples = (table.sample(other) for other in table.names[:_NARROW] if table.kind(other) != "list")
+    return len(distinct) == len(set(zip(*samples)))
 
 
 def _share_named(table: Table, columns: list[str], named: pa.Array) -> list[float]:
@@ -163,6 +168,7 @@ def _may_be_feature(table: Table, name: str, roles: Roles) -> bool:
 
 def assign(table: Table, kind: str, options: TableOptions, named: pa.Array) -> Roles:
     """`kind` is "nodes", "features" or "labels"; `named` holds the ids that the edges name."""
+    table.refuse_repeated_names()
     roles = Roles()
     if options.label not in (None, NONE):
         roles.labels = table.columns(options.label, "--label")

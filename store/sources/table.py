@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,10 +29,11 @@ class Table(ABC):
         self.where, self.has_header = str(where), header is not None
         given = [name or f"Unnamed: {place}" for place, name in enumerate(header or [])]
         self.names = given or [str(place) for place in range(width)]
+        self._repeated = [name for name, count in Counter(self.names).items() if count > 1]
+        for name in self._repeated:
+            for place in [place for place, other in enumerate(self.names) if other == name][1:]:
+                self.names[place] = f"{name}.{place}"
         self._known = set(self.names)
-        if len(self._known) < len(self.names):
-            repeated = next(name for name in self.names if self.names.count(name) > 1)
-            raise DglsampError(f"{where} has two columns called {repeated!r}. Rename or remove one.")
         self._kinds: dict[str, str] = {}
 
     @abstractmethod
@@ -45,6 +47,10 @@ class Table(ABC):
     @abstractmethod
     def sample(self, name: str) -> list[str]:
         """The column's first cells, as text."""
+
+    def refuse_repeated_names(self) -> None:
+        for name in self._repeated:
+            raise DglsampError(f"{self.where} has two columns called {name!r}. Rename or remove one.")
 
     def kind(self, name: str) -> str:
         if name not in self._kinds:

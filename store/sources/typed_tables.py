@@ -32,6 +32,7 @@ class TypedTable(Table):
     ) -> None:
         super().__init__(where, names if named else None, len(names))
         self._read, self._own_names, self.work = read, dict(zip(self.names, names)), work
+        self.refuse_repeated_names()
         self._head = next(self._batches(self.names, SAMPLE_ROWS), None)
 
     def _batches(self, columns: list[str], rows: int) -> Iterator[pa.Table]:

@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.numbering import Numbering
 from tests.store.views import both_ways, features_of, ids_of, labels_of, pairs_of
 
 
@@ -40,6 +41,15 @@ def test_ids_past_64_bits_and_with_quotes_stay_text(make):
 def test_whole_numbers_written_as_floats_are_integers(make, form):
     edges = "".join(f"{form.format(u)},{form.format(v)}\n" for u, v in [(0, 27), (27, 3)])
     assert pairs_of(make(edges=edges, nodes="id\n0\n3\n27\n")) == both_ways([(0, 27), (27, 3)])
+
+
+def test_numbering_equals_a_dictionary():
+    rng, numbering, expected = np.random.default_rng(0), Numbering(), {}
+    pool = np.append(rng.integers(-(2**63), 2**63 - 1, 3000), np.arange(-5, 500) << 40)
+    for size in (0, 1, 7, 1000, 64, 20_000):
+        values = rng.choice(pool, size)
+        assert numbering.codes(values).tolist() == [expected.setdefault(id, len(expected)) for id in values]
+    assert numbering.ids.tolist() == list(expected)
 
 
 def test_a_text_id_far_down_a_file_of_integers(make):
@@ -91,6 +101,7 @@ def test_missing_nodes(make):
 def test_repeated_node_rows(make):
     store = make(edges="src,dst\n1,2\n", nodes="id,x,label\n1,0.5,a\n2,1.5,b\n1,0.5,a\n")
     assert features_of(store) == {1: [0.5], 2: [1.5]} and store.summary["node_rows_merged"] == 1
+    assert features_of(make(edges="5,6\n", nodes="6,0.5\n5,1.5\n" * 2)) == {6: [0.5], 5: [1.5]}
     for row in ("1,0.7,a", "1,0.5,b"):
         with pytest.raises(DglsampError, match="the id 1 is in data rows 1 and 3"):
             make(edges="src,dst\n1,2\n", nodes=f"id,x,label\n1,0.5,a\n2,1.5,b\n{row}\n")

@@ -132,7 +132,6 @@ def test_an_unclear_first_row_is_asked_about(make):
         ("when,who,whom\n1,2,3\n", "could be 'when', 'who', 'whom'. Choose with --src and --dst"),
         ("src,dst,weight\n1,2,-1\n", "edge 1: the weight is -1"),
         ("src,dst,weight\n1,2,1\n2,3,\n", "edge 2: the weight is nan"),
-        ("src,src\n1,2\n", "two columns called 'src'"),
     ],
 )
 def test_a_faulty_file_gets_its_message(make, edges, message):
@@ -146,6 +145,25 @@ def test_ends_are_found_by_name_or_position(make):
     assert make(edges="src,dst,weight\n1,2,-1\n", weight="none").weights is None
     with pytest.raises(DglsampError, match="no column 'form' for --src. Its columns are 'from', 'to'"):
         make(edges="from,to\n1,2\n", src="form")
+
+
+def test_repeated_column_names_pass_in_edges_only(make):
+    assert pairs_of(make(edges="node_id\tnode_id\n1\t2\n2 3\n3\t4\n", directed=True)) == {
+        (1, 2),
+        (2, 3),
+        (3, 4),
+    }
+    with pytest.raises(DglsampError, match="two columns called 'id'"):
+        make(edges="1,2\n", nodes="id,id\n1,1\n2,2\n")
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_the_header_that_pandas_gives_unnamed_columns(make, index):
+    import pandas as pd
+
+    values = np.array([[0.5, 1.5], [2.5, 3.5], [4.5, 5.5]])
+    store = make(edges="0 1 2\n1 2 0.5\n", weight=2, features=pd.DataFrame(values).to_csv(index=index))
+    assert features_of(store) == dict(enumerate(values.tolist())) and edges_of(store)[0, 1] == 2
 
 
 def test_matrix_market(make):

@@ -23,10 +23,10 @@ def test_bad_sizes(text):
         parse_memory(text)
 
 
-@pytest.mark.parametrize("spacing", [1, 10**12])
-def test_spilling_gives_the_same_store(make, tmp_path, spacing):
+@pytest.mark.parametrize("form", ["{}", "{}000000000", "n{}"])
+def test_spilling_gives_the_same_store(make, tmp_path, form):
     rng = np.random.default_rng(0)
-    src, dst = rng.integers(0, 3000, (2, 400_000)) * spacing
+    src, dst = np.array([form.format(k) for k in range(1, 3000)])[rng.integers(0, 2999, (2, 200_000))]
     pyarrow.csv.write_csv(
         pa.table({"src": src, "dst": dst, "weight": rng.random(len(src))}), tmp_path / "e.csv"
     )
