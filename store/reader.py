@@ -12,6 +12,8 @@ from dglsamp.store import format as fmt
 from dglsamp.store.arrays import CHUNK_BYTES, map_file, read_array, read_column, spans
 from dglsamp.store.errors import DglsampError
 
+_UNREADABLE = (pa.ArrowException, ValueError, IndexError, OSError)
+
 
 class Store:
     """A graph on disk. Nodes are rows 0..n-1, a partition is a range of them, and `ids` holds the user's ids.
@@ -65,7 +67,7 @@ class Store:
         entry = self.manifest["files"][name]
         try:
             return read_array(self.files[name], np.dtype(entry["dtype"]), tuple(entry["shape"]))
-        except (pa.ArrowException, ValueError, OSError) as error:
+        except _UNREADABLE as error:
             raise fmt.damaged(self.path, f"{name} cannot be read ({error})") from error
 
     def require(self, holds: Any, fault: str) -> None:
@@ -134,9 +136,10 @@ class Store:
         try:
             ids = read_column(self.files[fmt.IDS])
             ids.validate(full=True)
-        except (pa.ArrowException, OSError) as error:
+        except _UNREADABLE as error:
             raise fmt.damaged(self.path, f"{fmt.IDS} cannot be read ({error})") from error
-        self.require(len(ids) == self.num_nodes, f"{fmt.IDS} has the wrong length")
+        as_listed = (str(ids.type), len(ids)) == (self.manifest["files"][fmt.IDS]["dtype"], self.num_nodes)
+        self.require(as_listed, f"{fmt.IDS} has the wrong type or length")
         return ids
 
     def split_codes(self, scheme: str | None = None) -> np.ndarray:

@@ -102,6 +102,20 @@ def test_a_flipped_byte_is_found_and_a_short_file_does_not_open(store):
         path.write_bytes(content)
 
 
+@pytest.mark.parametrize("name", [fmt.IDS, fmt.SPLITS])
+def test_damaged_arrow_metadata_is_an_error_or_harmless(make, name):
+    store, refused = make(edges="src,dst\na,b\n"), 0
+    content = file_of(store, name).read_bytes()
+    for place, byte in enumerate(content):
+        file_of(store, name).write_bytes(content[:place] + bytes([byte ^ 0x81]) + content[place + 1 :])
+        damaged = Store(store.path)
+        try:
+            assert len(damaged.ids) == len(damaged.split_codes()) == 2
+        except DglsampError:
+            refused += 1
+    assert refused
+
+
 def test_a_newer_version_and_other_folders_do_not_open(store, tmp_path):
     fmt.write_manifest(store.path / fmt.MANIFEST, store.manifest | {"version": fmt.VERSION + 1})
     for path, message in (
