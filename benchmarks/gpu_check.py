@@ -144,9 +144,8 @@ def main(device, scale):
         result = dglsamp.train(
             large, "sage", folder / "timed", device=device, procs=1, epochs=3, dropout=0.5, **shape
         )
-        print(
-            f"GraphSAGE epoch: {result['seconds_per_epoch']:.3f} s; plain torch: {plain_torch_epoch(large, device):.3f} s"
-        )
+        plain = plain_torch_epoch(large, device)
+        print(f"GraphSAGE epoch: {result['seconds_per_epoch']:.3f} s; plain torch: {plain:.3f} s")
 
 
 if __name__ == "__main__":

@@ -69,6 +69,13 @@ COMMON = {
         "Feature scaling: by row sum, to unit length, or standardised on the training nodes.",
         choices=("auto", "none", "row", "unit", "standard"),
     ),
+    "threshold": Option(
+        float,
+        None,
+        "Score above which a multi-label class is predicted.  [default: the best on validation]",
+        1e-6,
+        1 - 1e-6,
+    ),
     "split": Option(str, None, "Which of the store's split schemes to use.  [default: its first]"),
     "inductive": Option(bool, False, "Train on the subgraph of the training nodes alone."),
     "amp": Option(bool, False, "Compute in bfloat16 where torch finds it safe."),

@@ -70,7 +70,8 @@ def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
             total = ops.aggregate(model.matrix(hops[-1], device), hidden.rows(hops[-1].inputs)).cpu().numpy()
         return total, gradient(replace(batch, hops=hops, x=setup.table.rows(hops[0].inputs)), False)
 
-    nodes, rows, gradients, exact, start = [], [], [], None, time.perf_counter()
+    nodes: list[np.ndarray] = []
+    rows, gradients, exact, start = [], [], None, time.perf_counter()
     while len(nodes) < _FEWEST_DRAWS or (len(nodes) < _MOST_DRAWS and time.perf_counter() - start < seconds):
         # A subgraph is itself the random choice; other samplers draw again for the same nodes.
         varies = isinstance(sampler, SubgraphSampler)

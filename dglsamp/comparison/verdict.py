@@ -51,7 +51,8 @@ def judge(trials: list[dict[str, Any]], val_nodes: int) -> dict[str, Any]:
     others = ", ".join(trial["method"] for trial in tied if trial is not best)
     reason = f"{best['method']} has the best validation score"
     if others:
-        reason += f", but its lead over {others} is within the noise. Of these, {chosen['method']} reaches {target:.3f} first."
+        reason += f", but its lead over {others} is within the noise. "
+        reason += f"Of these, {chosen['method']} reaches {target:.3f} first."
     else:
         reason += ", by more than the noise." if len(ran) > 1 else "."
     return {"target": target, "best": best["method"], "recommended": chosen["method"], "reason": reason}

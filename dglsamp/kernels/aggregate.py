@@ -3,10 +3,13 @@
 A row of the result is made by one thread in one order, so results do not depend on the number of threads.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange
 
-from dglsamp.kernels.jit import kernel, parallel_kernel, prefetch, unsigned, widen
+from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, prefetch, unsigned, widen
+from dglsamp.kernels.lanes import add_scaled, store, zeros
 from dglsamp.kernels.scan import row_dots
 
 _ROWS_AHEAD = 8
@@ -23,11 +26,45 @@ def _share(offsets: np.ndarray, part: int, parts: int) -> int:
     return low
 
 
-@kernel
+@inner_kernel
 def _prefetch_entry(x: np.ndarray, columns: np.ndarray, e: int, start: int, width: int) -> None:
     base = columns[unsigned(min(e + _ROWS_AHEAD, len(columns) - 1))] * x.shape[1] + start
-    for j in range(0, min(width, 128), 16):
-        prefetch(x, base + j)
+    for j in range(0, width + 15, 16):
+        prefetch(x, base + min(j, width - 1))
+
+
+@inner_kernel
+def _sum_tile(
+    total: Any, count: int, entries: tuple, x: np.ndarray, start: int, out: np.ndarray, at: int
+) -> None:
+    columns, values, first, last = entries
+    for e in range(first, last):
+        _prefetch_entry(x, columns, e, start, count)
+        total = add_scaled(total, values[unsigned(e)], x, columns[unsigned(e)] * x.shape[1] + start)
+    store(out, at, total)
+
+
+@inner_kernel
+def _sum_row(entries: tuple, x: np.ndarray, start: int, width: int, out: np.ndarray, at: int) -> None:
+    """A tile of columns at a time. The last tile overlaps the one before, so that none is partial."""
+    done = 0
+    while done < width:
+        left = width - done
+        if width >= 64 and left > 48:
+            j, done = min(done, width - 64), done + 64
+            _sum_tile(zeros(out, 64), 64, entries, x, start + j, out, at + j)
+        elif width >= 40 and left > 24:
+            j, done = min(done, width - 40), done + 40
+            _sum_tile(zeros(out, 40), 40, entries, x, start + j, out, at + j)
+        elif width >= 16:
+            j, done = min(done, width - 16), done + 16
+            _sum_tile(zeros(out, 16), 16, entries, x, start + j, out, at + j)
+        elif width >= 4:
+            j, done = min(done, width - 4), done + 4
+            _sum_tile(zeros(out, 4), 4, entries, x, start + j, out, at + j)
+        else:
+            j, done = done, done + 1
+            _sum_tile(zeros(out, 1), 1, entries, x, start + j, out, at + j)
 
 
 @kernel
@@ -42,34 +79,14 @@ def _sum_rows(
     high: int,
 ) -> None:
     width = out.shape[1] // 2 if len(own) else out.shape[1]
-    x_start, out_start = unsigned(x.shape[1] - width), unsigned(out.shape[1] - width)
-    for i in range(unsigned(low), unsigned(high)):
+    for i in range(low, high):
         if len(own):
-            _prefetch_entry(x, own, np.int64(i), 0, width)
-            a = unsigned(own[i])
+            _prefetch_entry(x, own, i, 0, min(width, 128))
+            row, source = unsigned(i), unsigned(own[i])
             for j in range(unsigned(width)):
-                out[i, j] = widen(x[a, j])
-        for j in range(unsigned(width)):
-            out[i, out_start + j] = 0
-        e, end = offsets[i], offsets[i + unsigned(1)]
-        while e + 4 <= end:  # four at once: fewer stores, and more loads in flight
-            for k in range(4):
-                _prefetch_entry(x, columns, e + k, np.int64(x_start), width)
-            a, b = unsigned(columns[e]), unsigned(columns[e + 1])
-            c, d = unsigned(columns[e + 2]), unsigned(columns[e + 3])
-            wa, wb, wc, wd = values[e], values[e + 1], values[e + 2], values[e + 3]
-            for j in range(unsigned(width)):
-                at = x_start + j
-                out[i, out_start + j] += (
-                    wa * widen(x[a, at]) + wb * widen(x[b, at]) + wc * widen(x[c, at]) + wd * widen(x[d, at])
-                )
-            e += 4
-        while e < end:
-            _prefetch_entry(x, columns, e, np.int64(x_start), width)
-            a, wa = unsigned(columns[e]), values[e]
-            for j in range(unsigned(width)):
-                out[i, out_start + j] += wa * widen(x[a, x_start + j])
-            e += 1
+                out[row, j] = widen(x[source, j])
+        entries = columns, values, offsets[i], offsets[i + 1]
+        _sum_row(entries, x, x.shape[1] - width, width, out, (i + 1) * out.shape[1] - width)
 
 
 @parallel_kernel
@@ -119,7 +136,7 @@ def weighted_max(
             for j in range(x.shape[1]):
                 out[row, j], winners[row, j] = 0, -1
             for e in range(offsets[i], offsets[i + 1]):
-                _prefetch_entry(x, columns, e, 0, x.shape[1])
+                _prefetch_entry(x, columns, e, 0, min(x.shape[1], 128))
                 source, value = unsigned(columns[e]), values[e]
                 for j in range(x.shape[1]):
                     candidate, best, winner = value * x[source, j], out[row, j], winners[row, j]

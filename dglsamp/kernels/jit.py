@@ -6,7 +6,6 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 # Serial and free of the GIL: safe on the loader's threads and in forked workers.
 kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
@@ -17,13 +16,16 @@ reduction_kernel: Any = numba.njit(
 # Only the thread that runs the model may call these.
 parallel_kernel: Any = numba.njit(cache=True, nogil=True, parallel=True)
 
+# For the innermost functions, which allocate nothing: counting references would cost as much as their work.
+inner_kernel: Any = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)  # type: ignore[call-overload]
+intrinsic: Any = numba.extending.intrinsic
+
 unsigned = np.uint64  # an unsigned index skips Numba's test for negative ones
 AHEAD = 16  # loop turns between a prefetch and its use
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    return builder.gep(array.data, [args[1]])
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
 @intrinsic
@@ -31,7 +33,7 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading `array.flat[index]` into the cache. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        pointer = builder.bitcast(address_of(context, builder, array, *args), cgutils.voidptr_t)
         int32 = cgutils.int32_t
         function = builder.module.declare_intrinsic(
             "llvm.prefetch", [pointer.type], ir.FunctionType(ir.VoidType(), [pointer.type] + [int32] * 3)

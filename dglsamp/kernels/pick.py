@@ -6,7 +6,7 @@ the graph's `indices`, or is LOOP for the row's self-loop, which the graph does 
 
 import numpy as np
 
-from dglsamp.kernels.jit import AHEAD, kernel, prefetch, unsigned
+from dglsamp.kernels.jit import AHEAD, inner_kernel, kernel, prefetch, unsigned
 from dglsamp.kernels.random import uniform
 
 LOOP = -1
@@ -164,7 +164,7 @@ def pick_from(
     return offsets, positions[:count]
 
 
-@kernel
+@inner_kernel
 def prefetch_row(indices: np.ndarray, starts: np.ndarray, degrees: np.ndarray, i: int) -> None:
     if i < len(starts):
         for position in range(starts[i], starts[i] + min(degrees[i], 128) + 15, 16):

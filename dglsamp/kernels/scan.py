@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dglsamp.kernels.jit import kernel, prefetch, reduction_kernel, unsigned, widen
+from dglsamp.kernels.jit import inner_kernel, kernel, prefetch, reduction_kernel, unsigned, widen
 from dglsamp.kernels.pick import prefetch_row
 
 
@@ -51,7 +51,7 @@ def column_sums(
     return nodes[:count], totals
 
 
-@kernel
+@inner_kernel
 def _add(sums: np.ndarray, nodes: np.ndarray, count: np.uint64, node: int, term: float) -> np.uint64:
     before = sums[unsigned(node)]
     sums[unsigned(node)] = before + term

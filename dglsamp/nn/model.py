@@ -37,6 +37,7 @@ class Model(nn.Module):
     reads_features = False  # besides a batch's input rows; `bind` is then called
     remembers = True  # whether a training pass updates `memory`
     depth: int
+    threshold: torch.Tensor  # for multi-label data, the logit above which a label is predicted
 
     def bind(self, features: Table) -> None:
         """Take the features of the graph whose blocks come next."""

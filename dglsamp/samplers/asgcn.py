@@ -38,7 +38,9 @@ class ASGCNSampler(LayerSampler):
     """
 
     def __init__(self, layer_sizes: Sequence[int], model: ASGCN | None = None, **shared: Any) -> None:
-        super().__init__(layer_sizes, **({} if model is None else {"norm": model.norm}) | shared)
+        super().__init__(
+            layer_sizes, norm=shared.pop("norm", Norm() if model is None else model.norm), **shared
+        )
         self.weight: torch.Tensor | None = None if model is None else model.score_weight
         if self.weight is not None and self.weight.is_cpu:
             self.weight.share_memory_()

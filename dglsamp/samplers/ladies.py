@@ -31,7 +31,7 @@ class LADIESSampler(LayerSampler):
     """
 
     def __init__(self, layer_sizes: Sequence[int], *, normalise: bool = False, **shared: Any) -> None:
-        super().__init__(layer_sizes, **{"norm": _NORM} | shared)
+        super().__init__(layer_sizes, norm=shared.pop("norm", _NORM), **shared)
         self.normalise = normalise
 
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:

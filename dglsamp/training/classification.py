@@ -16,9 +16,12 @@ from dglsamp.nn.model import Model
 from dglsamp.ops import Signal
 from dglsamp.ranks import Ranks
 from dglsamp.samplers.base import Sampler
+from dglsamp.settings import Settings
 from dglsamp.training.inference import Inference
 from dglsamp.training.inputs import Inputs
 from dglsamp.transfer import send
+
+_CUTS = np.arange(-160, 161, dtype=np.float32) / 20  # the logits tried as a threshold
 
 
 @dataclass
@@ -41,6 +44,7 @@ def labelled_split(graph: Graph, name: str, scheme: str | None) -> np.ndarray:
 
 
 def labels_of(graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    assert graph.store.labels is not None
     return graph.store.labels[nodes].astype(np.float32 if graph.store.multilabel else np.int64)
 
 
@@ -51,13 +55,21 @@ def losses(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return F.cross_entropy(logits.float(), labels, reduction="none")
 
 
-class Classification:
-    """Trains on the labelled `nodes` of `graph`, and scores on the splits of `whole`."""
+def _micro_f1(counts: np.ndarray) -> np.ndarray:
+    """At each cut, from the numbers of false and true labels whose logits lie in each gap between the cuts."""
+    above = np.cumsum(counts[::-1], 0)[::-1]
+    return 2 * above[1:, 1] / (above[1:].sum(1) + above[0, 1]).clip(1)
 
-    def __init__(
-        self, graph: Graph, nodes: np.ndarray, whole: Inputs, scheme: str | None, ranks: Ranks
-    ) -> None:
-        self.graph, self.nodes, self.whole, self.scheme, self.ranks = graph, nodes, whole, scheme, ranks
+
+class Classification:
+    """Trains on the labelled `nodes` of `graph`, and scores on the splits of `whole`.
+
+    With several labels a node, scoring "val" also sets the model's threshold to the best one there, unless the
+    settings fix it. At 0.5, a model that is rightly unsure of rare labels would predict none.
+    """
+
+    def __init__(self, graph: Graph, nodes: np.ndarray, whole: Inputs, s: Settings, ranks: Ranks) -> None:
+        self.graph, self.nodes, self.whole, self.s, self.ranks = graph, nodes, whole, s, ranks
         self.metric = "micro_f1" if graph.store.multilabel else "accuracy"
         self._trains = np.zeros(graph.num_nodes(), bool)
         self._trains[nodes] = True
@@ -86,24 +98,28 @@ class Classification:
         """Counted over all the split's nodes together; None if it has none."""
         graph = self.whole.graph
         if split not in self._inference:
-            nodes = labelled_split(graph, split, self.scheme)
+            nodes = labelled_split(graph, split, self.s.split)
             self._inference[split] = Inference(model, self.whole, nodes, self.ranks)
         inference = self._inference[split]
         if not len(inference.nodes):
             return None
-        totals = torch.zeros(3, dtype=torch.float64, device=self.whole.device)
+        cuts = send(_CUTS if split == "val" and self.s.threshold is None else _CUTS[:0], self.whole.device)
+        counts, loss = torch.zeros(()), torch.zeros((), dtype=torch.float64)
         for nodes, logits in inference():
             labels = send(labels_of(graph, nodes), logits.device)
-            if labels.ndim == 2:
-                right, possible = (
-                    2 * ((logits > 0) & (labels > 0)).sum(),
-                    (logits > 0).sum() + (labels > 0).sum(),
-                )
-            else:
-                right, possible = (logits.argmax(1) == labels).sum(), labels.new_full((), len(labels))
-            totals += torch.stack([right.double(), possible.double(), losses(logits, labels).sum().double()])
-        right_total, possible_total, loss = totals.tolist()
-        return Score(right_total / max(possible_total, 1), loss / len(inference.nodes))
+            loss = loss + losses(logits, labels).sum().double()
+            if labels.ndim == 1:
+                counts = counts.long() + (logits.argmax(1) == labels).sum()
+                continue
+            cuts = cuts if len(cuts) else model.threshold[None]
+            cells = 2 * torch.bucketize(logits, cuts) + labels.long()
+            counts = counts.long() + torch.bincount(cells.flatten(), minlength=2 * len(cuts) + 2)
+        if not graph.store.multilabel:
+            return Score(int(counts) / len(inference.nodes), float(loss) / len(inference.nodes))
+        scores = _micro_f1(counts.view(-1, 2).cpu().numpy())
+        tied = np.flatnonzero(scores == scores.max())
+        model.threshold.copy_(cuts[tied[len(tied) // 2]])
+        return Score(float(scores.max()), float(loss) / len(inference.nodes))
 
     def finish(self, model: Model) -> Classification:
         """Complete the best model, and return the objective that gives its final scores."""

@@ -81,7 +81,7 @@ def predict(
             for nodes, rows in outputs(own):
                 report("Writing predictions", (nodes[-1] + 1) / graph.num_nodes())
                 ids = graph.store.ids.slice(nodes[0], len(nodes))
-                yield pa.table({"id": ids} | _columns(rows, saved["store"], embeddings))
+                yield pa.table({"id": ids} | _columns(rows, network, saved["store"], embeddings))
 
         with memory_errors(), reused_memory():
             if path is None:
@@ -142,7 +142,8 @@ def _trained_model(run: Run, saved: dict[str, Any], custom: Any, embeddings: boo
             "the run stopped before its classifier was fitted: --resume it, or ask for --embeddings"
         )
     with torch.random.fork_rng([]):
-        model = build_model(s, saved["store"]["features"], len(saved["store"]["classes"]), custom)
+        trained = saved["store"]
+        model = build_model(s, trained["features"], len(trained["classes"]), trained["multilabel"], custom)
     try:
         model.load_state_dict(run.tensors(BEST))
     except (RuntimeError, TypeError) as error:
@@ -150,12 +151,12 @@ def _trained_model(run: Run, saved: dict[str, Any], custom: Any, embeddings: boo
     return model
 
 
-def _columns(rows: torch.Tensor, trained: dict[str, Any], embeddings: bool) -> dict[str, Any]:
+def _columns(rows: torch.Tensor, model: Model, trained: dict[str, Any], embeddings: bool) -> dict[str, Any]:
     if embeddings:
         return {f"embedding_{i}": column for i, column in enumerate(rows.T.contiguous().cpu().numpy())}
     classes = pa.array(trained["classes"])
     if trained["multilabel"]:
-        scores, chosen = rows.sigmoid(), (rows > 0).cpu().numpy()
+        scores, chosen = rows.sigmoid(), (rows > model.threshold).cpu().numpy()
         offsets = np.concatenate([[0], np.cumsum(chosen.sum(1))])
         prediction = pa.ListArray.from_arrays(offsets, classes.take(np.nonzero(chosen)[1]))
     else:

@@ -28,9 +28,14 @@ from dglsamp.transfer import copying, send
 _MOST_THREADS = 8
 
 
-def build_model(s: Settings, features: int, outputs: int, custom: Any = None) -> Model:
+def build_model(s: Settings, features: int, outputs: int, multilabel: bool, custom: Any) -> Model:
     model = method_named(s.method).module.model(s, features, outputs)
-    return model if custom is None else CustomModel(custom, s, features, outputs, model.norm)
+    model = model if custom is None else CustomModel(custom, s, features, outputs, model.norm)
+    if multilabel:
+        model.register_buffer("threshold", torch.tensor(s.threshold or 0.5).logit())
+    elif s.threshold is not None:
+        raise DglsampError("--threshold applies to multi-label data, but this store has one label a node")
+    return model
 
 
 class Setup:
@@ -59,17 +64,17 @@ class Setup:
 
         torch.default_generator.manual_seed(s.seed)
         self.outputs = outputs = whole.num_classes if len(labelled) else 0
-        self.model = build_model(s, whole.num_features, outputs, custom).to(device)
+        self.model = build_model(s, whole.num_features, outputs, whole.store.multilabel, custom).to(device)
         self.whole = Inputs(whole, self.scaler, self.model, device)
         self.inputs = Inputs(self.graph, self.scaler, self.model, device) if s.inductive else self.whole
         self.objective: Classification | Walks
         if unsupervised:
-            labels = Classification(whole, labelled, self.whole, s.split, ranks) if outputs else None
+            labels = Classification(whole, labelled, self.whole, s, ranks) if outputs else None
             self.objective = Walks(self.graph, self.whole, ranks, labels)
             for name, parameter in self.model.named_parameters():
                 parameter.requires_grad_(not name.startswith("classifier"))
         else:
-            self.objective = Classification(self.graph, nodes, self.whole, s.split, ranks)
+            self.objective = Classification(self.graph, nodes, self.whole, s, ranks)
 
         self.inputs.bind()
         self.table = self.inputs.first_layer

@@ -17,7 +17,18 @@ def store(tmp_path_factory):
 
 
 def test_train_then_predict_print_one_json_object(store, tmp_path):
-    options = ["--method", "vrgcn", "--epochs", "2", "--fanouts", "3,3", "--no-precompute", "--hidden", "8", "--json"]
+    options = [
+        "--method",
+        "vrgcn",
+        "--epochs",
+        "2",
+        "--fanouts",
+        "3,3",
+        "--no-precompute",
+        "--hidden",
+        "8",
+        "--json",
+    ]
     trained = run("train", store, "-o", tmp_path / "run", *options)
     assert {"method", "metric", "val", "test", "epochs", "seconds_per_epoch"} <= json.loads(
         trained.stdout

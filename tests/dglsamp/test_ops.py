@@ -28,7 +28,7 @@ def outputs_and_gradient(function, x):
     return out, torch.autograd.grad(out, x, torch.arange(out.numel()).view_as(out).to(out.dtype).sin())[0]
 
 
-@pytest.mark.parametrize("width", [1, 7, 8, 16, 47, 64, 100, 602])
+@pytest.mark.parametrize("width", [1, 3, 7, 16, 30, 47, 64, 100, 120, 602])
 @pytest.mark.parametrize("with_own", [False, True])
 def test_aggregate_equals_dgl_and_a_dense_product(block, width, with_own):
     x, matrix, (src, dst) = torch.randn(50, width), Hop.of(block).matrix(CPU), block.edges()

@@ -276,3 +276,26 @@ def test_a_store_replaced_during_training_goes_on_serving(tmp_path):
 def test_the_defaults_on_public_graphs(data, tmp_path, method, folder, floor):
     dglsamp.ingest(data / folder, tmp_path / "g")
     assert dglsamp.train(tmp_path / "g", method, tmp_path / "run")["test"] >= floor
+
+
+def test_the_multi_label_threshold_is_the_best_on_validation_unless_given(tmp_path):
+    source = graphs.communities(multilabel=True)
+    source.ndata["label"] *= torch.rand(600, 3) < 0.3  # no label is ever likelier than not
+    g = graphs.stored(source, tmp_path / "g")
+    val = g.split("val").numpy()
+    true = source.ndata["label"].numpy()[g.ids(val)] > 0
+
+    def f1_by_threshold(name, **options):
+        result = dglsamp.train(g, "sage", tmp_path / name, epochs=15, **options)
+        scores = np.array(dglsamp.predict(tmp_path / name).columns[2:]).T[val]
+        return result[
+            "val"
+        ], lambda cut: 2 * (true & (scores > cut)).sum() / (true.sum() + (scores > cut).sum())
+
+    reported, f1 = f1_by_threshold("chosen")
+    assert (
+        reported == pytest.approx(max(map(f1, np.linspace(0.01, 0.99, 500))), abs=0.01)
+        and reported > f1(0.5) + 0.1
+    )
+    reported, f1 = f1_by_threshold("given", threshold=0.4)
+    assert reported == pytest.approx(f1(0.4))
