@@ -27,7 +27,7 @@ sage:
   ppi: {<<: *sage, threshold: 0.5}
   cora: &sage-citation {<<: *sage, split: full, scale: unit, epochs: 30}
   citeseer: {<<: *sage-citation, dropout: 0.5}
-  pubmed: *sage-citation
+  pubmed: {<<: *sage-citation, scale: standard, dropout: 0.5}
 
 vrgcn:
   cora: &vrgcn

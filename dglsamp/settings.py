@@ -95,7 +95,8 @@ def fill_from_size(s: Settings, examples: int, scaling: str) -> None:
     s.fill({"hidden": 64 if few else 128, "dropout": 0.5 if few else 0.2, "lr": 0.01 if few else 0.003})
     s.fill({"batch_size": 1024 if examples > 4096 else 256})
     s.fill({"weight_decay": min(5e-4, 0.5 / examples)})
-    s.fill({"input_dropout": s.dropout if few and scaling in ("row", "unit") and not s.model else 0.0})
+    most = 1 if scaling in ("row", "unit") else 0.2  # a bag of words has words to spare
+    s.fill({"input_dropout": min(s.dropout, most) if few and not s.model else 0.0})
 
 
 def fill_from_steps(s: Settings, steps_an_epoch: int) -> None:

@@ -7,36 +7,20 @@ change in another. `links` and `seen` come from `scratch`; every kernel leaves `
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
 from dglsamp.store.partition_graph import Labelling, WeightedGraph
+from dglsamp.store.prefetch import prefetch
 
 ALL_NEIGHBOURS = 1 << 40
 
 # Nothing here allocates, so reference counts, which cost as much as a node's edges, are switched off.
 kernel: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
-_intrinsic: Any = intrinsic  # its stubs misjudge the arguments of the result
 
 
 def scratch(labels: int) -> tuple[np.ndarray, np.ndarray]:
     """`links`, an edge count for each label, and `seen`, a list of the labels counted."""
     return np.zeros(labels, np.int64), np.empty(labels + 1, np.int32)
-
-
-@_intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, word(0), word(3), word(1)])  # read, keep, data
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), generate
 
 
 @kernel

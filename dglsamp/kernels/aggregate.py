@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, prefetch, unsigned, widen
+from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, unsigned, widen
 from dglsamp.kernels.lanes import add_scaled, store, zeros
 from dglsamp.kernels.scan import row_dots
+from dglsamp.store.prefetch import prefetch
 
 _ROWS_AHEAD = 8
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from dglsamp.kernels.jit import AHEAD, kernel, prefetch, unsigned
+from dglsamp.kernels.jit import AHEAD, kernel, unsigned
 from dglsamp.kernels.pick import LOOP
+from dglsamp.store.prefetch import prefetch
 
 
 @kernel

@@ -6,8 +6,9 @@ the graph's `indices`, or is LOOP for the row's self-loop, which the graph does 
 
 import numpy as np
 
-from dglsamp.kernels.jit import AHEAD, inner_kernel, kernel, prefetch, unsigned
+from dglsamp.kernels.jit import AHEAD, inner_kernel, kernel, unsigned
 from dglsamp.kernels.random import uniform
+from dglsamp.store.prefetch import prefetch
 
 LOOP = -1
 Picks = tuple[np.ndarray, np.ndarray]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from dglsamp.kernels.jit import inner_kernel, kernel, prefetch, reduction_kernel, unsigned, widen
+from dglsamp.kernels.jit import inner_kernel, kernel, reduction_kernel, unsigned, widen
 from dglsamp.kernels.pick import prefetch_row
+from dglsamp.store.prefetch import prefetch
 
 
 @kernel
