@@ -31,9 +31,12 @@ def search_space(method, name):
         return GCN | INDUCTIVE | sizes, [dict(layer_size=1024), *SMALLER_STEPS]
     if method == "asgcn":
         sizes = dict(batch_size=256, layer_size=256 if pubmed else 128, precompute=False, attention=True)
-        short = dict(epochs=60, patience=15, self_weight=1.0) if pubmed else {}
-        changes = [dict(precompute=True), dict(layer_size=512), *SMALLER_STEPS]
-        return GCN | INDUCTIVE | sizes | short, changes
+        length = dict(epochs=60, patience=15, self_weight=1.0) if pubmed else dict(lr=0.001, epochs=300, patience=0)
+        # These only help together, so they are one change.
+        wider = dict(precompute=True, layer_size=1024, lr=0.003, hidden=64, dropout=0.5, patience=15 if pubmed else 30)
+        wider |= dict(weight_decay=5e-5) if pubmed else dict(input_dropout=0.5)
+        changes = [wider, dict(scale="unit"), dict(attention=False), dict(self_weight=2.0 if pubmed else 0.3)]
+        return GCN | INDUCTIVE | sizes | length, [dict(precompute=True)] * pubmed + changes
     if method == "sage":
         sizes = dict(hidden=256, batch_size=512, fanouts=[25, 10], l2_norm=True, epochs=30, patience=10)
         start = GCN | INDUCTIVE | sizes | dict(scale="standard", weight_decay=0.0)

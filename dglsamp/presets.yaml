@@ -11,14 +11,17 @@ fastgcn:
   reddit: {<<: *fastgcn, split: null, hidden: 128, weight_decay: 1.0e-4}
 
 asgcn:
-  cora: &asgcn
-    {split: full, inductive: true, scale: row, layers: 2, hidden: 16, bias: false, precompute: false,
-     attention: true, batch_size: 256, layer_size: 128, lr: 0.01, weight_decay: 5.0e-4, dropout: 0,
-     input_dropout: 0, epochs: 200, patience: 30}
-  citeseer: {<<: *asgcn, input_dropout: 0.5}
-  pubmed: {<<: *asgcn, layer_size: 256, self_weight: 1, precompute: true, epochs: 60, patience: 15}
+  citeseer: &asgcn
+    {split: full, inductive: true, scale: unit, layers: 2, hidden: 16, bias: false, precompute: false,
+     attention: true, self_weight: 0.3, batch_size: 256, layer_size: 128, lr: 0.001, weight_decay: 5.0e-4,
+     dropout: 0, input_dropout: 0, epochs: 300, patience: 0}
+  cora: &asgcn-wider
+    {<<: *asgcn, self_weight: 0, precompute: true, layer_size: 1024, lr: 0.003, hidden: 64, dropout: 0.5,
+     input_dropout: 0.5, patience: 30}
+  pubmed: {<<: *asgcn-wider, self_weight: 1, weight_decay: 5.0e-5, input_dropout: 0, epochs: 60, patience: 15}
   reddit:
-    {<<: *asgcn, split: null, hidden: 128, layer_size: 512, precompute: true, weight_decay: 1.0e-4, epochs: 50}
+    {<<: *asgcn, split: null, scale: row, self_weight: 0, hidden: 128, layer_size: 512, precompute: true,
+     lr: 0.01, weight_decay: 1.0e-4, epochs: 50}
 
 sage:
   reddit: &sage
