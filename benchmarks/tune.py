@@ -31,9 +31,15 @@ def search_space(method, name):
         return GCN | INDUCTIVE | sizes, [dict(layer_size=1024), *SMALLER_STEPS]
     if method == "asgcn":
         sizes = dict(batch_size=256, layer_size=256 if pubmed else 128, precompute=False, attention=True)
-        length = dict(epochs=60, patience=15, self_weight=1.0) if pubmed else dict(lr=0.001, epochs=300, patience=0)
+        length = (
+            dict(epochs=60, patience=15, self_weight=1.0)
+            if pubmed
+            else dict(lr=0.001, epochs=300, patience=0)
+        )
         # These only help together, so they are one change.
-        wider = dict(precompute=True, layer_size=1024, lr=0.003, hidden=64, dropout=0.5, patience=15 if pubmed else 30)
+        wider = dict(
+            precompute=True, layer_size=1024, lr=0.003, hidden=64, dropout=0.5, patience=15 if pubmed else 30
+        )
         wider |= dict(weight_decay=5e-5) if pubmed else dict(input_dropout=0.5)
         changes = [wider, dict(scale="unit"), dict(attention=False), dict(self_weight=2.0 if pubmed else 0.3)]
         return GCN | INDUCTIVE | sizes | length, [dict(precompute=True)] * pubmed + changes

@@ -1,5 +1,6 @@
 """The `dglsamp` command."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -33,3 +34,12 @@ class _Commands(click.Group):
 @click.version_option(package_name="dglsamp")
 def main() -> None:
     """Train graph neural networks on graphs too big for full batches."""
+
+
+def run() -> None:
+    """The console script. Collecting among the million objects of torch's import costs a tenth of a small run."""
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="dglsamp")
+    finally:
+        gc.freeze()

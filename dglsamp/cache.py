@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -49,12 +50,34 @@ def cached_rows(key: tuple, shape: tuple[int, int], chunks: Callable[[], Iterabl
     return np.asarray(np.memmap(cached_path(key, ".f32", write), np.float32, "r", shape=shape))
 
 
-def scratch_rows(rows: int, width: int) -> np.ndarray:
-    """A float32 table of zeros. A large one is backed by a nameless file, so the system can page it out."""
-    size = 4 * rows * width
-    if size <= IN_MEMORY_BYTES:
-        return np.zeros((rows, width), np.float32)
-    with tempfile.TemporaryFile(dir=folder()) as file:
+class Scratch:
+    """A float32 `table` of zeros. A large one is backed by a nameless file, so the system can page it out."""
+
+    def __init__(self, rows: int, width: int) -> None:
+        size, self._file = 4 * rows * width, None
+        if size <= IN_MEMORY_BYTES:
+            self.table = np.zeros((rows, width), np.float32)
+            return
+        self._file = tempfile.TemporaryFile(dir=folder())  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
         if hasattr(os, "posix_fallocate"):  # a full disk is then an error here, not a signal later
-            os.posix_fallocate(file.fileno(), 0, size)
-        return np.asarray(np.memmap(file, np.float32, "w+", shape=(rows, width)))
+            os.posix_fallocate(self._file.fileno(), 0, size)
+        self.table = np.asarray(np.memmap(self._file, np.float32, "w+", shape=(rows, width)))
+
+    def write(self, places: np.ndarray, rows: np.ndarray) -> None:
+        run = as_run(places)
+        if run is None or self._file is None:
+            self.table[places if run is None else run] = rows
+            return
+        self._file.seek(
+            run.start * self.table.strides[0]
+        )  # three times as fast as faulting the map's pages in
+        self._file.write(np.ascontiguousarray(rows).data)
+        self._file.flush()
+
+
+def as_run(places: np.ndarray) -> slice | None:
+    """The slice that `places` spell, if they count up by one."""
+    if len(places) and places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all():
+        return slice(int(places[0]), int(places[-1]) + 1)
+    return None

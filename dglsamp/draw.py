@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 import numpy as np
 
@@ -12,9 +15,16 @@ from dglsamp.kernels.pick import Picks
 from dglsamp.kernels.random import derive_key
 from dglsamp.norm import ONES, Norm
 from dglsamp.store.errors import DglsampError
-from dglsamp.topology import Topology
+from dglsamp.topology import Topology, frozen
 
 NO_NODES = np.empty(0, np.int64)
+_EDGES_FOR_A_THREAD = 50_000
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork inherits no threads."""
+    return ThreadPoolExecutor(thread_name_prefix="dglsamp-pick")
 
 
 class Draw:
@@ -23,11 +33,13 @@ class Draw:
     All nodes are int64 arrays of the graph's ids. A sampler picks edges, then links them into a Hop.
     """
 
-    def __init__(self, graph: Topology, key: int = 0, excluded: np.ndarray | None = None) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: Topology, key: int = 0, excluded: np.ndarray | None = None, threads: int = 1
+    ) -> None:
+        self.graph, self.threads = graph, threads
         self.seeds = NO_NODES  # the batch's output nodes, for the layers below the top
         self._key = key
-        self._excluded = None if excluded is None else np.sort(excluded)
+        self.excluded = None if excluded is None else np.sort(excluded)
 
     def key(self) -> int:
         """A fresh key at each call."""
@@ -42,51 +54,80 @@ class Draw:
         return pick.row_extents(self.graph.indptr, rows)
 
     def uniform(self, rows: np.ndarray, fanout: int, replace: bool = False, loops: bool = False) -> Picks:
-        return pick.pick_uniform(*self.extents(rows), fanout, replace, loops, self.key())
+        starts, degrees = self.extents(rows)
+        offsets = pick.uniform_offsets(degrees, fanout, replace, loops)
+        picks = offsets, np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
+        arrays = starts, degrees, self.graph.indices, rows
+        fill = partial(pick.pick_uniform, *arrays, replace and fanout >= 0, loops, self.key(), picks)
+        parts = min(self.threads, 1 + len(picks[1]) // _EDGES_FOR_A_THREAD)
+        bounds = [len(rows) * part // parts for part in range(parts + 1)]
+        others = [_pool(os.getpid()).submit(fill, low, high) for low, high in zip(bounds[1:], bounds[2:])]
+        fill(0, bounds[1])
+        for other in others:
+            other.result()
+        return picks
 
-    def weighted(
-        self, rows: np.ndarray, fanout: int, replace: bool, weights: np.ndarray | None = None
-    ) -> Picks:
-        """Pick in proportion to `weights`, one an edge id; by default, to the graph's own."""
-        weights = self.graph.weights if weights is None else weights
+    def weighted(self, rows: np.ndarray, fanout: int, replace: bool, weights: np.ndarray) -> Picks:
+        """Pick in proportion to `weights`, one an edge id."""
+        graph = self.graph
         try:
             return pick.pick_weighted(
-                *self.extents(rows), weights, self.graph.edge_ids, fanout, replace, self.key()
+                *self.extents(rows), graph.indices, weights, graph.edge_ids, fanout, replace, self.key()
             )
         except ValueError as error:
             raise DglsampError(str(error)) from None
 
-    def edges_from(self, rows: np.ndarray, members: np.ndarray, loops: bool) -> Picks:
-        with self.graph.scratch() as scratch:
-            marks = scratch.view(np.uint8)
-            return pick.pick_from(*self.extents(rows), self.graph.indices, rows, members, loops, marks)
+    def allowed(self, picks: Picks) -> Picks:
+        if self.excluded is None:
+            return picks
+        return subset(picks, pick.not_excluded(self.graph.ids_at(picks[1]), self.excluded))
 
-    def sources(self, rows: np.ndarray, picks: Picks) -> np.ndarray:
-        return link.edge_sources(self.graph.indices, rows, *picks)
+    def coefficients(
+        self, rows: np.ndarray, picks: Picks, norm: Norm, row_scale: np.ndarray | None, right: np.ndarray
+    ) -> np.ndarray:
+        """row_scale[v] * P[v, u] for each pick, with `right` in the place of P's right factor."""
+        left, loop, _ = self.graph.factors(norm)
+        scale = left.take(rows) if row_scale is None else (left.take(rows) * row_scale).astype(np.float32)
+        return link.coefficients(*picks, self.graph.weights, scale, loop.take(rows), frozen(right))
 
     def link(
+        self, rows: np.ndarray, picks: Picks, norm: Norm | None = None, row_scale: np.ndarray | None = None
+    ) -> Hop:
+        """The hop whose edge u -> v weighs row_scale[v] * P[v, u]. It overwrites the picks' sources."""
+        picks = self.allowed(picks)
+        weight = norm and self.coefficients(rows, picks, norm, row_scale, self.graph.factors(norm).right)
+        return self.numbered(rows, picks, weight)
+
+    def numbered(self, rows: np.ndarray, picks: Picks, weight: np.ndarray | None) -> Hop:
+        """The hop whose sources are `rows`, and then the other nodes picked."""
+        offsets, positions, sources = picks
+        with self.graph.scratch() as slots:
+            nodes = link.relabel(rows, sources, slots)
+        return Hop(rows, nodes, len(nodes), offsets, sources, positions, weight)
+
+    def between(
         self,
         rows: np.ndarray,
-        picks: Picks,
+        members: np.ndarray,
+        loops: bool,
         norm: Norm | None = None,
         row_scale: np.ndarray | None = None,
-        first: np.ndarray | None = None,
-        relabel: bool = True,
+        member_scale: np.ndarray = ONES,
     ) -> Hop:
-        """The hop whose edge u -> v weighs row_scale[v] * P[v, u]. Its sources begin with `first` or `rows`."""
-        graph = self.graph
-        if self._excluded is not None:
-            picks = pick.pick_except(*picks, graph.ids_at(picks[1]), self._excluded)
-        sources, weight = self.sources(rows, picks), None
+        """All edges from `members`, its sources, to `rows`. They weigh row_scale[v] * P[v, u] * member_scale[u]."""
+        with self.graph.scratch() as slots:
+            picks = self.allowed(
+                pick.pick_from(*self.extents(rows), self.graph.indices, rows, members, loops, slots)
+            )
+        weight = None
         if norm is not None:
-            left, loop, right = graph.factors(norm)
-            scale = left[rows] if row_scale is None else (left[rows] * row_scale).astype(np.float32)
-            weight = link.coefficients(*picks, sources, graph.weights, scale, loop[rows], right)
-        if not relabel:
-            return Hop(rows, None, graph.num_nodes, picks[0], sources, picks[1], weight)
-        with graph.scratch() as slots:
-            nodes = link.relabel(rows if first is None else first, sources, slots)
-        return Hop(rows, nodes, len(nodes), picks[0], sources, picks[1], weight)
+            right = self.graph.factors(norm).right
+            if len(right):
+                member_scale = (
+                    right.take(members) * member_scale if len(member_scale) else right.take(members)
+                )
+            weight = self.coefficients(rows, picks, norm, row_scale, member_scale.astype(np.float32))
+        return Hop(rows, members, len(members), picks[0], picks[2], picks[1], weight)
 
     def neighbours(self, rows: np.ndarray, fanout: int, norm: Norm, replace: bool = False) -> Hop:
         """An unbiased estimate of P[rows] from up to `fanout` uniform entries a row."""
@@ -96,25 +137,34 @@ class Draw:
         hop.extras["ratio"] = ratio
         return hop
 
-    def exact(self, rows: np.ndarray, norm: Norm, relabel: bool = True) -> Hop:
+    def exact(self, rows: np.ndarray, norm: Norm) -> Hop:
         """P[rows]."""
-        return self.link(rows, self.uniform(rows, -1, loops=norm.loops), norm, relabel=relabel)
+        return self.link(rows, self.uniform(rows, -1, loops=norm.loops), norm)
+
+    def whole_rows(self, rows: np.ndarray, norm: Norm) -> Hop:
+        """P[rows] with all the graph's nodes as its sources. It names no edges, so it cannot become a block."""
+        if self.excluded is None:
+            offsets, columns, weight = link.exact_rows(self.graph.propagation(norm), rows)
+        else:
+            hop = self.exact(rows, norm)
+            offsets, columns, weight = hop.offsets, hop.inputs.take(hop.columns), hop.weight
+        return Hop(rows, None, self.graph.num_nodes, offsets, columns, NO_NODES, weight)
 
     def column_mass(
         self, rows: np.ndarray, norm: Norm, squared: bool, row_scale: np.ndarray | float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """The nodes u that `rows` read, and the sum over v of row_scale[v] * P[v, u], or of its square."""
-        left, loop, right = self.graph.factors(norm)
-        scale = (left[rows] * row_scale).astype(np.float32)
-        nodes, mass = self._column_sums(rows, self.graph.weights, scale, loop[rows], squared)
-        if len(right):
-            mass *= right.take(nodes) ** (2 if squared else 1)
-        return nodes, mass
+        graph, (left, loop, right) = self.graph, self.graph.factors(norm)
+        scale = (left.take(rows) * row_scale).astype(np.float32)
+        with graph.scratch() as scratch:
+            arrays = graph.indices, graph.weights, rows, scale, loop.take(rows), right
+            return scan.column_sums(*self.extents(rows), *arrays, squared, scratch.view(np.float32))
 
     def reach(self, rows: np.ndarray) -> np.ndarray:
         """`rows` and their in-neighbours, each once, in no set order."""
-        ones = np.ones(len(rows), np.float32)
-        return self._column_sums(rows, ONES, ones, ones, False)[0]
+        with self.graph.scratch() as scratch:
+            marks = scratch.view(np.uint8)[: self.graph.num_nodes]
+            return scan.reach(*self.extents(rows), self.graph.indices, rows, marks)
 
     def walks(self, starts: np.ndarray, steps: int) -> np.ndarray:
         """Uniform walks against the edges, shape (steps + 1, walks). A walk stays put at a dead end."""
@@ -123,7 +173,7 @@ class Draw:
         for step in range(steps):
             picks = self.uniform(path[step], 1)
             path[step + 1] = path[step]
-            path[step + 1, np.diff(picks[0]) > 0] = self.sources(path[step], picks)
+            path[step + 1, np.diff(picks[0]) > 0] = picks[2]
         return path
 
     def chunks(self, rows: np.ndarray, entries: int, row_cost: int = 1) -> Iterator[np.ndarray]:
@@ -133,24 +183,14 @@ class Draw:
             cuts = np.unique(np.searchsorted(work, np.arange(entries, work[-1], entries)))
             yield from (chunk for chunk in np.split(rows, cuts) if len(chunk))
 
-    def _column_sums(
-        self, rows: np.ndarray, weights: np.ndarray, scale: np.ndarray, loop: np.ndarray, squared: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        with self.graph.scratch() as scratch:
-            sums = scratch.view(np.float32)
-            return scan.column_sums(
-                *self.extents(rows), self.graph.indices, weights, rows, scale, loop, squared, sums
-            )
+
+def subset(picks: Picks, kept: np.ndarray) -> Picks:
+    """The picks at the ascending places `kept`."""
+    offsets, positions, sources = picks
+    return np.searchsorted(kept, offsets), positions.take(kept), sources.take(kept)
 
 
 def distinct(nodes: np.ndarray) -> np.ndarray:
     """np.unique, which is several times slower where it hashes."""
     nodes = np.sort(nodes)
     return nodes[np.diff(nodes, prepend=-1) > 0]
-
-
-def choose(cumulative: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
-    """`count` independent indices, in order, each in proportion to its step in `cumulative`."""
-    if not len(cumulative) or cumulative[-1] == 0:
-        return NO_NODES
-    return np.searchsorted(cumulative, np.sort(generator.random(count)) * cumulative[-1], side="right")

@@ -119,7 +119,7 @@ class Features:
         most = min(2 * _SPARSE_SHARE * self.raw.size, _MOST_NONZEROS)
         if sparse is None or sparse.nnz * (1 + len(self.graph.indices) / nodes) > most:
             return propagate(self.graph, norm, self.dense, self.key, with_own)
-        hop = Draw(self.graph).exact(np.arange(nodes), norm, relabel=False)
+        hop = Draw(self.graph).whole_rows(np.arange(nodes), norm)
         product = sp.csr_array((hop.weight, hop.columns, hop.offsets), (nodes, nodes)) @ sparse
         return _compact(sp.hstack([sparse, product], "csr") if with_own else product)
 
@@ -134,11 +134,11 @@ def propagate(
     graph: Topology, norm: Norm, table: np.ndarray, key: object, with_own: bool = False
 ) -> np.ndarray:
     """P @ table, in bounded memory."""
-    draw, rows, width = Draw(graph), Rows(Table(table)), table.shape[1] * (1 + with_own)
+    draw, rows, width = Draw(graph), Table(table), table.shape[1] * (1 + with_own)
 
     def chunks() -> Iterator[np.ndarray]:
         for nodes in draw.chunks(np.arange(graph.num_nodes), _CHUNK // 8, 1 + width // 8):
-            yield ops.aggregate(draw.exact(nodes, norm, relabel=False).matrix(CPU), rows, with_own).numpy()
+            yield ops.aggregate(draw.whole_rows(nodes, norm).matrix(CPU), Rows(rows), with_own).numpy()
 
     return cached_rows((key, norm, with_own), (graph.num_nodes, width), chunks)
 

@@ -68,17 +68,14 @@ class Hop:
         def index(array: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(array.astype(idtype, copy=False))
 
-        # What dgl.create_block does, less a pass over the edges to check what the kernels guarantee.
-        # DGL takes an empty array of edge numbers too, but its CPU kernels then fail on edge weights.
-        numbers = np.arange(len(self.columns), dtype=idtype)
-        structure = dgl.heterograph_index.create_unitgraph_from_csr(
-            2,
-            self.num_src,
-            len(self.dst),
-            *map(index, (self.offsets, self.columns, numbers)),
-            ["coo", "csr", "csc"],
-            True,
-        )
+        if "structure" not in self._sent:  # the layers of a subgraph share it
+            # DGL takes an empty array of edge numbers too, but its CPU kernels then fail on edge weights.
+            arrays = map(index, (self.offsets, self.columns, np.arange(len(self.columns), dtype=idtype)))
+            # What dgl.create_block does, less a pass over the edges to check what the kernels guarantee.
+            self._sent["structure"] = dgl.heterograph_index.create_unitgraph_from_csr(
+                2, self.num_src, len(self.dst), *arrays, ["coo", "csr", "csc"], True
+            )
+        structure = self._sent["structure"]
         dst = {dgl.NID: index(self.dst), **{name: torch.from_numpy(a) for name, a in self.dst_data.items()}}
         edges = {dgl.EID: index(edge_ids)}
         if self.weight is not None:

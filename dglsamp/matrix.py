@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -20,6 +20,8 @@ class Matrix:
     width: int
     own: torch.Tensor | None = None  # the column of each row's own node; None where row i's is column i
     reverse: tuple[torch.Tensor, ...] | None = None  # the transposed offsets, columns and order of values
+
+    _transposed: Matrix | None = field(default=None, init=False, repr=False)  # layers may share a matrix
 
     def __len__(self) -> int:
         return self.offsets.shape[0] - 1
@@ -51,9 +53,10 @@ class Matrix:
         )
 
     def transposed(self) -> Matrix:
-        self.reverse = self.reverse or self._reverse_on(self.device)
-        offsets, columns, order = self.reverse
-        return Matrix(offsets, columns, self.values.index_select(0, order), len(self))
+        if self._transposed is None:
+            offsets, columns, order = self.reverse or self._reverse_on(self.device)
+            self._transposed = Matrix(offsets, columns, self.values.index_select(0, order), len(self))
+        return self._transposed
 
     def _reverse_on(self, device: torch.device) -> tuple[torch.Tensor, ...]:
         parts = transpose(self.offsets.cpu().numpy(), self.columns.cpu().numpy(), self.width)

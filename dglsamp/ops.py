@@ -9,10 +9,11 @@ import functools
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 import torch.nn.functional as F
 
-from dglsamp.kernels import activation
+from dglsamp.kernels import activation, weight_gradient
 from dglsamp.kernels import aggregate as kernels
 from dglsamp.kernels.jit import halves_as_bits
 from dglsamp.matrix import Matrix
@@ -23,7 +24,8 @@ Signal = torch.Tensor | Rows | Matrix
 
 _NONE = torch.empty(0, dtype=torch.int64)
 _WORK_FOR_A_THREAD = 1 << 16
-_PARTIAL_SUMS = 64  # fixed, so that the result does not depend on the number of threads
+_LARGE_PRODUCT = 1 << 24  # multiply-adds
+_SPARSE_GRADIENT = 0.55  # the share of non-zeros up to which skipping the zeros beats a dense product
 
 
 def uses_numba(x: torch.Tensor) -> bool:
@@ -104,6 +106,15 @@ def _product(matrix: Matrix, x: torch.Tensor, own: torch.Tensor | None, width: i
     return total if own is None else torch.cat([x.index_select(0, own), total], 1)
 
 
+def propagate(propagation: tuple, rows: np.ndarray, x: torch.Tensor) -> torch.Tensor:
+    """P[rows] @ x on the CPU, straight from the graph and without gradient."""
+    if len(x) != len(propagation[0]) - 1:
+        raise ValueError(f"the graph has {len(propagation[0]) - 1} nodes, but the table has {len(x)} rows")
+    out = x.new_empty(len(rows), x.shape[1])
+    kernels.propagate(propagation, rows, x.numpy(), out.numpy(), _threads(32 * out.numel()))
+    return out
+
+
 class _Aggregate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, matrix: Matrix, own: torch.Tensor | None) -> torch.Tensor:
@@ -141,37 +152,60 @@ def aggregate(matrix: Matrix, h: Signal, with_own: bool = False) -> torch.Tensor
     return _Aggregate.apply(dense(h), matrix, own)
 
 
-def linear(h: Signal, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-    """h @ weight + bias, with `weight` of shape (in, out)."""
-    h = h.load() if isinstance(h, Rows) else h
-    if isinstance(h, Matrix):
-        out = aggregate(h, weight)
-        return out if bias is None else out + bias
-    return h @ weight if bias is None else torch.addmm(bias, h, weight)
+def _trains_in_float32(weight: torch.Tensor) -> bool:
+    trains = weight.requires_grad and torch.is_grad_enabled()
+    return trains and uses_numba(weight) and not torch._C._is_any_autocast_enabled()
 
 
-class _Dots(torch.autograd.Function):
+def _weight_gradient(x: torch.Tensor, grad: torch.Tensor) -> torch.Tensor:
+    """x.T @ grad."""
+    sample = grad[:: max(1, len(grad) // 64)]
+    if torch.count_nonzero(sample) > _SPARSE_GRADIENT * sample.numel():
+        return x.T @ grad
+    tile = min(
+        (tile for tile in weight_gradient.TILES if tile <= x.shape[1]), key=lambda tile: -x.shape[1] % tile
+    )
+    parts = torch.empty(_threads(x.numel()), grad.shape[1], x.shape[1])
+    weight_gradient.partial_products(x.detach().numpy(), grad.contiguous().numpy(), tile, parts.numpy())
+    return parts.sum(0).T
+
+
+class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, vector: torch.Tensor, table: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-        ctx.table, ctx.ids = table, ids
-        out = torch.empty(len(ids))
-        arrays = frozen(halves_as_bits(table.numpy())), ids.numpy(), vector.detach().numpy(), out.numpy()
-        kernels.dots(*arrays, _threads(len(ids) * len(vector)))
-        return out
+    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        ctx.save_for_backward(x, weight)
+        return linear(x, weight, bias)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: torch.Tensor) -> tuple:
-        offsets = torch.arange(_PARTIAL_SUMS + 1) * len(grad) // _PARTIAL_SUMS
-        stretches = Matrix(offsets, ctx.ids, grad.contiguous(), len(ctx.table))
-        return _product(stretches, ctx.table, None, ctx.table.shape[1]).sum(0), None, None
+        (x, weight), (below, _, biased) = ctx.saved_tensors, ctx.needs_input_grad
+        return grad @ weight.T if below else None, _weight_gradient(x, grad), grad.sum(0) if biased else None
 
 
-def dots(h: Signal, vector: torch.Tensor) -> torch.Tensor:
-    """h @ vector. Lazy rows are read where they lie."""
-    if isinstance(h, Rows) and not h.table.sparse and uses_numba(vector) and vector.dtype == torch.float32:
-        return _Dots.apply(vector, h.table.tensor, h.locate(torch.arange(h.shape[0])))
-    return linear(h, vector[:, None])[:, 0]
+def linear(h: Signal, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """h @ weight + bias, with `weight` of shape (in, out)."""
+    h = h.load(copy=False) if isinstance(h, Rows) else h
+    if isinstance(h, Matrix):
+        out = aggregate(h, weight)
+        return out if bias is None else out + bias
+    is_large = len(h) * weight.numel() > _LARGE_PRODUCT and h.shape[1] >= min(weight_gradient.TILES)
+    if is_large and _trains_in_float32(weight) and h.dtype == torch.float32:
+        return _Linear.apply(h.contiguous(), weight, bias)
+    return h @ weight if bias is None else torch.addmm(bias, h, weight)
+
+
+def absolute_total(h: Signal, vector: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+    """factors @ abs(h @ vector). On the CPU, one pass over lazy rows gives it and its gradient."""
+    if not (isinstance(h, Rows) and not h.table.sparse and uses_numba(vector)):
+        return (factors * linear(h, vector[:, None])[:, 0].abs()).sum()
+    ids, parts = (
+        h.locate(torch.arange(h.shape[0])),
+        vector.new_zeros(_threads(len(factors) * 64), len(vector)),
+    )
+    table = frozen(halves_as_bits(h.table.tensor.numpy()))
+    kernels.signed_sums(table, ids.numpy(), vector.detach().numpy(), factors.numpy(), parts.numpy())
+    return (parts.sum(0) * vector).sum()  # while no sign changes, the total is linear in the vector
 
 
 class _Max(torch.autograd.Function):

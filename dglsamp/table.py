@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from dglsamp.cache import as_run
 from dglsamp.kernels.sparsify import sparse_rows
 from dglsamp.matrix import Matrix
 from dglsamp.transfer import CPU, gather, send, view
@@ -61,11 +62,13 @@ class Rows:
         """The table's rows for some of these."""
         return positions if self.ids is None else self.ids.index_select(0, positions)
 
-    def load(self) -> torch.Tensor | Matrix:
+    def load(self, copy: bool = True) -> torch.Tensor | Matrix:
+        """Without `copy`, consecutive rows are a view of the table, which must not be written to."""
         table = self.table
         ids = torch.arange(table.shape[0], device=self.device) if self.ids is None else self.ids
         if not table.sparse:
-            rows = gather(table.tensor, ids)
+            run = None if copy or not ids.is_cpu else as_run(ids.numpy())
+            rows = gather(table.tensor, ids) if run is None else table.tensor[run]
             return rows.float() if rows.dtype == torch.float16 else rows
         parts = sparse_rows(table.data.indptr, table.data.indices, table.data.data, ids.numpy())
         offsets, columns, values = map(torch.from_numpy, parts)

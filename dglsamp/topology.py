@@ -90,6 +90,10 @@ class Topology:
 
         return self.derived(norm, make)
 
+    def propagation(self, norm: Norm) -> tuple:
+        """P, as the kernels take it."""
+        return self.indptr, self.indices, self.weights, *self.factors(norm), norm.loops
+
     def row_totals(self, norm: Norm) -> np.ndarray:
         """The sum of each row of P."""
 

@@ -46,7 +46,11 @@ def gather(table: torch.Tensor, rows: torch.Tensor, pin: bool = False) -> torch.
     """table[rows]. Off the main thread it copies serially, or each thread would start a team of its own."""
     if table.device != CPU:
         return table.index_select(0, rows)
-    out = torch.empty((len(rows), *table.shape[1:]), dtype=table.dtype, pin_memory=pin)
+    shape = (len(rows), *table.shape[1:])
+    if pin or table.dtype == torch.bfloat16:
+        out = torch.empty(shape, dtype=table.dtype, pin_memory=pin)
+    else:  # NumPy asks for huge pages, which are far cheaper to fault in
+        out = torch.from_numpy(np.empty(shape, table.numpy().dtype))
     if threading.current_thread() is threading.main_thread() or table.dtype == torch.bfloat16:
         return torch.index_select(table, 0, rows, out=out)
     np.take(table.numpy(), rows.numpy(), axis=0, out=out.numpy(), mode="clip")  # "raise" copies twice

@@ -89,10 +89,10 @@ def block_rows(block, nodes):
 
 
 def assert_mean_is(samples, expected, slack=1e-5):
-    """Within 5 standard errors, entry by entry."""
+    """Within 5 standard errors, entry by entry, and three draws: a rare event's spread is estimated too low."""
     samples = np.asarray(samples, np.float64)
     error = np.abs(samples.mean(0) - expected)
-    band = 5 * samples.std(0) / len(samples) ** 0.5 + slack
+    band = 5 * samples.std(0) / len(samples) ** 0.5 + 3 * np.ptp(samples, axis=0) / len(samples) + slack
     assert (error <= band).all(), f"off by {error[error > band]}, allowed {band[error > band]}"
 
 

@@ -10,10 +10,12 @@ from numba import prange
 
 from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, unsigned, widen
 from dglsamp.kernels.lanes import add_scaled, store, zeros
-from dglsamp.kernels.scan import row_dots
+from dglsamp.kernels.link import exact_rows
+from dglsamp.kernels.scan import row_dot
 from dglsamp.store.prefetch import prefetch
 
 _ROWS_AHEAD = 8
+_RUN = 32
 
 
 @kernel
@@ -109,13 +111,58 @@ def weighted_sum(
         _sum_rows(offsets, columns, values, x, own, out, low, high)
 
 
+@kernel
+def _propagate_run(propagation: tuple, rows: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
+    offsets, columns, values = exact_rows(propagation, rows)
+    _sum_rows(offsets, columns, values, x, columns[:0], out, 0, len(rows))
+
+
 @parallel_kernel
-def dots(table: np.ndarray, rows: np.ndarray, vector: np.ndarray, out: np.ndarray, threads: int) -> None:
-    """out = table[rows] @ vector."""
+def _propagate(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    left: np.ndarray,
+    loop: np.ndarray,
+    right: np.ndarray,
+    loops: bool,
+    rows: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    threads: int,
+) -> None:
     for part in prange(threads):
-        low, high = len(rows) * np.int64(part) // threads, len(rows) * (np.int64(part) + 1) // threads
-        for i, value in enumerate(row_dots(table, rows[low:high], vector)):
-            out[low + i] = value
+        for low in range(np.int64(part) * _RUN, len(rows), threads * _RUN):
+            run = slice(low, low + _RUN)
+            _propagate_run((indptr, indices, weights, left, loop, right, loops), rows[run], x, out[run])
+
+
+def propagate(propagation: tuple, rows: np.ndarray, x: np.ndarray, out: np.ndarray, threads: int) -> None:
+    """out = P[rows] @ x. The coefficients are made a few rows at a time, and never leave the cache."""
+    _propagate(*propagation, rows, x, out, threads)
+
+
+@kernel
+def _add_signed(
+    table: np.ndarray, rows: np.ndarray, vector: np.ndarray, factors: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(len(rows)):
+        _prefetch_entry(table, rows, max(0, i - _ROWS_AHEAD + 2), 0, table.shape[1])
+        row = unsigned(rows[i])
+        factor = factors[i] * np.sign(row_dot(table, row, vector))
+        for j in range(table.shape[1]):
+            out[j] += factor * widen(table[row, j])
+
+
+@parallel_kernel
+def signed_sums(
+    table: np.ndarray, rows: np.ndarray, vector: np.ndarray, factors: np.ndarray, out: np.ndarray
+) -> None:
+    """out[p] gains factor * sign(row @ vector) * row, over stretch p of the table's `rows`."""
+    parts = len(out)
+    for part in prange(parts):
+        low, high = len(rows) * np.int64(part) // parts, len(rows) * (np.int64(part) + 1) // parts
+        _add_signed(table, rows[low:high], vector, factors[low:high], out[part])
 
 
 @parallel_kernel

@@ -36,6 +36,28 @@ def widen(typing_context: Any, value: Any) -> Any:
     return (types.float32 if is_half else value)(value), generate
 
 
+@intrinsic
+def select(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no` for a condition that is a coin toss, where a branch would be mispredicted."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
+
+
 def halves_as_bits(array: np.ndarray) -> np.ndarray:
     """The view of a float array that `widen` reads."""
     return array.view(np.uint16) if array.dtype == np.float16 else array
+
+
+@kernel
+def clear(scratch: np.ndarray, nodes: np.ndarray) -> None:
+    """Zero what was written at `nodes`. Where they are many, one sweep is quicker than as many jumps."""
+    if len(nodes) * 16 > len(scratch):
+        scratch[:] = 0
+    else:
+        for node in nodes:
+            scratch[unsigned(node)] = 0

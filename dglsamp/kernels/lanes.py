@@ -20,14 +20,17 @@ class Lanes(types.Type):
 
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
+    """Equal vectors whose length is a power of two: LLVM handles any other length one float at a time."""
+
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(
-            manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count)
-        )
+        length = lanes.count & -lanes.count
+        vector = ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), length)
+        super().__init__(manager, lanes, ir.ArrayType(vector, lanes.count // length))
 
 
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, vector: Any) -> Any:
-    return builder.bitcast(address_of(context, builder, array_type, array, index), vector.as_pointer())
+def _pointers(builder: Any, start: Any, vector: Any, count: int) -> list:
+    steps = (cgutils.int32_t(number * vector.count) for number in range(count))
+    return [builder.bitcast(builder.gep(start, [step]), vector.as_pointer()) for step in steps]
 
 
 @intrinsic(prefer_literal=True)
@@ -44,15 +47,17 @@ def add_scaled(typing_context: Any, total: Any, factor: Any, x: Any, index: Any)
     """total + factor * x.flat[index:]. A uint16 array holds the bits of float16."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, is_half = args[0].type, x.dtype == types.uint16
-        stored = ir.VectorType(ir.HalfType(), total.count) if is_half else vector
-        row = builder.load(_pointer(context, builder, x, args[2], args[3], stored), align=1, typ=stored)
-        row = builder.fpext(row, vector) if is_half else row
+        sums, vector, is_half = args[0], args[0].type.element, x.dtype == types.uint16
+        stored = ir.VectorType(ir.HalfType(), vector.count) if is_half else vector
         first = builder.insert_element(ir.Constant(vector, None), args[1], cgutils.int32_t(0))
-        spread = builder.shuffle_vector(
-            first, first, ir.Constant(ir.VectorType(cgutils.int32_t, total.count), None)
-        )
-        return builder.fadd(args[0], builder.fmul(spread, row, flags=["contract"]), flags=["contract"])
+        spread = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, vector.count)(None))
+        start = address_of(context, builder, x, args[2], args[3])
+        for number, pointer in enumerate(_pointers(builder, start, stored, sums.type.count)):
+            row = builder.load(pointer, align=1)
+            term = builder.fmul(spread, builder.fpext(row, vector) if is_half else row, flags=["contract"])
+            added = builder.fadd(builder.extract_value(sums, number), term, flags=["contract"])
+            sums = builder.insert_value(sums, added, number)
+        return sums
 
     return total(total, total.dtype, x, types.int64), generate
 
@@ -60,7 +65,9 @@ def add_scaled(typing_context: Any, total: Any, factor: Any, x: Any, index: Any)
 @intrinsic
 def store(typing_context: Any, out: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _pointer(context, builder, out, args[0], args[1], args[2].type), align=1)
+        start, kind = address_of(context, builder, out, args[0], args[1]), args[2].type
+        for number, pointer in enumerate(_pointers(builder, start, kind.element, kind.count)):
+            builder.store(builder.extract_value(args[2], number), pointer, align=1)
         return context.get_dummy_value()
 
     return types.void(out, types.int64, lanes), generate

@@ -2,28 +2,9 @@
 
 import numpy as np
 
-from dglsamp.kernels.jit import AHEAD, kernel, unsigned
-from dglsamp.kernels.pick import LOOP
+from dglsamp.kernels.jit import AHEAD, clear, kernel, select, unsigned
+from dglsamp.kernels.pick import LOOP, prefetch_row, row_extents
 from dglsamp.store.prefetch import prefetch
-
-
-@kernel
-def edge_sources(
-    indices: np.ndarray, rows: np.ndarray, offsets: np.ndarray, positions: np.ndarray
-) -> np.ndarray:
-    """The graph's id of each picked edge's source."""
-    sources = np.empty(len(positions), np.int64)
-    row, last = 0, len(positions) - 1
-    for e in range(len(positions)):
-        prefetch(indices, positions[unsigned(min(e + 4 * AHEAD, last))])
-        position = positions[unsigned(e)]
-        if position == LOOP:
-            while offsets[row + 1] <= e:
-                row += 1
-            sources[unsigned(e)] = rows[row]
-        else:
-            sources[unsigned(e)] = indices[unsigned(position)]
-    return sources
 
 
 @kernel
@@ -39,16 +20,42 @@ def coefficients(
     """row_scale[i] * (the edge's weight, or loop_weight[i]) * right[source]. An empty array stands for ones."""
     out = np.empty(len(positions), np.float32)
     for i in range(len(offsets) - 1):
+        scale, looped = row_scale[i], row_scale[i] * loop_weight[i]
         for e in range(unsigned(offsets[i]), unsigned(offsets[i + 1])):
-            value = row_scale[i]
-            if positions[e] == LOOP:
-                value *= loop_weight[i]
-            elif len(weights):
-                value *= weights[unsigned(positions[e])]
-            if len(right):
-                value *= right[unsigned(sources[e])]
-            out[e] = value
+            out[e] = looped if positions[e] == LOOP else scale
+    for e in range(len(positions) if len(weights) else 0):
+        if positions[e] != LOOP:
+            out[e] *= weights[unsigned(positions[e])]
+    for e in range(len(positions) if len(right) else 0):
+        out[e] *= right[unsigned(sources[e])]
     return out
+
+
+@kernel
+def exact_rows(matrix: tuple, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """P[rows] as CSR over all nodes, in one pass. `matrix` is what `Topology.propagation` gives."""
+    indptr, indices, weights, left, loop, right, loops = matrix
+    starts, degrees = row_extents(indptr, rows)
+    offsets = np.zeros(len(rows) + 1, np.int64)
+    offsets[1:] = np.cumsum(degrees + loops)
+    columns, values = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32)
+    for i, row in enumerate(rows):
+        prefetch_row(indices, starts, degrees, i + 4)
+        start, first, degree, scale = (
+            unsigned(starts[i]),
+            unsigned(offsets[i]),
+            unsigned(degrees[i]),
+            left[row],
+        )
+        for k in range(degree):
+            columns[first + k], values[first + k] = indices[start + k], scale
+        for k in range(degree if len(weights) else unsigned(0)):
+            values[first + k] *= weights[start + k]
+        if loops:
+            columns[first + degree], values[first + degree] = row, scale * loop[row]
+    for e in range(len(columns) if len(right) else 0):
+        values[e] *= right[unsigned(columns[e])]
+    return offsets, columns, values
 
 
 @kernel
@@ -79,15 +86,12 @@ def relabel(first: np.ndarray, sources: np.ndarray, slots: np.ndarray) -> np.nda
         prefetch(slots, sources[unsigned(min(e + 2 * AHEAD, last))])
         node = sources[unsigned(e)]
         slot = np.int64(slots[unsigned(node)])
-        # No branch: whether a node is new is a coin toss.
-        is_new = np.int64(slot == 0)
         nodes[unsigned(count)] = node
-        count += is_new
-        slot += count * is_new
+        count += slot == 0
+        slot = select(slot == 0, count, slot)
         slots[unsigned(node)] = slot
         sources[unsigned(e)] = slot - 1
-    for i in range(count):
-        slots[unsigned(nodes[i])] = 0
+    clear(slots, nodes[:count])
     return nodes[:count]
 
 

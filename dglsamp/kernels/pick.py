@@ -1,17 +1,18 @@
 """Kernels that choose in-edges of a batch of rows.
 
-Each returns `(offsets, positions)`: row i's edges are `positions[offsets[i]:offsets[i + 1]]`. A position indexes
-the graph's `indices`, or is LOOP for the row's self-loop, which the graph does not store.
+Each returns `(offsets, positions, sources)`: row i's edges are the entries from `offsets[i]` to `offsets[i + 1]`.
+A position indexes the graph's `indices`, or is LOOP for the row's self-loop, which the graph does not store.
 """
 
 import numpy as np
 
-from dglsamp.kernels.jit import AHEAD, inner_kernel, kernel, unsigned
-from dglsamp.kernels.random import uniform
+from dglsamp.kernels.jit import AHEAD, inner_kernel, kernel, select, unsigned
+from dglsamp.kernels.random import below, uniform
 from dglsamp.store.prefetch import prefetch
 
 LOOP = -1
-Picks = tuple[np.ndarray, np.ndarray]
+Picks = tuple[np.ndarray, np.ndarray, np.ndarray]
+_LAG = 64  # picks between the prefetch of a source and its read
 
 
 @kernel
@@ -28,42 +29,72 @@ def row_extents(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 @kernel
-def pick_uniform(
-    starts: np.ndarray, degrees: np.ndarray, fanout: int, replace: bool, loops: bool, key: int
-) -> Picks:
+def uniform_offsets(degrees: np.ndarray, fanout: int, replace: bool, loops: bool) -> np.ndarray:
     """Up to `fanout` entries a row (all, if it is negative). With `loops` the self-loop is one more entry."""
-    offsets = np.zeros(len(starts) + 1, np.int64)
-    widest = 0
-    for i in range(len(starts)):
+    offsets = np.empty(len(degrees) + 1, np.int64)
+    offsets[0] = total = 0
+    for i in range(len(degrees)):
         entries = degrees[i] + loops
-        count = entries if fanout < 0 else fanout if replace and entries > 0 else min(entries, fanout)
-        offsets[i + 1] = offsets[i] + count
-        if count < entries:
-            widest = max(widest, entries)
-    positions = np.empty(offsets[-1], np.int64)
-    taken = np.zeros(widest, np.bool_)
-    for i in range(len(starts)):
+        total += entries if fanout < 0 else fanout if replace and entries > 0 else min(entries, fanout)
+        offsets[i + 1] = total
+    return offsets
+
+
+@kernel
+def pick_uniform(
+    starts: np.ndarray,
+    degrees: np.ndarray,
+    indices: np.ndarray,
+    rows: np.ndarray,
+    replace: bool,
+    loops: bool,
+    key: int,
+    picks: Picks,
+    low: int,
+    high: int,
+) -> None:
+    """Fill in rows `low` to `high` of `picks`, whose offsets are given. How rows are shared out changes nothing."""
+    offsets, positions, sources = picks
+    widest = degrees[low:high].max() + 1 if high > low else 0
+    taken_by, read = np.full(widest, -1, np.int32), offsets[low]
+    for i in range(low, high):
         start, entries, first, last = starts[i], degrees[i] + loops, offsets[i], offsets[i + 1]
-        if replace and fanout >= 0:
+        if replace:
             for e in range(first, last):
-                positions[unsigned(e)] = start + int(uniform(key, e) * entries)
+                _note(positions, e, indices, start + below(key, e, entries))
         elif last - first == entries:
             for e in range(first, last):
-                positions[unsigned(e)] = start + e - first
+                _note(positions, e, indices, start + e - first)
         else:  # Floyd's algorithm
             for e in range(first, last):
                 top = entries - (last - e)
-                choice = int(uniform(key, e) * (top + 1))
-                choice = top if taken[unsigned(choice)] else choice
-                taken[unsigned(choice)] = True
-                positions[unsigned(e)] = start + choice
-            for e in range(first, last):
-                taken[unsigned(positions[unsigned(e)] - start)] = False
+                choice = below(key, e, top + 1)
+                choice = select(taken_by[unsigned(choice)] == i, top, choice)
+                taken_by[unsigned(choice)] = i
+                _note(positions, e, indices, start + choice)
         if loops:
             for e in range(first, last):
                 if positions[unsigned(e)] == start + degrees[i]:
-                    positions[unsigned(e)] = LOOP
-    return offsets, positions
+                    positions[unsigned(e)], sources[unsigned(e)] = LOOP, rows[i]
+        if last - read > 3 * _LAG:  # memory answers while the next rows are picked
+            read = _read_sources(indices, positions, sources, read, last - _LAG)
+    _read_sources(indices, positions, sources, read, offsets[high])
+
+
+@inner_kernel
+def _note(positions: np.ndarray, e: int, indices: np.ndarray, position: int) -> None:
+    positions[unsigned(e)] = position
+    prefetch(indices, position)
+
+
+@inner_kernel
+def _read_sources(
+    indices: np.ndarray, positions: np.ndarray, sources: np.ndarray, first: int, last: int
+) -> int:
+    for e in range(unsigned(first), unsigned(last)):
+        if positions[e] != LOOP:
+            sources[e] = indices[unsigned(positions[e])]
+    return last
 
 
 @kernel
@@ -79,6 +110,7 @@ def _accumulate(weights: np.ndarray, taken: np.ndarray, degree: int, sums: np.nd
 def pick_weighted(
     starts: np.ndarray,
     degrees: np.ndarray,
+    indices: np.ndarray,
     weights: np.ndarray,
     edge_ids: np.ndarray,
     fanout: int,
@@ -122,7 +154,7 @@ def pick_weighted(
                     size -= half
                 if taken[low] or row[low] == 0:
                     continue
-                positions[count] = start + low
+                _note(positions, count, indices, start + low)
                 count += 1
                 if not replace:
                     taken[low] = True
@@ -132,7 +164,9 @@ def pick_weighted(
             for e in range(offsets[i], count):
                 taken[positions[e] - start] = False
         offsets[i + 1] = count
-    return offsets, positions[:count]
+    sources = np.empty(count, np.int64)
+    _read_sources(indices, positions, sources, 0, count)
+    return offsets, positions[:count], sources
 
 
 @kernel
@@ -143,26 +177,29 @@ def pick_from(
     rows: np.ndarray,
     members: np.ndarray,
     loops: bool,
-    marks: np.ndarray,
+    slots: np.ndarray,
 ) -> Picks:
-    """Every edge whose source is in `members`. `marks` holds a zero byte a node, and is left so."""
-    for node in members:
-        marks[node] = 1
-    offsets = np.zeros(len(rows) + 1, np.int64)
-    positions = np.empty(degrees.sum() + len(rows) + 1, np.int64)
+    """Every edge whose source is in `members`, with its place in `members` instead of its id.
+
+    `slots` holds an int32 zero a node, and is left so.
+    """
+    for place, node in enumerate(members):
+        slots[node] = place + 1
+    offsets, room = np.zeros(len(rows) + 1, np.int64), degrees.sum() + len(rows) + 1
+    positions, places = np.empty(room, np.int64), np.empty(room, np.int64)
     count = unsigned(0)
     for i in range(len(rows)):
         prefetch_row(indices, starts, degrees, i + 4)
         for position in range(starts[i], starts[i] + degrees[i]):
-            positions[count] = position
-            count += unsigned(marks[unsigned(indices[unsigned(position)])])
-        if loops and marks[rows[i]]:
-            positions[count] = LOOP
-            count += unsigned(1)
+            slot = slots[unsigned(indices[unsigned(position)])]
+            positions[count], places[count] = position, slot - 1  # overwritten next, unless it counts
+            count += unsigned(slot != 0)
+        positions[count], places[count] = LOOP, slots[rows[i]] - 1
+        count += unsigned(loops and slots[rows[i]] != 0)
         offsets[i + 1] = count
     for node in members:
-        marks[node] = 0
-    return offsets, positions[:count]
+        slots[node] = 0
+    return offsets, positions[:count], places[:count]
 
 
 @inner_kernel
@@ -173,23 +210,16 @@ def prefetch_row(indices: np.ndarray, starts: np.ndarray, degrees: np.ndarray, i
 
 
 @kernel
-def pick_except(
-    offsets: np.ndarray, positions: np.ndarray, edge_ids: np.ndarray, excluded: np.ndarray
-) -> Picks:
-    """Drop the picks whose edge id is in the sorted array `excluded`."""
+def not_excluded(edge_ids: np.ndarray, excluded: np.ndarray) -> np.ndarray:
+    """The places of the `edge_ids` that are not in the sorted array `excluded`."""
     suspect = np.zeros(1 << 16, np.bool_)  # spares most edges the binary search
     for edge in excluded:
         suspect[edge & 0xFFFF] = True
-    kept_offsets, kept = np.zeros_like(offsets), np.empty_like(positions)
-    count = 0
-    for i in range(len(offsets) - 1):
-        for e in range(offsets[i], offsets[i + 1]):
-            edge = edge_ids[e]
-            if edge != LOOP and suspect[edge & 0xFFFF]:
-                at = np.searchsorted(excluded, edge)
-                if at < len(excluded) and excluded[at] == edge:
-                    continue
-            kept[count] = positions[e]
-            count += 1
-        kept_offsets[i + 1] = count
-    return kept_offsets, kept[:count]
+    kept, count = np.empty(len(edge_ids), np.int64), 0
+    for e, edge in enumerate(edge_ids):
+        kept[count] = e
+        count += not (
+            suspect[edge & 0xFFFF]
+            and excluded[min(np.searchsorted(excluded, edge), len(excluded) - 1)] == edge
+        )
+    return kept[:count]

@@ -1,10 +1,14 @@
 """A counter-based generator: a draw is a hash of a key and a counter, so no thread owns a stream."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba.core import types
 
 from dglsamp.kernels.jit import kernel, unsigned
+from dglsamp.store.prefetch import intrinsic
 
 
 def derive_key(*parts: object) -> int:
@@ -30,9 +34,52 @@ def uniform(key: int, counter: int) -> float:
     return float(np.int64(bits(key, counter) >> unsigned(11))) * 2.0**-53
 
 
+@intrinsic
+def _high_product(typing_context: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(value, wide) for value in args))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.int64(types.uint64, types.int64), generate
+
+
+@kernel
+def below(key: int, counter: int, limit: int) -> int:
+    """A whole number in [0, limit)."""
+    return _high_product(bits(key, counter), limit)
+
+
 @kernel
 def uniforms(key: int, counters: np.ndarray) -> np.ndarray:
     out = np.empty(len(counters))
     for i in range(len(counters)):
         out[i] = uniform(key, counters[i])
     return out
+
+
+@kernel
+def choose(cumulative: np.ndarray, count: int, key: int) -> tuple[np.ndarray, np.ndarray]:
+    """`count` independent draws, each index in proportion to its step in `cumulative`.
+
+    Returns the distinct indices in order, and how often each was drawn.
+    """
+    count = count if len(cumulative) and cumulative[-1] > 0 else 0
+    # Partial sums of exponentials, over their total, are sorted uniform numbers.
+    points, total = np.empty(count + 1), 0.0
+    for k in range(count + 1):
+        total -= np.log(1 - uniform(key, k))
+        points[k] = total
+    drawn, times = np.empty(count, np.int64), np.zeros(count, np.int64)
+    low, distinct, last = 0, 0, len(cumulative) - 1
+    for k in range(count):
+        target, size = points[k] / total * cumulative[last], 32
+        while low + size <= last and cumulative[unsigned(low + size - 1)] <= target:
+            low, size = low + size, 2 * size
+        while size > 1:
+            size >>= 1
+            low = min(last, low + size * (cumulative[unsigned(min(low + size - 1, last))] <= target))
+        distinct += distinct == 0 or drawn[distinct - 1] != low
+        drawn[distinct - 1] = low
+        times[distinct - 1] += 1
+    return drawn[:distinct], times[:distinct]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dglsamp.kernels.jit import inner_kernel, kernel, reduction_kernel, unsigned, widen
+from dglsamp.kernels.jit import clear, inner_kernel, kernel, reduction_kernel, unsigned, widen
 from dglsamp.kernels.pick import prefetch_row
 from dglsamp.store.prefetch import prefetch
 
@@ -20,6 +20,39 @@ def row_sums(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, right
 
 
 @kernel
+def reach(
+    starts: np.ndarray, degrees: np.ndarray, indices: np.ndarray, rows: np.ndarray, marks: np.ndarray
+) -> np.ndarray:
+    """`rows` and their sources, each once. `marks` holds a zero byte a node, and is left so."""
+    nodes = np.empty(min(degrees.sum() + len(rows), len(marks)) + 1, np.int64)
+    count = unsigned(0)
+    for i in range(len(rows)):
+        prefetch_row(indices, starts, degrees, i + 4)
+        for e in range(unsigned(starts[i]), unsigned(starts[i] + degrees[i])):
+            count = _mark(marks, nodes, count, indices[e])
+        count = _mark(marks, nodes, count, rows[i])
+    clear(marks, nodes[:count])
+    return nodes[:count]
+
+
+@inner_kernel
+def _mark(marks: np.ndarray, nodes: np.ndarray, count: np.uint64, node: int) -> np.uint64:
+    before = marks[unsigned(node)]
+    marks[unsigned(node)], nodes[count] = 1, node
+    return count + unsigned(before == 0)
+
+
+@kernel
+def running_sums(factors: np.ndarray, table: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """The cumulative sum of factors[k] * table[nodes[k]], in float64."""
+    sums, total = np.empty(len(nodes)), 0.0
+    for k in range(len(nodes)):
+        total += (factors[k] if len(factors) else 1) * (table[unsigned(nodes[k])] if len(table) else 1)
+        sums[k] = total
+    return sums
+
+
+@kernel
 def column_sums(
     starts: np.ndarray,
     degrees: np.ndarray,
@@ -28,10 +61,11 @@ def column_sums(
     rows: np.ndarray,
     row_scale: np.ndarray,
     loop_weight: np.ndarray,
+    right: np.ndarray,
     squared: bool,
     sums: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sources of `rows` and, for each, the sum of row_scale[i] * weight (or its square) over its edges.
+    """The sources u of `rows` and, for each, the sum of row_scale[i] * weight * right[u], or of its square.
 
     Row i's self-loop weighs loop_weight[i]. Sources whose sum is 0 are left out. `sums` holds a float32 zero
     a node, and is left so.
@@ -40,15 +74,17 @@ def column_sums(
     count = unsigned(0)
     for i in range(len(rows)):
         prefetch_row(indices, starts, degrees, i + 4)
+        scale = row_scale[i]
         for e in range(unsigned(starts[i]), unsigned(starts[i] + degrees[i])):
-            term = row_scale[i] * weights[e] if len(weights) else row_scale[i]
+            term = scale * weights[e] if len(weights) else scale
             count = _add(sums, nodes, count, indices[e], term * term if squared else term)
-        term = row_scale[i] * loop_weight[i]
+        term = scale * loop_weight[i]
         count = _add(sums, nodes, count, rows[i], term * term if squared else term)
     totals = np.empty(count, np.float32)
     for k in range(count):
-        totals[k] = sums[unsigned(nodes[k])]
-        sums[unsigned(nodes[k])] = 0
+        factor = right[unsigned(nodes[k])] if len(right) else np.float32(1)
+        totals[k] = sums[unsigned(nodes[k])] * (factor * factor if squared else factor)
+    clear(sums, nodes[:count])
     return nodes[:count], totals
 
 
@@ -61,15 +97,19 @@ def _add(sums: np.ndarray, nodes: np.ndarray, count: np.uint64, node: int, term:
 
 
 @reduction_kernel
+def row_dot(table: np.ndarray, row: np.uint64, vector: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for j in range(table.shape[1]):
+        total += widen(table[row, j]) * vector[j]
+    return total
+
+
+@kernel
 def row_dots(table: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """table[rows] @ vector, without the copy."""
     out = np.empty(len(rows), np.float32)
-    width = table.shape[1]
     for i in range(len(rows)):
-        for j in range(0, min(width, 128), 16):
-            prefetch(table, rows[min(i + 4, len(rows) - 1)] * width + j)
-        row, total = unsigned(rows[i]), np.float32(0)
-        for j in range(width):
-            total += widen(table[row, j]) * vector[j]
-        out[i] = total
+        for j in range(0, table.shape[1], 16):
+            prefetch(table, rows[min(i + 2, len(rows) - 1)] * table.shape[1] + j)
+        out[i] = row_dot(table, unsigned(rows[i]), vector)
     return out

@@ -12,6 +12,7 @@ from torch import nn
 from dglsamp import ops
 from dglsamp.hop import Hop
 from dglsamp.matrix import Matrix
+from dglsamp.nn.layers import Projected
 from dglsamp.nn.model import GNN
 from dglsamp.ops import Signal
 from dglsamp.store.errors import DglsampError
@@ -66,17 +67,24 @@ class ASGCN(GNN):
         self.features = features if isinstance(features, Table) else Table(features, self.score_weight.device)
         self._all_scores = None
 
-    def scores(self, nodes: np.ndarray) -> torch.Tensor:
+    def _rows(self, nodes: np.ndarray) -> Signal:
         if self.features is None:
             raise DglsampError("give the model the graph's features first: model.bind(g.features)")
-        return ops.dots(self.features.rows(nodes), self.score_weight)
+        return self.features.rows(nodes)
+
+    def scores(self, nodes: np.ndarray) -> torch.Tensor:
+        return ops.linear(self._rows(nodes), self.score_weight[:, None])[:, 0]
 
     def variance(self, hop: Hop, h: Signal) -> torch.Tensor:
         proposal, device = hop.extras["proposal"], h.device
-        q = send(proposal.mass, device) * (self.scores(proposal.candidates).abs() + SCORE_FLOOR)
+        total = ops.absolute_total(
+            self._rows(proposal.candidates), self.score_weight, send(proposal.mass, device)
+        )
+        total = total + SCORE_FLOOR * float(proposal.mass.sum())
+        scores = self.scores(proposal.candidates[proposal.drawn]).abs() + SCORE_FLOOR
+        q = send(proposal.mass[proposal.drawn], device) * scores / total
         squares = ops.dense(h).detach().float().square().sum(1)[send(proposal.source, device)]
-        terms = send(proposal.share, device) * squares / q[send(proposal.drawn, device)]
-        return terms.sum() * q.sum() / max(1, len(hop.dst))
+        return (send(proposal.share, device) * squares / q).sum() / max(1, len(hop.dst))
 
     def extra_loss(self) -> torch.Tensor | float:
         variance, self._variance = self._variance, 0.0
@@ -98,12 +106,10 @@ class ASGCN(GNN):
             self._all_scores = torch.cat([self.scores(chunk) for chunk in chunks])
         return self._all_scores
 
-    def layer(
-        self, index: int, hop: Hop | None, h: Signal, messages: torch.Tensor | None = None
-    ) -> torch.Tensor:
+    def layer(self, index: int, hop: Hop | None, h: Signal, ahead: Projected | None = None) -> torch.Tensor:
         if self.training and index == len(self.layers) - 1 and hop is not None and "proposal" in hop.extras:
             self._variance = self.variance(hop, h)
-        return super().layer(index, hop, h, messages)
+        return super().layer(index, hop, h, ahead)
 
     def activate(
         self, index: int, z: torch.Tensor, matrix: Matrix | None, h: Signal, rate: float

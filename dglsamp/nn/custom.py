@@ -75,7 +75,7 @@ class CustomModel(Model):
     def forward(self, hops: Sequence[Hop], x: Signal) -> torch.Tensor:
         x = ops.dense(x)
         # The same data in training and in inference: always coefficients, never a method's extras.
-        plain = [replace(hop, weight=hop.coefficients(), extras={}) for hop in hops]
+        plain = [replace(hop, weight=hop.coefficients(), extras={}, _sent={}) for hop in hops]
         try:
             blocks = [hop.block(hop.positions).to(x.device) for hop in plain]
         except dgl.DGLError as error:

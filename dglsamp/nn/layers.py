@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -11,11 +12,18 @@ from dglsamp import ops
 from dglsamp.matrix import Matrix
 from dglsamp.ops import Signal
 
-_EDGE_COST = 6  # multiply-adds of a dense product that take as long as one of an aggregation
+_EDGE_COST = 4  # multiply-adds of a dense product that take as long as one of an aggregation
 
 
 def glorot(inputs: int, outputs: int) -> torch.Tensor:
     return nn.init.xavier_uniform_(torch.empty(inputs, outputs))
+
+
+class Projected(NamedTuple):
+    """What a layer makes of each source alone, computed ahead for all nodes."""
+
+    messages: torch.Tensor
+    roots: torch.Tensor | None = None  # with these, the layer reads nothing else
 
 
 class Conv(nn.Module):
@@ -33,9 +41,9 @@ class Conv(nn.Module):
         self.weight = nn.Parameter(torch.cat([glorot(height, outputs) for height in heights]))
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
 
-    def sends_messages(self, h: Signal, sources: int, destinations: int, edges: int) -> bool:
+    def sends_messages(self, h: Signal | None, sources: int, destinations: int, edges: int) -> bool:
         """Whether it is quicker to multiply by W before aggregating."""
-        if ops.is_sparse(h):
+        if h is not None and ops.is_sparse(h):
             return True
         trains = torch.is_grad_enabled()
         below_trains = isinstance(h, torch.Tensor) and h.requires_grad
@@ -52,15 +60,21 @@ class Conv(nn.Module):
     def reduce(self, matrix: Matrix, messages: torch.Tensor) -> torch.Tensor:
         return ops.aggregate(matrix, messages)
 
-    def forward(self, matrix: Matrix | None, h: Signal, messages: torch.Tensor | None = None) -> torch.Tensor:
+    def root_term(self, h: Signal) -> torch.Tensor:
+        return ops.linear(h, self.weight[: self.inputs], self.bias)
+
+    def forward(self, matrix: Matrix | None, h: Signal, ahead: Projected | None = None) -> torch.Tensor:
         """Without a matrix, `h` is aggregated already (behind the node's own row, with `root`)."""
         if matrix is None:
             return ops.linear(h, self.weight, self.bias)
-        if messages is None and not self.sends_messages(h, matrix.width, len(matrix), len(matrix.columns)):
+        if ahead is None and not self.sends_messages(h, matrix.width, len(matrix), len(matrix.columns)):
             return ops.linear(self.gather(matrix, h), self.weight, self.bias)
-        z = self.reduce(matrix, self.message(h) if messages is None else messages)
+        messages, roots = ahead or Projected(self.message(h))
+        z = self.reduce(matrix, messages)
+        if roots is not None:
+            return z.add_(ops.dense(ops.own_rows(matrix, roots)))
         if self.root:
-            return ops.linear(ops.own_rows(matrix, h), self.weight[: self.inputs], self.bias).add_(z)
+            return self.root_term(ops.own_rows(matrix, h)).add_(z)
         return z if self.bias is None else z + self.bias
 
     def gather(self, matrix: Matrix, h: Signal) -> torch.Tensor:
@@ -90,7 +104,7 @@ class _NonlinearConv(Conv):
         self.message_weight = nn.Parameter(glorot(inputs, message_width))
         self.weigh = weigh
 
-    def sends_messages(self, h: Signal, sources: int, destinations: int, edges: int) -> bool:
+    def sends_messages(self, h: Signal | None, sources: int, destinations: int, edges: int) -> bool:
         return True
 
     def combine(self, matrix: Matrix, messages: torch.Tensor) -> torch.Tensor:

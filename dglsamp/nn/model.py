@@ -12,7 +12,7 @@ from torch import nn
 from dglsamp import ops
 from dglsamp.hop import Hop
 from dglsamp.matrix import Matrix
-from dglsamp.nn.layers import Conv, LSTMConv, PoolConv, SelfMeanConv
+from dglsamp.nn.layers import Conv, LSTMConv, PoolConv, Projected, SelfMeanConv
 from dglsamp.norm import Norm
 from dglsamp.ops import Signal
 from dglsamp.settings import Settings
@@ -138,16 +138,14 @@ class GNN(Model):
         """The estimate of P h that block `number` gives in training."""
         return ops.aggregate(self.matrix(hop, h.device), h)
 
-    def layer(
-        self, index: int, hop: Hop | None, h: Signal, messages: torch.Tensor | None = None
-    ) -> torch.Tensor:
+    def layer(self, index: int, hop: Hop | None, h: Signal, ahead: Projected | None = None) -> torch.Tensor:
         """One layer and its activation. Inference calls this on one chunk of the graph at a time."""
         matrix = None if hop is None else self.matrix(hop, h.device)
         rate = self.rate(self.dropout)
         if self.residual:  # dropout then acts on the layer's input, and spares the path around it
-            z = self.layers[index](matrix, ops.dropout(h, rate) if index else h, messages)
+            z = self.layers[index](matrix, ops.dropout(h, rate) if index else h, ahead)
             return self.activate(index, z, matrix, h, 0.0)
-        return self.activate(index, self.layers[index](matrix, h, messages), matrix, h, rate)
+        return self.activate(index, self.layers[index](matrix, h, ahead), matrix, h, rate)
 
     def activate(
         self, index: int, z: torch.Tensor, matrix: Matrix | None, h: Signal, rate: float

@@ -87,13 +87,13 @@ class VRGCN(GNN):
             return super().aggregate(number, hop, h)
         if "exact" not in hop.extras:
             raise DglsampError("cv and cvd need the blocks of VRGCNSampler(..., history=True)")
-        h, exact, nodes = ops.dense(h), hop.extras["exact"].matrix(h.device), hop.nodes(h.device)
+        h, exact, nodes = ops.dense(h), hop.extras["exact"], hop.nodes(h.device)
         if number == len(self.history):
             zeros = np.zeros((exact.width, h.shape[1]), np.float32)  # untouched pages cost nothing
             self.history.append(torch.from_numpy(zeros).to(h.device))
         history = self.history[number]
         change = h - history.index_select(0, nodes)
-        total = super().aggregate(number, hop, change) + ops.aggregate(exact, history)
+        total = super().aggregate(number, hop, change) + exact.times(history)
         if self.remembers:
             for written, rows in Ranks.current().exchange(nodes, h.detach().float()):
                 history.index_copy_(0, written, rows)

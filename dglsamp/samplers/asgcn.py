@@ -10,13 +10,14 @@ import numpy as np
 import torch
 
 from dglsamp._dgl import dgl
-from dglsamp.draw import Draw, choose
+from dglsamp.draw import Draw
 from dglsamp.hop import Hop
 from dglsamp.kernels.jit import halves_as_bits
-from dglsamp.kernels.scan import row_dots
+from dglsamp.kernels.random import choose
+from dglsamp.kernels.scan import row_dots, running_sums
 from dglsamp.nn.asgcn import ASGCN, SCORE_FLOOR, Proposal
 from dglsamp.nn.model import GNN, shape_of
-from dglsamp.norm import Norm
+from dglsamp.norm import ONES, Norm
 from dglsamp.samplers.base import Batches
 from dglsamp.samplers.layerwise import LayerSampler
 from dglsamp.settings import Settings, sampled_layers, scaled_layer_size
@@ -55,16 +56,17 @@ class ASGCNSampler(LayerSampler):
         sampler.weight, sampler._scores = snapshot, np.empty(0, np.float32)
         return sampler
 
-    def _score(self, g: Any, nodes: np.ndarray) -> np.ndarray:
-        """|w . x| + floor. With frozen weights, each node's is computed once."""
+    def _running_q(self, g: Any, candidates: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        """The cumulative sum of mass * (|w . x| + floor). With frozen weights, a node's score is computed once."""
+        if self.weight is None:
+            return running_sums(mass, ONES, candidates)
         if self._scores is None:
-            return self._compute_score(g, nodes)
+            return running_sums(mass * self._compute_score(g, candidates), ONES, candidates)
         if not len(self._scores):
             self._scores = np.zeros(g.num_nodes(), np.float32)
-        scores = self._scores.take(nodes)
-        missing = np.flatnonzero(scores == 0)
-        scores[missing] = self._scores[nodes[missing]] = self._compute_score(g, nodes[missing])
-        return scores
+        missing = np.sort(candidates[self._scores.take(candidates) == 0])
+        self._scores[missing] = self._compute_score(g, missing)
+        return running_sums(mass, self._scores, candidates)
 
     def _compute_score(self, g: Any, nodes: np.ndarray) -> np.ndarray:
         assert self.weight is not None
@@ -86,19 +88,17 @@ class ASGCNSampler(LayerSampler):
         totals = draw.graph.row_totals(self.norm).take(rows)
         per_total = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
         candidates, mass = draw.column_mass(rows, self.norm, False, per_total)
-        q = mass if self.weight is None else mass * self._score(g, candidates)
-        cumulative = np.cumsum(q, dtype=np.float64)
-        drawn, counts = np.unique(choose(cumulative, size, draw.generator()), return_counts=True)
-        q = q[drawn] / cumulative[-1:]
-        hop, which = self.link(draw, rows, candidates[drawn], counts / (size * q))
-        conditional = hop.coefficients() * np.repeat(per_total, np.diff(hop.offsets))
+        cumulative = self._running_q(g, candidates, mass)
+        drawn, counts = choose(cumulative, size, draw.key())
+        q = (cumulative.take(drawn) - cumulative.take(drawn - 1) * (drawn > 0)) / cumulative[-1:]
+        hop = self.link(draw, rows, candidates.take(drawn), counts / (size * q))
+        if self.weight is None:
+            return self.finish(draw, hop)
+        which, conditional = hop.columns, hop.coefficients() * np.repeat(per_total, np.diff(hop.offsets))
         share = np.bincount(which, conditional**2, len(drawn)) * q / counts
-        source = np.zeros(len(drawn), np.int64)
+        hop, source = self.finish(draw, hop), np.zeros(len(drawn), np.int64)
         source[which] = hop.columns
-        linked = share > 0
-        hop.extras["proposal"] = Proposal(
-            candidates, mass, drawn[linked], source[linked], share[linked].astype(np.float32)
-        )
+        hop.extras["proposal"] = Proposal(candidates, mass, drawn, source, share.astype(np.float32))
         return hop
 
 

@@ -75,6 +75,8 @@ class Sampler(dgl.dataloading.BlockSampler):
                 'edata["weight"], and their edge ids in edata[dgl.EID]'
             )
         super().__init__(prefetch_node_feats, prefetch_labels, prefetch_edge_feats, output_device)
+        # glibc keeps freed blocks up to the largest that it has seen freed. Smaller batches then fault in no pages.
+        np.empty(30 << 20, np.uint8)
         self._given_seed = seed
         self.seed = fresh_seed() if seed is None else seed
         # DGL's loader tells a sampler neither epoch nor step, so its workers count visits together.
@@ -107,10 +109,11 @@ class Sampler(dgl.dataloading.BlockSampler):
         graph = topology_of(g, self.normalised)
         items = checked_ids(seed_nodes, self.num_items(g), self.item_name)
         excluded = None if exclude_eids is None else checked_ids(exclude_eids, g.num_edges(), "edge")
+        threads = torch.get_num_threads() if batch_key.get() is None else 1  # our loader has a batch on each
         idtype = np.int32 if g.idtype == torch.int32 else np.int64
         blocks = [
             hop.block(graph.ids_at(hop.positions), idtype)
-            for hop in self.hops(g, Draw(graph, self._key(items), excluded), items)
+            for hop in self.hops(g, Draw(graph, self._key(items), excluded, threads), items)
         ]
         if isinstance(g, dgl.DGLGraph):
             for block in blocks:

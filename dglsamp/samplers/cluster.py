@@ -85,7 +85,7 @@ class ClusterSampler(SubgraphSampler):
         order, bounds = self._partitions(g, draw.graph)
         nodes = np.concatenate([NO_NODES, *(np.arange(bounds[p], bounds[p + 1]) for p in np.unique(items))])
         nodes = nodes if order is None else order[nodes]
-        hop = draw.link(nodes, draw.edges_from(nodes, nodes, loops=True))
+        hop = draw.between(nodes, nodes, loops=True)
         weights, degree = draw.graph.weights, np.diff(hop.offsets) - 1
         if len(weights) and len(nodes):
             stored = np.where(hop.positions == LOOP, 0, weights.take(hop.positions))

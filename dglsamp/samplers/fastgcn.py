@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dglsamp.draw import Draw, choose
+from dglsamp.draw import Draw
 from dglsamp.hop import Hop
+from dglsamp.kernels.random import choose
+from dglsamp.kernels.scan import running_sums
 from dglsamp.nn.model import GNN, shape_of
+from dglsamp.norm import ONES
 from dglsamp.samplers.base import Batches
 from dglsamp.samplers.layerwise import LayerSampler
 from dglsamp.settings import Settings, sampled_layers, scaled_layer_size
@@ -48,14 +51,15 @@ class FastGCNSampler(LayerSampler):
         mass = self._mass(draw)
         if self.restricted:
             candidates = draw.reach(rows)
-            cumulative = np.cumsum(mass.take(candidates), dtype=np.float64)
-            draws = candidates[choose(cumulative, size, draw.generator())]
+            cumulative = running_sums(ONES, mass, candidates)
         else:
             name = ("fastgcn sums", self.norm, self.importance)
             cumulative = draw.graph.derived(name, lambda: np.cumsum(mass, dtype=np.float64))
-            draws = choose(cumulative, size, draw.generator())
-        drawn, counts = np.unique(draws, return_counts=True)
-        return self.link(draw, rows, drawn, counts * cumulative[-1:] / (size * mass[drawn]))[0]
+        drawn, counts = choose(cumulative, size, draw.key())
+        drawn = candidates.take(drawn) if self.restricted else drawn
+        return self.finish(
+            draw, self.link(draw, rows, drawn, counts * cumulative[-1:] / (size * mass.take(drawn)))
+        )
 
 
 def defaults(s: Settings, g: Graph) -> dict[str, Any]:

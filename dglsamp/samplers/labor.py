@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dglsamp.draw import Draw
+from dglsamp.draw import Draw, subset
 from dglsamp.hop import Hop
 from dglsamp.kernels.jit import kernel, unsigned
 from dglsamp.kernels.pick import Picks, prefetch_row
@@ -51,8 +51,9 @@ class LABORSampler(Sampler):
             whole = draw.exact(rows, self.norm)
             rounds = _MOST_ROUNDS if self.rounds < 0 else self.rounds
             chance = _keep_chances(whole.offsets, whole.columns, whole.num_src, size, rounds)
-            kept = np.flatnonzero(uniforms(draw.key(), whole.inputs).take(whole.columns) < chance)
-            hop = draw.link(rows, (np.searchsorted(kept, whole.offsets), whole.positions[kept]), self.norm)
+            sources = whole.inputs.take(whole.columns)
+            kept = np.flatnonzero(uniforms(draw.key(), sources) < chance)
+            hop = draw.link(rows, subset((whole.offsets, whole.positions, sources), kept), self.norm)
             hop.weight = (hop.coefficients() / chance[kept]).astype(np.float32)
         if self.normalise:
             hop.normalise_rows()
@@ -65,16 +66,17 @@ def _pick_shared(
 ) -> Picks:
     """Row i keeps each source whose number, a hash of its id, is below chance[i]."""
     offsets = np.zeros(len(starts) + 1, np.int64)
-    positions = np.empty(degrees.sum() + 1, np.int64)
+    positions, sources = np.empty(degrees.sum() + 1, np.int64), np.empty(degrees.sum() + 1, np.int64)
     count = unsigned(0)
     for i in range(len(starts)):
         prefetch_row(indices, starts, degrees, i + 4)
         limit = unsigned(chance[i] * 2.0**53)
         for position in range(starts[i], starts[i] + degrees[i]):
-            positions[count] = position
-            count += unsigned(bits(key, indices[unsigned(position)]) >> unsigned(11) < limit)
+            source = indices[unsigned(position)]
+            positions[count], sources[count] = position, source
+            count += unsigned(bits(key, source) >> unsigned(11) < limit)
         offsets[i + 1] = count
-    return offsets, positions[:count]
+    return offsets, positions[:count], sources[:count]
 
 
 @kernel

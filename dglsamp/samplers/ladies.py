@@ -41,12 +41,12 @@ class LADIESSampler(LayerSampler):
         if self.normalise:
             keep = is_seed
             keep[np.argsort(-np.log1p(-chance) / q)[:size]] = True  # an exponential race: successive draws
-            hop = self.link(draw, rows, candidates[keep], q.max(initial=0) / q[keep])[0]
+            hop = self.link(draw, rows, candidates[keep], q.max(initial=0) / q[keep])
             hop.normalise_rows()
-            return hop
+            return self.finish(draw, hop)
         inclusion = np.where(is_seed, 1, _inclusion(q, size))
         keep = chance < inclusion
-        return self.link(draw, rows, candidates[keep], 1 / inclusion[keep])[0]
+        return self.finish(draw, self.link(draw, rows, candidates[keep], 1 / inclusion[keep]))
 
 
 def _inclusion(q: np.ndarray, size: int) -> np.ndarray:

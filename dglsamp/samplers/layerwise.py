@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dglsamp.draw import NO_NODES, Draw
+from dglsamp.draw import Draw
 from dglsamp.hop import Hop
 from dglsamp.norm import Norm
 from dglsamp.samplers.base import Sampler, layer_list
@@ -32,13 +32,11 @@ class LayerSampler(Sampler):
         self.sizes = layer_list(layer_sizes, "layer_sizes", 1)
         self.norm, self.keep_destinations = norm, keep_destinations
 
-    def link(
-        self, draw: Draw, rows: np.ndarray, drawn: np.ndarray, factor: np.ndarray
-    ) -> tuple[Hop, np.ndarray]:
-        """The hop whose edge from drawn[k] weighs factor[k] * P[v, drawn[k]], and each edge's k."""
-        first = rows if self.keep_destinations else NO_NODES
-        hop = draw.link(rows, draw.edges_from(rows, drawn, self.norm.loops), self.norm, first=first)
-        order = np.argsort(drawn)
-        which = order.take(np.searchsorted(drawn[order], hop.inputs).take(hop.columns))
-        hop.weight = hop.coefficients() * factor.astype(np.float32).take(which)
-        return hop, which
+    def link(self, draw: Draw, rows: np.ndarray, drawn: np.ndarray, factor: np.ndarray) -> Hop:
+        """The hop from `drawn` whose edge u -> v weighs factor[u] * P[v, u]."""
+        return draw.between(rows, drawn, self.norm.loops, self.norm, member_scale=factor)
+
+    def finish(self, draw: Draw, hop: Hop) -> Hop:
+        if not self.keep_destinations:
+            return hop
+        return draw.numbered(hop.dst, (hop.offsets, hop.positions, hop.inputs.take(hop.columns)), hop.weight)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dglsamp.cache import scratch_rows
-from dglsamp.draw import NO_NODES, Draw, choose, distinct
+from dglsamp.cache import Scratch
+from dglsamp.draw import NO_NODES, Draw, distinct
 from dglsamp.hop import Hop
-from dglsamp.kernels.random import derive_key
+from dglsamp.kernels.random import choose, derive_key
 from dglsamp.nn.model import GNN, shape_of
 from dglsamp.norm import Norm
 from dglsamp.samplers.base import Batches, SubgraphSampler, whole_number
@@ -63,7 +63,7 @@ class SAINTSampler(SubgraphSampler):
         graph, generator = draw.graph, draw.generator()
         if self.mode == "node":  # an isolated node counts as having one edge, or it would never train
             sums = graph.derived("degree sums", lambda: np.cumsum(np.diff(graph.indptr).clip(1), dtype=float))
-            return distinct(choose(sums, self.budget, generator))
+            return choose(sums, self.budget, draw.key())[0]
         # A uniform node and one uniform neighbour: that edge's chance follows 1/d(u) + 1/d(v).
         roots = generator.integers(graph.num_nodes, size=self.budget)
         return distinct(draw.walks(roots, self.walk_length if self.mode == "walk" else 1).ravel())
@@ -76,12 +76,12 @@ class SAINTSampler(SubgraphSampler):
             draw, trials, held = Draw(graph, derive_key(*name)), 0, 0
             node_counts, edge_counts = (
                 np.zeros(graph.num_nodes, np.float32),
-                scratch_rows(len(graph.indices), 1)[:, 0],
+                Scratch(len(graph.indices), 1).table[:, 0],
             )
             while held < self.coverage * graph.num_nodes or trials < _FEWEST_TRIALS:
                 nodes = self._nodes(draw)
                 node_counts[nodes] += 1
-                edge_counts[draw.edges_from(nodes, nodes, loops=False)[1]] += 1
+                edge_counts[draw.between(nodes, nodes, loops=False).positions] += 1
                 trials, held = trials + 1, held + len(nodes)
             return trials, node_counts, edge_counts
 
@@ -91,7 +91,7 @@ class SAINTSampler(SubgraphSampler):
         trials, node_counts, edge_counts = self._counts(draw.graph)
         nodes = self._nodes(draw) if len(items) else NO_NODES
         appearances = node_counts.take(nodes) + 1
-        hop = draw.link(nodes, draw.edges_from(nodes, nodes, loops=False), self.norm, appearances)
+        hop = draw.between(nodes, nodes, False, self.norm, appearances)
         hop.weight = hop.coefficients() / (edge_counts.take(hop.positions) + 1)
         hop.dst_data["loss_weight"] = (trials + 1) / appearances
         return hop

@@ -15,6 +15,7 @@ from dglsamp.norm import Norm
 from dglsamp.samplers.base import Batches, Sampler, layer_list
 from dglsamp.settings import Settings, fanouts_of
 from dglsamp.store.errors import DglsampError
+from dglsamp.whole_rows import WholeRows
 
 if TYPE_CHECKING:
     from dglsamp.graph import Graph
@@ -24,7 +25,7 @@ class VRGCNSampler(Sampler):
     """Draws k of a row's n entries in P without replacement; the self-loop is an entry like any other.
 
     Edge u -> v weighs (n / k) P[v, u], so the block alone is the NS estimate of P H. With `history`, a block
-    also carries its destinations' whole rows of P, which `dglsamp.nn.VRGCN` multiplies by its history.
+    also refers to its destinations' whole rows of P, which `dglsamp.nn.VRGCN` multiplies by its history.
     """
 
     def __init__(
@@ -36,14 +37,14 @@ class VRGCNSampler(Sampler):
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
         hop = draw.neighbours(rows, size, self.norm)
         if self.history:
-            hop.extras["exact"] = draw.exact(rows, self.norm, relabel=False)
+            hop.extras["exact"] = WholeRows(draw, rows, self.norm, draw.graph.num_nodes)
         return hop
 
 
 def defaults(s: Settings, g: Graph) -> dict[str, Any]:
     if s.model and s.estimator not in (None, "ns"):
         raise DglsampError("a model of your own keeps no history, so it trains with --estimator ns")
-    return {"fanouts": [2], "estimator": "ns" if s.model else "cvd" if s.dropout else "cv"}
+    return {"fanouts": [2], "estimator": "ns" if s.model else "cvd" if s.dropout or s.input_dropout else "cv"}
 
 
 def model(s: Settings, features: int, outputs: int) -> GNN:

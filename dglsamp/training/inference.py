@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
-from dglsamp.cache import scratch_rows
+from dglsamp.cache import Scratch
 from dglsamp.draw import Draw
 from dglsamp.hop import Hop
+from dglsamp.nn.layers import Projected
 from dglsamp.nn.model import GNN, Model
 from dglsamp.ranks import Ranks
 from dglsamp.table import Rows, Table, fits
@@ -34,7 +36,7 @@ class Inference:
     def __init__(self, model: Model, inputs: Inputs, nodes: np.ndarray, ranks: Ranks = Ranks()) -> None:
         self.model, self.inputs, self.nodes, self.ranks = model, inputs, nodes, ranks
         self.draw, self.device = Draw(inputs.graph.topology), inputs.device
-        self._hops: dict[tuple, Hop] | None = {} if len(self.draw.graph.indices) <= _KEPT_EDGES else None
+        self._hops: dict[bytes, Hop] = {}
         self._needed = [nodes]  # the nodes needed from the top layer down
 
     def __call__(self, embeddings: bool = False) -> Chunks:
@@ -50,15 +52,13 @@ class Inference:
 
     def stored(self, embeddings: bool = False) -> Table:
         """The outputs at their nodes' rows, in bounded memory."""
-        return self._stored(self(embeddings))
+        return self._stored(self(embeddings))[0]
 
     def _needed_at(self, depth: int) -> np.ndarray:
         count = self.draw.graph.num_nodes
         while len(self._needed) <= depth:
-            above = self._needed[-1]
-            self._needed.append(
-                np.arange(count) if len(above) > count / 2 else np.sort(self.draw.reach(above))
-            )
+            needed = self._needed[-1] if len(self._needed[-1]) == count else self.draw.reach(self._needed[-1])
+            self._needed.append(np.arange(count) if len(needed) > 0.9 * count else np.sort(needed))
         return self._needed[depth]
 
     def _shared(self, chunks: list[np.ndarray], compute: Callable[[np.ndarray], torch.Tensor]) -> Chunks:
@@ -71,58 +71,70 @@ class Inference:
                     rows = torch.empty(0, 0, device=self.device)
             yield from ((nodes, part) for nodes, (part,) in zip(turn, self.ranks.exchange(rows)))
 
-    def _stored(self, chunks: Chunks) -> Table:
-        table, count = None, self.draw.graph.num_nodes
+    def _stored(self, chunks: Chunks, *projections: Callable[[torch.Tensor], torch.Tensor]) -> list[Table]:
+        """A table of the chunks' rows, or one for each projection of them."""
+        tables: list[Any] = []
         for nodes, rows in chunks:
-            if table is None and self.device.type != "cpu" and fits(count * rows[0].nbytes, self.device):
-                table = rows.new_zeros(count, rows.shape[1])
-            elif table is None:
-                table = torch.from_numpy(scratch_rows(count, rows.shape[1]))
-            table.index_copy_(0, send(nodes, table.device), rows.to(table.device))
-        return Table(table, self.device)
+            with torch.no_grad():
+                parts = [project(rows) for project in projections] or [rows]
+            tables = tables or [self._empty_table(part.shape[1]) for part in parts]
+            for table, part in zip(tables, parts):
+                if isinstance(table, Scratch):
+                    table.write(nodes, part.cpu().numpy())
+                else:
+                    table.index_copy_(0, send(nodes, self.device), part)
+        return [Table(table.table if isinstance(table, Scratch) else table, self.device) for table in tables]
+
+    def _empty_table(self, width: int) -> Scratch | torch.Tensor:
+        count = self.draw.graph.num_nodes
+        if self.device.type != "cpu" and fits(4 * count * width, self.device):
+            return torch.zeros(count, width, device=self.device)
+        return Scratch(count, width)
 
     def _by_layer(self, model: GNN, embeddings: bool) -> Chunks:
-        depth = len(model.layers)
         # Without a classifier on top, the embedding is the last hidden layer.
-        stop = depth - (embeddings and not model.l2_norm and depth > 1)
-        table = self.inputs.first_layer
+        stop = model.depth - (embeddings and not model.l2_norm and model.depth > 1)
+        chunks: Chunks = iter(())
         for index in range(stop if len(self.nodes) else 0):
-            chunks = self._layer(model, index, table, stop - 1 - index)
-            if index < stop - 1:
-                table = self._stored(chunks)
-                continue
-            for nodes, rows in chunks:
-                with torch.no_grad():
-                    rows = rows if embeddings else model.head(rows)
-                yield nodes, rows
+            chunks = self._layer(model, index, chunks, stop - 1 - index)
+        for nodes, rows in chunks:
+            with torch.no_grad():
+                rows = rows if embeddings else model.head(rows)
+            yield nodes, rows
 
-    def _layer(self, model: GNN, index: int, table: Table, depth: int) -> Chunks:
-        layer, nodes = model.layers[index], self._needed_at(depth)
+    def _layer(self, model: GNN, index: int, below: Chunks, depth: int) -> Chunks:
+        layer, nodes, first = model.layers[index], self._needed_at(depth), self.inputs.first_layer
         if index == 0 and model.precompute:
-            return self._shared(_runs(nodes), lambda chunk: model.layer(0, None, table.rows(chunk)))
-        chunks, messages = list(self.draw.chunks(nodes, CHUNK_EDGES, _ROW_COST)), None
+            return self._shared(_runs(nodes), lambda chunk: model.layer(0, None, first.rows(chunk)))
         sources, edges = self._needed_at(depth + 1), int(self.draw.extents(nodes)[1].sum())
         with torch.no_grad():
-            sends = table.in_place and layer.sends_messages(Rows(table), len(sources), len(nodes), edges)
-        if sends:
-            messages = self._stored(
-                self._shared(_runs(sources), lambda chunk: layer.message(table.rows(chunk)))
-            )
-        return self._shared(chunks, partial(self._chunk, model, index, table, messages))
+            sends = layer.sends_messages(None if index else Rows(first), len(sources), len(nodes), edges)
+        ahead = None
+        if index and sends and self.device.type == "cpu" and not model.residual:
+            # Only the projections are kept, so a layer that narrows never stores its wide input.
+            tables = self._stored(below, layer.message, *[layer.root_term] * layer.root)
+            table, ahead = tables[0], Projected(*(table.tensor for table in tables))
+        else:
+            table = self._stored(below)[0] if index else first
+            if sends and table.in_place:
+                (messages,) = self._stored(
+                    self._shared(_runs(sources), lambda chunk: layer.message(table.rows(chunk)))
+                )
+                ahead = Projected(messages.tensor) if messages.in_place else None
+        chunks = list(self.draw.chunks(nodes, CHUNK_EDGES, _ROW_COST))
+        return self._shared(chunks, partial(self._chunk, model, index, table, ahead))
 
     def _chunk(
-        self, model: GNN, index: int, table: Table, messages: Table | None, nodes: np.ndarray
+        self, model: GNN, index: int, table: Table, ahead: Projected | None, nodes: np.ndarray
     ) -> torch.Tensor:
-        in_place = table.in_place and (messages is None or messages.in_place)
-        name = (in_place, nodes.tobytes())
-        hop = None if self._hops is None else self._hops.get(name)
-        if hop is None:
-            hop = self.draw.exact(nodes, model.norm, relabel=not in_place)
-            if self._hops is not None:
-                self._hops[name] = hop
-        if not in_place:
+        if ahead is None and not table.in_place:
+            hop = self.draw.exact(nodes, model.norm)
             return model.layer(index, hop, table.rows(hop.inputs))
-        return model.layer(index, hop, Rows(table), None if messages is None else messages.tensor)
+        name = nodes.tobytes()
+        hop = self._hops.get(name) or self.draw.whole_rows(nodes, model.norm)
+        if len(self.draw.graph.indices) <= _KEPT_EDGES:
+            self._hops[name] = hop
+        return model.layer(index, hop, Rows(table), ahead)
 
     def _whole_depth_batches(self, nodes: np.ndarray) -> Iterator[np.ndarray]:
         """Halve `nodes` until the blocks of each piece fit, or halving no longer shrinks them."""

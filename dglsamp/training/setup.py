@@ -11,7 +11,6 @@ import torch
 from dglsamp.draw import Draw
 from dglsamp.features import Scaler
 from dglsamp.graph import Graph
-from dglsamp.hop import Hop
 from dglsamp.methods import method_named
 from dglsamp.nn.custom import CustomModel
 from dglsamp.nn.model import Model
@@ -91,8 +90,8 @@ class Setup:
             for index, hop in reversed(list(enumerate(batch.hops))):
                 hop.matrix(self.device, backward=index > 0 or self.model.precompute)
                 for extra in hop.extras.values():
-                    if isinstance(extra, Hop):
-                        extra.matrix(self.device)
+                    if hasattr(extra, "send_ahead"):
+                        extra.send_ahead(self.device)
             batch.x = self.table.rows(batch.hops[0].inputs)
             batch.targets = {name: send(array, self.device) for name, array in batch.targets.items()}
         return batch

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from dglsamp.draw import Draw, choose
+from dglsamp.draw import Draw
 from dglsamp.graph import Graph
-from dglsamp.kernels.random import derive_key
+from dglsamp.kernels.random import choose, derive_key
 from dglsamp.ranks import Ranks
 from dglsamp.samplers.base import Sampler
 from dglsamp.store.errors import DglsampError
@@ -36,7 +36,11 @@ def walk_pairs(draw: Draw, starts: np.ndarray) -> tuple[np.ndarray, dict[str, np
     steps = generator.integers(1, WALK_STEPS + 1, len(starts))
     contexts = draw.walks(starts, WALK_STEPS)[steps, np.arange(len(starts))]
     noise = draw.graph.derived("negative sums", lambda: np.cumsum(np.diff(indptr) ** 0.75))
-    groups = starts[contexts != starts], contexts[contexts != starts], choose(noise, NEGATIVES, generator)
+    groups = (
+        starts[contexts != starts],
+        contexts[contexts != starts],
+        np.repeat(*choose(noise, NEGATIVES, draw.key())),
+    )
     nodes, places = np.unique(np.concatenate(groups), return_inverse=True)
     pairs = len(groups[0])
     return nodes, dict(zip(("starts", "contexts", "negatives"), np.split(places, [pairs, 2 * pairs])))

@@ -29,7 +29,7 @@ def test_measured_errors_tell_the_estimators_apart(learnable):
         return trial(str(learnable.store.path), method, 1, "cpu", dict(seconds=60, epochs=20, **options))
 
     exact, cluster = errors("full"), errors("cluster", parts_per_batch=2)
-    ns, cv = (errors("vrgcn", estimator=name) for name in ("ns", "cv"))
+    ns, cv = (errors("vrgcn", estimator=name, dropout=0.0) for name in ("ns", "cv"))
     assert max(*exact["aggregation"].values(), *exact["gradient"].values()) < 1e-4
     assert ns["aggregation"]["bias"] < 0.03 < cluster["aggregation"]["bias"]
     assert 0 < cv["aggregation"]["variance"] < ns["aggregation"]["variance"] / 10

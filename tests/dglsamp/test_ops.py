@@ -25,7 +25,7 @@ def block():
 def outputs_and_gradient(function, x):
     x = x.clone().requires_grad_()
     out = function(x)
-    return out, torch.autograd.grad(out, x, torch.arange(out.numel()).view_as(out).to(out.dtype).sin())[0]
+    return out, torch.autograd.grad(out, x, torch.arange(out.numel()).view_as(out).to(out.dtype).cos())[0]
 
 
 @pytest.mark.parametrize("width", [1, 3, 7, 16, 30, 47, 64, 100, 120, 602])
@@ -56,9 +56,16 @@ def test_lazy_rows_act_as_the_gathered_ones(block, kind):
     rows, tolerance = Rows(Table(data), ids), dict(atol=1e-4, rtol=1e-4)
     assert_close(ops.aggregate(matrix, rows, True), ops.aggregate(matrix, table[ids], True), **tolerance)
     assert_close(ops.dense(ops.own_rows(matrix, rows.load())), table[ids[:30]])
-    for ours, weight in ((ops.linear, torch.randn(21, 4)), (ops.dots, torch.randn(21))):
-        expected = outputs_and_gradient(lambda w: table[ids] @ w, weight)
-        assert_close(outputs_and_gradient(lambda w, ours=ours: ours(rows, w), weight), expected, **tolerance)
+    factors = torch.rand(50)
+    for weight, ours, plain in [
+        (torch.randn(21, 4), lambda w: ops.linear(rows, w), lambda w: table[ids] @ w),
+        (
+            torch.randn(21),
+            lambda w: ops.absolute_total(rows, w, factors),
+            lambda w: factors @ (table[ids] @ w).abs(),
+        ),
+    ]:
+        assert_close(outputs_and_gradient(ours, weight), outputs_and_gradient(plain, weight), **tolerance)
 
 
 def test_coefficients_can_learn(block):
@@ -105,3 +112,16 @@ def test_results_do_not_depend_on_the_number_of_threads(block):
         results.append(outputs_and_gradient(lambda x: ops.relu_dropout_(ops.aggregate(matrix, x), 0.5), x))
     torch.set_num_threads(before)
     assert_close(*results, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 1), (97, 71, 5), (200, 200, 16), (1000, 130, 47)])
+@pytest.mark.parametrize("density", [0.0, 0.25, 1.0])
+def test_linear_gradients_equal_float64_however_many_are_zero(monkeypatch, shape, density):
+    monkeypatch.setattr(ops, "_LARGE_PRODUCT", 0)
+    rows, inputs, outputs = shape
+    operands = [
+        torch.randn(size, requires_grad=True) for size in ((rows, inputs), (inputs, outputs), (outputs,))
+    ]
+    grad, (x, weight, bias) = torch.randn(rows, outputs) * (torch.rand(rows, outputs) < density), operands
+    expected = torch.autograd.grad(x.double() @ weight.double() + bias, operands, grad.double())
+    assert_close(torch.autograd.grad(ops.linear(*operands), operands, grad), expected, atol=1e-4, rtol=1e-4)

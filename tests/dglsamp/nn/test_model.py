@@ -9,7 +9,7 @@ from dglsamp import Norm, ops
 from dglsamp._dgl import dgl
 from dglsamp.hop import Hop
 from dglsamp.nn import GNN
-from dglsamp.nn.layers import Conv, LSTMConv, PoolConv, SelfMeanConv
+from dglsamp.nn.layers import Conv, LSTMConv, PoolConv, Projected, SelfMeanConv
 from dglsamp.table import Table
 from dglsamp.transfer import CPU
 from tests import graphs
@@ -97,7 +97,7 @@ def test_the_gcn_and_pool_aggregators_by_hand(star_matrix):
     gcn = SelfMeanConv(4, 3, bias=False)
     expected = torch.stack([x[[0, 2, 3, 4]].mean(0), x[1]]) @ gcn.weight
     assert_close(gcn(star_matrix, x), expected)
-    assert_close(gcn(star_matrix, x, gcn.message(x)), expected)
+    assert_close(gcn(star_matrix, x, Projected(gcn.message(x))), expected)
     pool = PoolConv(4, 3, False, 6, weigh=True)
     pooled = torch.stack([(x[2:] @ pool.message_weight).relu().amax(0), torch.zeros(6)])
     assert_close(pool(star_matrix, x), torch.cat([x[:2], pooled], 1) @ pool.weight)

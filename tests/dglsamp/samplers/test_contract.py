@@ -203,7 +203,7 @@ def test_excluded_edges_and_their_reverses_are_in_no_block(pair, name):
             whole = np.zeros((g.num_nodes(),) * 2)
             whole[block.dstdata[dgl.NID]] = graphs.block_rows(block, len(whole))
             if exact := block.extras.get("exact"):
-                whole[np.repeat(exact.dst, np.diff(exact.offsets)), exact.columns] = 1
+                whole[exact.rows] += exact.times(torch.eye(len(whole))).numpy()
             assert not whole[u, v].any() and not whole[v, u].any()
             seen += block.num_edges()
     assert seen

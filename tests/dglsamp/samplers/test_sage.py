@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import dglsamp
 from dglsamp import DglsampError, SAGESampler
 from dglsamp._dgl import dgl
+from dglsamp.draw import Draw
+from dglsamp.topology import Topology
 from tests import graphs
 
 
@@ -126,9 +128,6 @@ def test_what_is_not_supported_raises(options):
 
 
 def test_offsets_past_two_to_the_31(tmp_path):
-    from dglsamp.draw import Draw
-    from dglsamp.topology import Topology
-
     far = 2**31 + 5
     indices = np.memmap(tmp_path / "sparse", np.int32, "w+", shape=far + 2)
     indices[far:] = [0, 2]
@@ -136,3 +135,11 @@ def test_offsets_past_two_to_the_31(tmp_path):
         np.array([1]), 2, dglsamp.Norm("mean")
     )
     assert hop.positions.tolist() == [far, far + 1] and hop.src[hop.columns].tolist() == [0, 2]
+
+
+def test_sharing_a_batch_among_threads_changes_nothing(pair, monkeypatch):
+    monkeypatch.setattr("dglsamp.draw._EDGES_FOR_A_THREAD", 1)
+    picks = [
+        Draw(pair[0].topology, 7, threads=threads).uniform(np.arange(24), 2, loops=True) for threads in (1, 5)
+    ]
+    assert all(np.array_equal(*same) for same in zip(*picks))
