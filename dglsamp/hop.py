@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +32,7 @@ class Hop:
     weight: np.ndarray | None  # coefficients for a sum; None stands for a plain mean
     dst_data: dict[str, np.ndarray] = field(default_factory=dict)
     extras: dict[str, Any] = field(default_factory=dict)  # what a method's model needs beyond the edges
+    mirrored: Callable[[], np.ndarray] | None = None  # the transposed weights, where the edges are symmetric
     _sent: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -55,7 +57,12 @@ class Hop:
                 torch.from_numpy, (self.offsets, self.columns, self.coefficients())
             )
             own = torch.from_numpy(self.dst) if self.src is None else None
-            self._sent[device] = Matrix(offsets, columns, values, self.num_src, own).to(device, backward)
+            matrix = Matrix(offsets, columns, values, self.num_src, own).to(
+                device, backward and not self.mirrored
+            )
+            if backward and self.mirrored:
+                matrix.transpose = matrix.with_values(send(self.mirrored(), device))
+            self._sent[device] = matrix
         return self._sent[device]
 
     def nodes(self, device: torch.device) -> torch.Tensor:

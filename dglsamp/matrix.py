@@ -21,7 +21,7 @@ class Matrix:
     own: torch.Tensor | None = None  # the column of each row's own node; None where row i's is column i
     reverse: tuple[torch.Tensor, ...] | None = None  # the transposed offsets, columns and order of values
 
-    _transposed: Matrix | None = field(default=None, init=False, repr=False)  # layers may share a matrix
+    transpose: Matrix | None = field(default=None, init=False, repr=False)  # layers may share a matrix
 
     def __len__(self) -> int:
         return self.offsets.shape[0] - 1
@@ -53,10 +53,10 @@ class Matrix:
         )
 
     def transposed(self) -> Matrix:
-        if self._transposed is None:
+        if self.transpose is None:
             offsets, columns, order = self.reverse or self._reverse_on(self.device)
-            self._transposed = Matrix(offsets, columns, self.values.index_select(0, order), len(self))
-        return self._transposed
+            self.transpose = Matrix(offsets, columns, self.values.index_select(0, order), len(self))
+        return self.transpose
 
     def _reverse_on(self, device: torch.device) -> tuple[torch.Tensor, ...]:
         parts = transpose(self.offsets.cpu().numpy(), self.columns.cpu().numpy(), self.width)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -91,7 +92,10 @@ class ClusterSampler(SubgraphSampler):
             stored = np.where(hop.positions == LOOP, 0, weights.take(hop.positions))
             degree = np.add.reduceat(stored, hop.offsets[:-1])
         left, loop, right = self.norm.factors(degree)
-        hop.weight = coefficients(hop.offsets, hop.positions, hop.columns, weights, left.copy(), loop, right)
+        edges = hop.offsets, hop.positions, hop.columns, weights
+        hop.weight = coefficients(*edges, left.copy(), loop, right)
+        if not isinstance(g, dgl.DGLGraph) and not g.store.directed and draw.excluded is None:
+            hop.mirrored = partial(coefficients, *edges, np.ones_like(left), loop, left)
         return hop
 
 

@@ -184,9 +184,11 @@ def _for_csv(table: pa.Table) -> pa.Table:
         if pa.types.is_list(column.type):
             column = pa.array([json.dumps(labels, ensure_ascii=False) for labels in column.to_pylist()])
         elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-            is_number = pc.match_substring_regex(column, r"^[+-][0-9.]*$")
+            is_word = pc.match_substring_regex(
+                column, r"^[+@-][\pL\pN_.]*$"
+            )  # @name or -1.5 must still join back
             column = pc.if_else(
-                is_number, column, pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+                is_word, column, pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
             )
         table = table.set_column(place, table.column_names[place], column)
     return table

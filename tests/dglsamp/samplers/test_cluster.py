@@ -5,7 +5,9 @@ import pytest
 import torch
 
 import dglsamp
-from dglsamp import ClusterSampler, DglsampError
+from dglsamp import ClusterSampler, DglsampError, ops
+from dglsamp.draw import Draw
+from dglsamp.transfer import CPU
 from tests import graphs
 
 
@@ -60,3 +62,9 @@ def test_misuse_is_named():
         ClusterSampler(1, parts=torch.tensor([0, 1])).sample(graphs.star(3), [0])
     with pytest.raises(TypeError, match="link prediction"):
         graphs.dgl.dataloading.as_edge_prediction_sampler(ClusterSampler(1))
+
+
+def test_the_backward_pass_gets_the_transposed_matrix(pair):
+    g, sampler = pair[0], ClusterSampler(1, diagonal=1)
+    matrix = sampler.subgraph(g, Draw(g.topology), np.array([0, 2])).matrix(CPU, backward=True)
+    torch.testing.assert_close(ops.dense(matrix.transposed()), ops.dense(matrix).T)

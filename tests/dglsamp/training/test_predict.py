@@ -77,7 +77,7 @@ def test_predictions_join_back_on_the_users_ids_whatever_the_partition(tmp_path)
     dglsamp.predict(tmp_path / "run", tmp_path / "out.csv")
     with open(tmp_path / "out.csv", newline="") as file:
         rows = {row["id"]: row["prediction"] for row in csv.DictReader(file)}
-    assert {"'@0000", "0007"} <= rows.keys()
+    assert {"@0000", "0007"} <= rows.keys()
     assert set(rows.values()) == {"'=cmd|' /C calc'!A0", "<b>", "a,b", 'say "hi"'}
     for name, message in (("out.csv", "exists"), ("out.xlsx", "format")):
         with pytest.raises(DglsampError, match=message):
