@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := pip install --quiet --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint test-dgl2
+.PHONY: demo test lint test-dgl2 test-bounds
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -36,3 +36,7 @@ test-dgl2: .venv/ready
 	PYTHONPATH=build/dgl2 $(BIN)/python -c 'import dgl; assert dgl.__version__ == "2.1.0"'
 	PYTHONPATH=build/dgl2 $(PYTEST) -k 'not unbiased' \
 		tests/dglsamp/test_loader.py tests/dglsamp/samplers/test_contract.py tests/dglsamp/samplers/test_sage.py
+
+# The suite with Numba's bounds checks on. Kernels compile afresh, so it is slow.
+test-bounds: .venv/ready
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds-cache $(PYTEST) tests/dglsamp tests/store

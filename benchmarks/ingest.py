@@ -125,6 +125,16 @@ def check_memory(name: str, scale: float, parts: int, out: Path, interpreter: in
     click.echo(f"Input {size / MB:.0f} MB, --memory {size / 4 / MB:.0f} MB")
     click.echo(f"Peak anonymous memory {peak / MB:.0f} MB, and {interpreter / MB:.0f} MB for a tiny graph")
     click.echo(f"The graph took {(peak - interpreter) / (size / 4):.0%} of --memory")
+    ingest(stand_in("arxiv", 0.02), out / "tiny.store", 8)
+    for method in ("sage", "cluster"):
+        options = "--method", method, "--seconds=3", "-o", out / "run", "--overwrite", "--json"
+        tiny, large = (
+            run("-m", "dglsamp", "train", out / store, *options, *small).peak_anonymous
+            for store, small in (("tiny.store", ["--hidden=4", "--epochs=1"]), ("graph.store", []))
+        )
+        click.echo(
+            f"Training {method} took {(large - tiny) / (size / 4):.0%}, above {tiny / MB:.0f} MB for a tiny graph"
+        )
 
 
 def check_scaling(name: str, scale: float, parts: int, out: Path) -> None:

@@ -18,6 +18,7 @@ from dglsamp.store.sources.join import are_row_numbers, join, name_by_row, refus
 from dglsamp.store.sources.node_rows import NodeFile, merge_repeats, read_rows
 from dglsamp.store.sources.options import NONE, TableOptions
 from dglsamp.store.sources.table import Table
+from dglsamp.store.sources.text_table import TextTable
 from dglsamp.store.sources.typed_tables import open_table
 from dglsamp.store.workspace import Workspace
 
@@ -79,6 +80,19 @@ def _open_beside(
         if ids.find(pa.array(unclear.cells[:1], pa.large_string()), named)[0] < 0:
             raise
         return _open(source, kind, replace(options, header=False), work)
+
+
+def _refuse_unclear_zero(table: Table, file: NodeFile, named: pa.Array) -> None:
+    """pandas heads an unnamed column with 0, which would move every value to the next node."""
+    starts_with_zero = (
+        not table.has_header and len(table.names) == 1 and table.sample(table.names[0])[:1] == ["0"]
+    )
+    count = len(file.nodes.ids)
+    if starts_with_zero and not file.has_ids and are_row_numbers(named, count - 1):
+        raise DglsampError(
+            f"{table.where}: cannot tell whether its first line, 0, is a header or data, since no edge names "
+            f"the node {count - 1:,} that its last row would be. Pass --header or --no-header."
+        )
 
 
 def _by_id(file: NodeFile, base: Graph) -> NodeFile:
@@ -160,6 +174,8 @@ def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> G
         if isinstance(file, Table):
             own = _options_for(kind, options, tables)
             file = read_rows(file, roles.assign(file, kind, own, named), own, work)
+            if len(opened) == 1 and options.header is None and isinstance(tables[kind], TextTable):
+                _refuse_unclear_zero(tables[kind], file, named)
         if kind == "labels" and options.label == NONE:
             file.nodes.labels = None
         elif kind == "labels" and options.label is None and file.nodes.labels is None:

@@ -208,3 +208,14 @@ def test_parquet_and_arrow_files_equal_the_table(make, tables, tmp_path):
     assert make(edges=tmp_path / "edges.parquet.gzip", nodes=tmp_path / "nodes").fingerprint == expected
     frame = nodes.to_pandas().astype({"colour": "category"})
     assert make(edges=tmp_path / "edges.arrow", nodes=frame).fingerprint == expected
+
+
+def test_a_lone_column_under_pandas_zero_is_never_shifted(make):
+    edges = "src,dst\n0,1\n1,2\n2,3\n"
+    with pytest.raises(DglsampError, match="--header or --no-header"):
+        make(edges=edges, labels="0\n1\n1\n0\n1\n")
+    told, plain = (
+        make(edges=edges, labels="0\n1\n1\n0\n1\n", header=True),
+        make(edges=edges, labels="1\n1\n0\n1\n"),
+    )
+    assert labels_of(told) == labels_of(plain) and make(edges=edges, labels="0\n1\n1\n0\n").num_nodes == 4

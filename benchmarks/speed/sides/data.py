@@ -50,10 +50,16 @@ class Data:
 
 
 def initial_weights(job):
-    """Seeded Glorot weights in dglsamp's layout: [inputs, outputs], a root's matrix above the neighbours'."""
-    rng, weights = np.random.default_rng(0), {}
+    """The Glorot weights that dglsamp starts from with seed 0: [inputs, outputs], a root's above the neighbours'.
+
+    How soon a deep model leaves its first plateau varies with them, so all sides share them.
+    """
+    generator, weights = torch.Generator().manual_seed(0), {}
     for index, (inputs, outputs) in enumerate(pairwise(job.widths)):
-        bound, rows = np.sqrt(6 / (inputs + outputs)), inputs * (2 if job.method == "sage" else 1)
-        weights[f"layers.{index}.weight"] = torch.tensor(rng.uniform(-bound, bound, (rows, outputs))).float()
+        bound = (6 / (inputs + outputs)) ** 0.5
+        matrices = [torch.empty(inputs, outputs) for _ in range(2 if job.method == "sage" else 1)]
+        weights[f"layers.{index}.weight"] = torch.cat(
+            [m.uniform_(-bound, bound, generator=generator) for m in matrices]
+        )
         weights[f"layers.{index}.bias"] = torch.zeros(outputs)
     return weights

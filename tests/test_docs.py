@@ -1,0 +1,59 @@
+"""The manual's commands and snippets run, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from benchmarks import graphs
+from dglsamp.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def demo(tmp_path, monkeypatch):
+    """A folder as `make demo` leaves it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    graphs.write("demo", tmp_path / "demo", 0.2)
+    run(re.findall(r"\$\(BIN\)/(dglsamp .*)", (ROOT / "Makefile").read_text()))
+    assert (tmp_path / "demo/predictions.csv").read_text().count("\n") > 900
+
+
+def run(commands):
+    assert commands
+    for command in commands:
+        result = CliRunner().invoke(main, shlex.split(command, comments=True)[1:], catch_exceptions=False)
+        assert result.exit_code == 0, f"{command}: {result.output}"
+
+
+@pytest.mark.usefixtures("demo")
+def test_the_commands_and_snippets_run():
+    for page in ("README.md", "docs/training.md", "docs/multi-gpu.md"):
+        run(
+            [
+                line
+                for block in blocks(page, "sh")
+                for line in block.splitlines()
+                if line.startswith("dglsamp ")
+            ]
+        )
+    for page in ("README.md", "docs/python.md"):
+        names = {}
+        for block in blocks(page, "python"):
+            exec(block, names)
+        assert len(names["output_nodes"])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
