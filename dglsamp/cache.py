@@ -55,7 +55,7 @@ class Scratch:
 
     def __init__(self, rows: int, width: int) -> None:
         size, self._file = 4 * rows * width, None
-        if size <= IN_MEMORY_BYTES:
+        if size <= IN_MEMORY_BYTES // 4:  # inference holds several at once
             self.table = np.zeros((rows, width), np.float32)
             return
         self._file = tempfile.TemporaryFile(dir=folder())  # noqa: SIM115

@@ -19,6 +19,7 @@ from dglsamp.kernels.jit import halves_as_bits
 from dglsamp.matrix import Matrix
 from dglsamp.table import Rows
 from dglsamp.topology import frozen
+from dglsamp.transfer import empty
 
 Signal = torch.Tensor | Rows | Matrix
 
@@ -83,7 +84,7 @@ def _product(matrix: Matrix, x: torch.Tensor, own: torch.Tensor | None, width: i
     """[x[own] | matrix @ the last `width` columns of x], without gradient."""
     dtype = torch.float32 if x.dtype == torch.float16 else x.dtype
     if uses_numba(x):
-        out = torch.empty((len(matrix), width if own is None else 2 * width), dtype=dtype)
+        out = empty((len(matrix), width if own is None else 2 * width), dtype)
         kernels.weighted_sum(
             matrix.offsets.numpy(),
             matrix.columns.numpy(),
@@ -174,7 +175,8 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         ctx.save_for_backward(x, weight)
-        return linear(x, weight, bias)
+        out = empty((len(x), weight.shape[1]), x.dtype)
+        return torch.mm(x, weight, out=out) if bias is None else torch.addmm(bias, x, weight, out=out)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -285,7 +287,7 @@ class _ReluDropout(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: torch.Tensor) -> tuple:
-        out = torch.empty_like(ctx.saved_tensors[0])
+        out = empty(grad.shape, grad.dtype)
         flat_grad, flat_x, flat_out = (
             t.detach().reshape(-1).numpy() for t in (grad, *ctx.saved_tensors, out)
         )

@@ -1,5 +1,6 @@
 """Moving arrays to the device that computes. The only place that knows about CUDA streams."""
 
+import math
 import threading
 import warnings
 from collections.abc import Iterator
@@ -18,6 +19,20 @@ def view(array: np.ndarray) -> torch.Tensor:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         return torch.from_numpy(array)
+
+
+def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    """torch.empty on the CPU. A large tensor's block is one of a few sizes, so that the next batch's fits in it.
+
+    It comes from NumPy, which asks for huge pages, and not from glibc's aligned allocation, which scatters the heap.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if size < 1 << 20 or dtype != torch.float32:
+        return torch.empty(shape, dtype=dtype)
+    step = 1 << (size.bit_length() - 3)
+    block = np.empty(-(-size // step) * step + 64, np.uint8)
+    start = -block.ctypes.data % 64
+    return torch.from_numpy(block[start : start + size].view(np.float32).reshape(shape))
 
 
 def send(data: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -47,10 +62,7 @@ def gather(table: torch.Tensor, rows: torch.Tensor, pin: bool = False) -> torch.
     if table.device != CPU:
         return table.index_select(0, rows)
     shape = (len(rows), *table.shape[1:])
-    if pin or table.dtype == torch.bfloat16:
-        out = torch.empty(shape, dtype=table.dtype, pin_memory=pin)
-    else:  # NumPy asks for huge pages, which are far cheaper to fault in
-        out = torch.from_numpy(np.empty(shape, table.numpy().dtype))
+    out = torch.empty(shape, dtype=table.dtype, pin_memory=True) if pin else empty(shape, table.dtype)
     if threading.current_thread() is threading.main_thread() or table.dtype == torch.bfloat16:
         return torch.index_select(table, 0, rows, out=out)
     np.take(table.numpy(), rows.numpy(), axis=0, out=out.numpy(), mode="clip")  # "raise" copies twice
