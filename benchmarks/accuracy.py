@@ -36,7 +36,7 @@ def papers(seeds=10):
         )
 
 
-def defaults(seeds=5):
+def defaults(seeds=3):
     names = ("cora", "pubmed", "linqs-cora-crlf", "mlgnc-pcg")
     print_header("method", *names)
     for method in sorted(METHODS, key=lambda method: method != "full"):

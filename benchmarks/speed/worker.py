@@ -13,6 +13,8 @@ import torch
 from benchmarks.speed.job import Job
 from benchmarks.speed.sides.data import Data
 
+_SETTLE_SECONDS = 0.3  # OpenMP threads spin for up to 0.2 s after their work, which would slow the next turn
+
 
 def _turn(steps, warm, count, save):
     for _ in range(warm):  # this also uses up the batches that a loader made while it waited
@@ -39,7 +41,9 @@ def main(side_name, folder, loading):
                 gc.collect()
             job = Job(**begin["job"])
             steps = getattr(side, job.task)(data, job, **begin["setting"])
-        print(json.dumps(_turn(steps, **request) | {"imported": imported}), file=answers)
+        answer = _turn(steps, **request) | {"imported": imported}
+        time.sleep(_SETTLE_SECONDS)
+        print(json.dumps(answer), file=answers)
 
 
 if __name__ == "__main__":
