@@ -95,7 +95,9 @@ class Draw:
     ) -> Hop:
         """The hop whose edge u -> v weighs row_scale[v] * P[v, u]. It overwrites the picks' sources."""
         picks = self.allowed(picks)
-        weight = norm and self.coefficients(rows, picks, norm, row_scale, self.graph.factors(norm).right)
+        weight = None
+        if norm is not None:
+            weight = self.coefficients(rows, picks, norm, row_scale, self.graph.factors(norm).right)
         return self.numbered(rows, picks, weight)
 
     def numbered(self, rows: np.ndarray, picks: Picks, weight: np.ndarray | None) -> Hop:

@@ -217,9 +217,8 @@ def not_excluded(edge_ids: np.ndarray, excluded: np.ndarray) -> np.ndarray:
         suspect[edge & 0xFFFF] = True
     kept, count = np.empty(len(edge_ids), np.int64), 0
     for e, edge in enumerate(edge_ids):
+        if suspect[edge & 0xFFFF] and np.searchsorted(excluded, edge) < np.searchsorted(excluded, edge + 1):
+            continue
         kept[count] = e
-        count += not (
-            suspect[edge & 0xFFFF]
-            and excluded[min(np.searchsorted(excluded, edge), len(excluded) - 1)] == edge
-        )
+        count += 1
     return kept[:count]

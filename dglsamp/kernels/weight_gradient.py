@@ -73,9 +73,10 @@ def _add_rows(x: np.ndarray, grad: np.ndarray, low: int, high: int, tile: int, o
                 _add_tile(zeros(x, 72), 72, (counts, places, values), packed, sums, at)
     for number in range(tiles):
         start = min(number * tile, inputs - tile)
-        for j in range(outputs):
-            for k in range(tile):
-                out[unsigned(j), unsigned(start + k)] = sums[unsigned((number * outputs + j) * tile + k)]
+        for column in range(outputs):
+            at = (number * outputs + column) * tile
+            for lane in range(tile):
+                out[unsigned(column), unsigned(start + lane)] = sums[unsigned(at + lane)]
 
 
 @parallel_kernel
