@@ -12,7 +12,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist workst
 	touch $@
 
 demo: .venv/ready
-	$(BIN)/python -mmarks.graphs demo demo
+	$(BIN)/python -m benchmarks.graphs demo demo
 	$(BIN)/dglsamp ingest --edges demo/edges.csv --nodes demo/nodes.csv -o demo/graph.store --overwrite
 	$(BIN)/dglsamp train demo/graph.store --method cluster -o demo/run --overwrite
 	$(BIN)/dglsamp predict demo/run -o demo/predictions.csv --overwrite
