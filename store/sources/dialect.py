@@ -215,10 +215,9 @@ def sniff(path: Path, told: bool | None = None, named: frozenset[str] = frozense
     if has_header:
         dialect.header = (rows[first].cells + [""] * width)[: max(width, rows[first].filled)]
         dialect.width = len(dialect.header)
-        dialect.header_line, start = (
-            raw[rows[first].line].removeprefix(codecs.BOM_UTF8).strip(),
-            rows[first].end,
-        )
+        start = rows[first].end
+        if not all(map(is_number, rows[first].cells)):  # below pandas' 0,1 the same line again is data
+            dialect.header_line = raw[rows[first].line].removeprefix(codecs.BOM_UTF8).strip()
     else:
         first = next(place for place, row in enumerate(rows) if place == first or not _is_title(row, width))
         start = rows[first].line
@@ -232,7 +231,8 @@ def sniff(path: Path, told: bool | None = None, named: frozenset[str] = frozense
             raise error
     dialect.titles = [lines[row.line].strip() for row in rows[:first]]
     dialect.offset = sum(map(len, raw[:start]))
-    data = [row.cells for row in rows if row.line >= start and row.cells != dialect.header]
+    repeated = dialect.header if dialect.header_line else None
+    data = [row.cells for row in rows if row.line >= start and row.cells != repeated]
     dialect.sample = [cells for cells in data if len(cells) == dialect.width]
     dialect.decimal_mark = _decimal_mark(set().union(*dialect.sample), dialect.separator)
     return dialect

@@ -56,7 +56,7 @@ def test_the_quickest_within_the_noise_of_the_best_validation_score_is_recommend
 
 def test_a_failure_loses_nothing_and_names_stay_text(tmp_path, monkeypatch):
     source, store = graphs.communities(), tmp_path / "<img src=x> 's.store"
-    edges = pa.table(dict(zip(("src", "dst"), map(np.array, source.edges()))))
+    edges = pa.table(dict(zip(("src", "dst"), (ends.numpy() for ends in source.edges()))))
     nodes = pa.table({"id": range(600), "label": ["<script>a", "b", "c", "d"] * 150})
     dglsamp.ingest(output=store, edges=edges, nodes=nodes)
     run = compare._trial

@@ -219,3 +219,7 @@ def test_a_lone_column_under_pandas_zero_is_never_shifted(make):
         make(edges=edges, labels="1\n1\n0\n1\n"),
     )
     assert labels_of(told) == labels_of(plain) and make(edges=edges, labels="0\n1\n1\n0\n").num_nodes == 4
+
+
+def test_a_row_that_looks_like_a_header_of_numbers_is_data(make):
+    assert make(edges="0,1\n2,3\n0,1\n1,2\n", header=True).num_edges == 6
