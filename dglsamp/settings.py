@@ -89,13 +89,13 @@ def scaled_layer_size(s: Settings, store: Store) -> int:
     return int(min(store.num_nodes, s.batch_size * np.clip(store.num_edges / store.num_nodes, 2, 4)))
 
 
-def fill_from_size(s: Settings, examples: int, scaling: str) -> None:
-    """Few training examples want regularisation; many want width."""
+def fill_from_size(s: Settings, examples: int, scaling: str, tasks: int) -> None:
+    """Few training examples want regularisation; many want width. The loss is a mean over `tasks` labels a node."""
     few = examples < 50_000
     s.fill({"hidden": 64 if few else 128, "dropout": 0.5 if few else 0.2, "lr": 0.01 if few else 0.003})
     s.fill({"batch_size": 1024 if examples > 4096 else 256})
-    s.fill({"weight_decay": min(5e-4, 0.5 / examples)})
-    most = 1 if scaling in ("row", "unit") else 0.2  # a bag of words has words to spare
+    s.fill({"weight_decay": min(5e-4, 0.5 / examples) / tasks})
+    most = 1 if scaling in ("row", "unit") else 0.3  # a bag of words has words to spare
     s.fill({"input_dropout": min(s.dropout, most) if few and not s.model else 0.0})
 
 

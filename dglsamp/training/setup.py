@@ -58,8 +58,12 @@ class Setup:
             nodes = labelled_split(self.graph, "train", None)
         everyone = np.arange(self.graph.num_nodes()) if unsupervised else nodes
         self.scaler = Scaler.fit(s.scale, self.graph.features, everyone)
-        s.fill(method.defaults(_with_sizes(s, len(everyone), self.scaler.kind), self.graph))
-        fill_from_size(s, len(everyone), self.scaler.kind)
+        general = Settings(**vars(s))  # a method's defaults may read the general ones, and overrule them
+        fill_from_size(
+            general, len(everyone), self.scaler.kind, whole.num_classes if whole.store.multilabel else 1
+        )
+        s.fill(method.defaults(general, self.graph))
+        s.fill(vars(general))
 
         torch.default_generator.manual_seed(s.seed)
         self.outputs = outputs = whole.num_classes if len(labelled) else 0
@@ -101,10 +105,3 @@ class Setup:
         # On a CPU the step keeps its cores busy, and a thread that takes one stalls the whole team.
         threads = min(cores if self.device.type == "cuda" else cores // 8, _MOST_THREADS)
         return ahead(lambda step: self.batch(sampler, *step), self.plan.steps(epoch, start), threads)
-
-
-def _with_sizes(s: Settings, examples: int, scaling: str) -> Settings:
-    """A method's defaults may read the general ones, and take precedence over them."""
-    general = Settings(**vars(s))
-    fill_from_size(general, examples, scaling)
-    return general
