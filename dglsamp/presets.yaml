@@ -60,7 +60,7 @@ cluster:
   pubmed: *citeseer
   cora-full: *full-split
   citeseer-full: *full-split
-  pubmed-full: *full-split
+  pubmed-full: {<<: *full-split, diagonal: 1}
   reddit: &cluster
     {inductive: true, scale: standard, layers: 4, hidden: 512, bias: false, root: true, precompute: true,
      layer_norm: true, parts: 1500, parts_per_batch: 20, diagonal: 1.0e-4, lr: 0.005, weight_decay: 0,
