@@ -27,7 +27,10 @@ def command(store: str, as_json: bool, **options: Any) -> None:
         result = compare(store, progress=report, **options)
     if as_json:
         return show(result, as_json)
-    show_table(*table(result))
+    header, rows = table(result)
+    for columns in (slice(1, 5), slice(5, 8), slice(8, None)):  # side by side they overflow a terminal
+        show_table(header[:1] + header[columns], [row[:1] + row[columns] for row in rows])
+        click.echo()
     notes = ["≈ within the noise of the best", *failures(result)]
     notes += [f"Report: {result['report']}"] if result["report"] else []
     click.echo("\n".join([*notes, "", result["reason"], result["command"]]))
