@@ -92,10 +92,7 @@ def assert_mean_is(samples, expected, slack=1e-5):
     """Within 5 standard errors, entry by entry."""
     samples = np.asarray(samples, np.float64)
     error = np.abs(samples.mean(0) - expected)
-    # A rare event that came up too seldom also shows too little spread: its variance goes with its mean.
-    is_count = (samples >= 0).all(0) & samples.any(0)
-    shortfall = np.clip(expected / np.where(is_count, samples.mean(0), np.inf), 1, 4)
-    band = 5 * (samples.var(0) * shortfall / len(samples)) ** 0.5 + slack
+    band = 5 * samples.std(0) / len(samples) ** 0.5 + slack
     assert (error <= band).all(), f"off by {error[error > band]}, allowed {band[error > band]}"
 
 

@@ -45,7 +45,8 @@ CASES = {
     "asgcn-fixed": case(dglsamp.ASGCNSampler, [6, 6], norm=dglsamp.Norm(identity=1)),
     "cluster": case(dglsamp.ClusterSampler, 2, parts=4, unbiased=False),
     "full": case(dglsamp.FullSampler, 2),
-    "ladies": case(dglsamp.LADIESSampler, [8, 8]),
+    # A smaller lower layer gives rare weights so large that a few hundred draws misjudge their spread.
+    "ladies": case(dglsamp.LADIESSampler, [13, 8]),
     "ladies-paper": case(dglsamp.LADIESSampler, [6, 6], normalise=True, unbiased=False),
     "labor": case(dglsamp.LABORSampler, [2, 3], unbiased=False),
     "labor-unbiased": case(dglsamp.LABORSampler, [2, 3], normalise=False),
