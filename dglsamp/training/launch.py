@@ -27,6 +27,10 @@ _LOST_PEER = re.compile(r"gloo|NCCL|Connection (closed|reset)", re.IGNORECASE)
 _CHILD = "import sys; sys.path[:] = sys.argv[1:]; from dglsamp.training.launch import serve; serve()"
 
 
+class _LostRank(DglsampError):
+    """Another rank has gone. Each rank says so itself, since the one that has gone may be the leader."""
+
+
 def launch(work: Work, leader_work: Work, device: str, procs: int | None) -> Any:
     """Run `leader_work` in this process and `work` on each further rank that has to be started."""
     if (
@@ -72,7 +76,7 @@ def _joined(device: torch.device, wanted: str, local_ranks: int, **rendezvous: A
         except RuntimeError as error:
             if not isinstance(error, dist.DistError) and not _LOST_PEER.search(str(error)):
                 raise
-            raise DglsampError(
+            raise _LostRank(
                 f"rank {dist.get_rank()} lost contact with another rank, which has stopped or was killed. "
                 "Run the same command with --resume to go on from the last checkpoint."
             ) from error
@@ -81,8 +85,8 @@ def _joined(device: torch.device, wanted: str, local_ranks: int, **rendezvous: A
 @contextmanager
 def _children(work: Work, device: str, procs: int) -> Iterator[str]:
     """Fresh interpreters, not multiprocessing: they need no `__main__` guard, and work from a notebook."""
-    with tempfile.TemporaryDirectory() as folder:
-        address, children = (Path(folder) / "rendezvous").as_uri(), []
+    with tempfile.TemporaryDirectory() as name:
+        folder, children = Path(name), []
         try:
             pipes = []
             for rank in range(1, procs):
@@ -90,39 +94,50 @@ def _children(work: Work, device: str, procs: int) -> Iterator[str]:
                 command = [sys.executable, "-c", _CHILD, *sys.path]
                 children.append(subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[ready_end]))
                 os.close(ready_end)
-                pipes.append((ready, cloudpickle.dumps((work, device, address, rank, procs, ready_end))))
+                pipes.append((ready, cloudpickle.dumps((work, device, folder, rank, procs, ready_end))))
             for child, (_, job) in zip(children, pipes):
                 assert child.stdin is not None
                 with child.stdin:
                     child.stdin.write(job)
-            for ready, _ in pipes:
-                with open(
-                    ready, "rb"
-                ) as pipe:  # the rendezvous would wait long for a rank that died on its way
+            for ready, _ in pipes:  # the rendezvous would wait long for a rank that died on its way
+                with open(ready, "rb") as pipe:
                     if not pipe.read(1):
-                        raise DglsampError("a rank failed to start: see its message above")
-            yield address
+                        raise _LostRank("a rank failed to start: see its message above")
+            yield _address(folder)
+        except _LostRank as lost:
+            _wait_for(children)
+            causes = [path.read_text() for path in sorted(folder.glob("*.error"))]
+            raise DglsampError(causes[0] if causes else str(lost)) from lost
         finally:
-            for child in children:
-                try:
-                    child.wait(5)
-                except subprocess.TimeoutExpired:
-                    child.kill()
-                    child.wait()
+            _wait_for(children)
+
+
+def _address(folder: Path) -> str:
+    return (folder / "rendezvous").as_uri()
+
+
+def _wait_for(children: list[subprocess.Popen]) -> None:
+    for child in children:
+        try:
+            child.wait(5)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
 
 
 def serve() -> None:
     """A rank that `--procs` started. Its job comes from its parent, through a pipe."""
-    work, device, address, rank, procs, ready = cloudpickle.loads(sys.stdin.buffer.read())
+    work, device, folder, rank, procs, ready = cloudpickle.loads(sys.stdin.buffer.read())
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # until the training loop takes over, the leader decides
-    parent = os.getppid()
     try:
         own = choose_device(device, rank)
         os.write(ready, b"!")
-        with _joined(own, str(device), procs, init_method=address, rank=rank, world_size=procs):
+        with _joined(own, str(device), procs, init_method=_address(folder), rank=rank, world_size=procs):
             work(own)
     except KeyboardInterrupt:
         sys.exit(130)
-    except (DglsampError, OSError) as error:
-        leader_reports_it = isinstance(error, DglsampError) and os.getppid() == parent
-        sys.exit(1 if leader_reports_it else f"Error: {error}")
+    except _LostRank as error:
+        sys.exit(f"Error: {error}")
+    except (DglsampError, OSError) as error:  # most reach every rank, so the leader alone shows one
+        (folder / f"{rank}.error").write_text(f"rank {rank}: {error}")
+        sys.exit(1)

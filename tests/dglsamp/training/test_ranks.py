@@ -188,6 +188,20 @@ def test_procs_all_exit_when_one_is_stopped(g, tmp_path, victim, number, message
     assert dglsamp.train(g, output=tmp_path / "run", resume=True, epochs=epochs)["epochs"] >= epochs
 
 
+def test_an_error_on_one_rank_alone_is_the_one_reported(g, tmp_path):
+    class FailsOnRankOne(torch.nn.Linear):
+        def __init__(self, features, hidden, outputs):
+            super().__init__(features, outputs)
+
+        def forward(self, blocks, x):
+            if torch.distributed.get_rank() == 1:
+                raise MemoryError
+            return super().forward(x[: blocks[-1].num_dst_nodes()])
+
+    with pytest.raises(dglsamp.DglsampError, match="rank 1: out of memory"):
+        dglsamp.train(g, "sage", tmp_path / "run", model=FailsOnRankOne, procs=2)
+
+
 def test_ranks_predict_what_one_process_does(g, tmp_path):
     class Local(torch.nn.Module):  # a class that no other process could import
         def __init__(self, features, hidden, outputs):
