@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from dglsamp.hop import Hop
 from dglsamp.kernels import link, pick, scan
 from dglsamp.kernels.pick import Picks
-from dglsamp.kernels.random import derive_key
+from dglsamp.kernels.random import choose_among, derive_key
 from dglsamp.norm import ONES, Norm
 from dglsamp.store.errors import DglsampError
 from dglsamp.topology import Topology, frozen
@@ -53,6 +54,10 @@ class Draw:
         """Each row's first position and its degree."""
         return pick.row_extents(self.graph.indptr, rows)
 
+    def over(self, rows: np.ndarray, kernel: Callable[..., Any], *arguments: Any) -> Any:
+        """kernel(starts, degrees, indices, *arguments), which reads all in-edges of `rows`."""
+        return kernel(*self.extents(rows), self.graph.indices, *arguments)
+
     def uniform(self, rows: np.ndarray, fanout: int, replace: bool = False, loops: bool = False) -> Picks:
         starts, degrees = self.extents(rows)
         offsets = pick.uniform_offsets(degrees, fanout, replace, loops)
@@ -69,10 +74,9 @@ class Draw:
 
     def weighted(self, rows: np.ndarray, fanout: int, replace: bool, weights: np.ndarray) -> Picks:
         """Pick in proportion to `weights`, one an edge id."""
-        graph = self.graph
         try:
-            return pick.pick_weighted(
-                *self.extents(rows), graph.indices, weights, graph.edge_ids, fanout, replace, self.key()
+            return self.over(
+                rows, pick.pick_weighted, weights, self.graph.edge_ids, fanout, replace, self.key()
             )
         except ValueError as error:
             raise DglsampError(str(error)) from None
@@ -118,9 +122,7 @@ class Draw:
     ) -> Hop:
         """All edges from `members`, its sources, to `rows`. They weigh row_scale[v] * P[v, u] * member_scale[u]."""
         with self.graph.scratch() as slots:
-            picks = self.allowed(
-                pick.pick_from(*self.extents(rows), self.graph.indices, rows, members, loops, slots)
-            )
+            picks = self.allowed(self.over(rows, pick.pick_from, rows, members, loops, slots))
         weight = None
         if norm is not None:
             right = self.graph.factors(norm).right
@@ -159,14 +161,20 @@ class Draw:
         graph, (left, loop, right) = self.graph, self.graph.factors(norm)
         scale = (left.take(rows) * row_scale).astype(np.float32)
         with graph.scratch() as scratch:
-            arrays = graph.indices, graph.weights, rows, scale, loop.take(rows), right
-            return scan.column_sums(*self.extents(rows), *arrays, squared, scratch.view(np.float32))
+            arrays = graph.weights, rows, scale, loop.take(rows), right
+            return self.over(rows, scan.column_sums, *arrays, squared, scratch.view(np.float32))
 
     def reach(self, rows: np.ndarray) -> np.ndarray:
         """`rows` and their in-neighbours, each once, in no set order."""
         with self.graph.scratch() as scratch:
             marks = scratch.view(np.uint8)[: self.graph.num_nodes]
-            return scan.reach(*self.extents(rows), self.graph.indices, rows, marks)
+            return self.over(rows, scan.reach, rows, marks)
+
+    def among(
+        self, nodes: np.ndarray, factors: np.ndarray, table: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`count` draws by factors[k] * table[nodes[k]]: the distinct k, how often each came, and its chance."""
+        return choose_among(nodes, frozen(factors), frozen(table), count, self.key())
 
     def walks(self, starts: np.ndarray, steps: int) -> np.ndarray:
         """Uniform walks against the edges, shape (steps + 1, walks). A walk stays put at a dead end."""

@@ -11,6 +11,7 @@ from dglsamp import ops
 from dglsamp.draw import Draw
 from dglsamp.hop import Hop
 from dglsamp.norm import Norm
+from dglsamp.ops import cpu
 
 
 @dataclass
@@ -38,6 +39,6 @@ class WholeRows:
 
     def times(self, table: torch.Tensor) -> torch.Tensor:
         """P[rows] @ table, without gradient."""
-        if self.draw is None or self.draw.excluded is not None or not ops.uses_numba(table):
+        if self.draw is None or self.draw.excluded is not None or not cpu.runs(table):
             return ops.aggregate(self.hop().matrix(table.device), table)
         return ops.propagate(self.draw.graph.propagation(self.norm), self.rows, table)

@@ -1,37 +1,92 @@
-"""Dropout, alone or fused with ReLU, on flat arrays. No mask is stored."""
+"""Dropout, alone or fused with ReLU.
+
+ReLU leaves a mask: for each block of rows and each column, one word whose bit i says that row i got through.
+"""
 
 import numpy as np
 from numba import prange
 
-from dglsamp.kernels.jit import kernel, parallel_kernel, unsigned
+from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, unsigned
 from dglsamp.kernels.random import bits
 
-_BLOCK = 4096
+BLOCK = 60  # rows that a word of the mask covers
+_RUN = 4096
+
+
+@inner_kernel
+def _dropped(salt: np.uint64, place: int, rate: float) -> np.bool_:
+    word = np.uint32  # 32-bit arithmetic vectorises; 64-bit multiplication does not
+    z = word(word(word(place) * word(0x9E3779B1)) + word(salt))
+    z = word(word(z ^ word(z >> word(16))) * word(0x7FEB352D))
+    z = word(word(z ^ word(z >> word(15)) ^ word(salt >> unsigned(32))) * word(0x846CA68B))
+    return z < word(rate * 2.0**32)
 
 
 @kernel
-def _drop_block(x: np.ndarray, block: int, rate: float, relu: bool, key: int) -> None:
-    word = np.uint32  # 32-bit arithmetic vectorises; 64-bit multiplication does not
-    start = unsigned(block * _BLOCK)
-    salt, threshold = bits(key, block), word(rate * 2.0**32)
-    low, high = word(salt), word(salt >> unsigned(32))
+def _drop_run(x: np.ndarray, rate: float, salt: np.uint64, out: np.ndarray) -> None:
     scale, zero = x.dtype.type(1 / (1 - rate)), x.dtype.type(0)
-    for j in range(min(unsigned(_BLOCK), unsigned(len(x)) - start)):
-        z = word(word(word(j) * word(0x9E3779B1)) + low)
-        z = word(word(z ^ word(z >> word(16))) * word(0x7FEB352D))
-        z = word(word(z ^ word(z >> word(15)) ^ high) * word(0x846CA68B))
-        value = x[start + j]
-        x[start + j] = zero if (z < threshold) | (relu & (value <= 0)) else value * scale
+    for j in range(unsigned(len(x))):
+        out[j] = zero if _dropped(salt, j, rate) else x[j] * scale
 
 
 @parallel_kernel
-def drop(x: np.ndarray, rate: float, relu: bool, key: int) -> None:
-    """In place. One key always drops the same elements."""
-    for block in prange((len(x) + _BLOCK - 1) // _BLOCK):
-        _drop_block(x, np.int64(block), rate, relu, key)
+def drop(x: np.ndarray, rate: float, key: int, out: np.ndarray) -> None:
+    """On flat arrays. One key always drops the same elements."""
+    for run in prange((len(x) + _RUN - 1) // _RUN):
+        start = np.int64(run) * _RUN
+        _drop_run(x[start : start + _RUN], rate, bits(key, start), out[start : start + _RUN])
+
+
+@kernel
+def activate_block(
+    z: np.ndarray, bias: np.ndarray, rate: float, salt: np.uint64, out: np.ndarray, words: np.ndarray
+) -> None:
+    """out = dropout(relu(z + bias)), and `words` its mask. z may be larger than out."""
+    scale, zero = out.dtype.type(1 / (1 - rate)), out.dtype.type(0)
+    words[:] = 0
+    for i in range(unsigned(len(out))):
+        first = i * unsigned(len(words))
+        for j in range(unsigned(len(words))):
+            value = z[i, j] + bias[j]
+            stopped = _dropped(salt, first + j, rate) | (
+                value <= 0
+            )  # a NaN gets through, and shows in the loss
+            out[i, j] = zero if stopped else value * scale
+            words[j] |= unsigned(not stopped) << i
+
+
+@kernel
+def gate_block(grad: np.ndarray, words: np.ndarray, scale: float, out: np.ndarray, total: np.ndarray) -> None:
+    """The gradient below `activate_block`, with its rows added to `total`. Without `words`, all get through."""
+    factor, zero = out.dtype.type(scale), out.dtype.type(0)
+    for i in range(unsigned(len(grad))):
+        for j in range(unsigned(grad.shape[1])):
+            passed = len(words) == 0 or (words[j] >> i) & unsigned(1) != 0
+            out[i, j] = value = grad[i, j] * factor if passed else zero
+            total[j] += value
+
+
+@inner_kernel
+def blocks_of(count: int, part: int, parts: int) -> range:
+    """One thread's share of the blocks of `count` rows."""
+    blocks = (count + BLOCK - 1) // BLOCK
+    return range(blocks * np.int64(part) // parts, blocks * (np.int64(part) + 1) // parts)
 
 
 @parallel_kernel
-def relu_drop_gradient(grad: np.ndarray, activation: np.ndarray, scale: np.floating, out: np.ndarray) -> None:
-    for i in prange(len(grad)):
-        out[i] = grad[i] * (scale if activation[i] > 0 else scale - scale)
+def activate(
+    z: np.ndarray, bias: np.ndarray, rate: float, key: int, out: np.ndarray, mask: np.ndarray, threads: int
+) -> None:
+    for part in prange(threads):
+        for block in blocks_of(len(z), part, threads):
+            rows = slice(block * BLOCK, (block + 1) * BLOCK)
+            activate_block(z[rows], bias, rate, bits(key, block), out[rows], mask[block])
+
+
+@parallel_kernel
+def gate(grad: np.ndarray, mask: np.ndarray, scale: float, out: np.ndarray, totals: np.ndarray) -> None:
+    """The gradient below `activate`. Each thread sums its rows into a row of `totals`."""
+    for part in prange(len(totals)):
+        for block in blocks_of(len(grad), part, len(totals)):
+            rows = slice(block * BLOCK, (block + 1) * BLOCK)
+            gate_block(grad[rows], mask[block], scale, out[rows], totals[part])

@@ -9,12 +9,12 @@ import numpy as np
 from numba import prange
 
 from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, unsigned, widen
-from dglsamp.kernels.lanes import add_scaled, store, zeros
+from dglsamp.kernels.lanes import WIDE, add_scaled, store, zeros
 from dglsamp.kernels.link import exact_rows
 from dglsamp.kernels.scan import row_dot
 from dglsamp.store.prefetch import prefetch
 
-_ROWS_AHEAD = 8
+_ROWS_AHEAD = 24
 _RUN = 32
 
 
@@ -30,44 +30,43 @@ def _share(offsets: np.ndarray, part: int, parts: int) -> int:
 
 
 @inner_kernel
-def _prefetch_entry(x: np.ndarray, columns: np.ndarray, e: int, start: int, width: int) -> None:
-    base = columns[unsigned(min(e + _ROWS_AHEAD, len(columns) - 1))] * x.shape[1] + start
-    for j in range(0, width + 15, 16):
+def _prefetch_entry(x: np.ndarray, columns: np.ndarray, e: int, start: int, most: int, width: int) -> None:
+    """`width` columns of entry e's row. With a constant `most`, the loop unrolls."""
+    base = columns[unsigned(min(e, len(columns) - 1))] * x.shape[1] + start
+    for j in range(0, most + 15, 16):
         prefetch(x, base + min(j, width - 1))
 
 
 @inner_kernel
-def _sum_tile(
-    total: Any, count: int, entries: tuple, x: np.ndarray, start: int, out: np.ndarray, at: int
-) -> None:
-    columns, values, first, last = entries
+def _sum_tiles(none: Any, tile: int, row: tuple, done: int) -> int:
+    """Sum two tiles of columns, from `done` on. At the row's end they overlap, so that neither is partial."""
+    columns, values, first, last, x, width, out, at = row
+    high = min(done + tile, width - tile)
+    low, skipped = min(done, high), x.shape[1] - width
+    left = right = none
     for e in range(first, last):
-        _prefetch_entry(x, columns, e, start, count)
-        total = add_scaled(total, values[unsigned(e)], x, columns[unsigned(e)] * x.shape[1] + start)
-    store(out, at, total)
+        _prefetch_entry(x, columns, e + _ROWS_AHEAD, skipped + low, 2 * tile, high + tile - low)
+        value, start = values[unsigned(e)], columns[unsigned(e)] * x.shape[1] + skipped
+        left, right = add_scaled(left, value, x, start + low), add_scaled(right, value, x, start + high)
+    store(out, at + low, left)
+    store(out, at + high, right)
+    return high + tile
 
 
 @inner_kernel
-def _sum_row(entries: tuple, x: np.ndarray, start: int, width: int, out: np.ndarray, at: int) -> None:
-    """A tile of columns at a time. The last tile overlaps the one before, so that none is partial."""
+def _sum_row(row: tuple, width: int, out: np.ndarray) -> None:
     done = 0
     while done < width:
-        left = width - done
-        if width >= 64 and left > 48:
-            j, done = min(done, width - 64), done + 64
-            _sum_tile(zeros(out, 64), 64, entries, x, start + j, out, at + j)
-        elif width >= 40 and left > 24:
-            j, done = min(done, width - 40), done + 40
-            _sum_tile(zeros(out, 40), 40, entries, x, start + j, out, at + j)
+        if WIDE and width - done > 64:
+            done = _sum_tiles(zeros(out, 64), 64, row, done)
+        elif width - done > 32:
+            done = _sum_tiles(zeros(out, 32), 32, row, done)
         elif width >= 16:
-            j, done = min(done, width - 16), done + 16
-            _sum_tile(zeros(out, 16), 16, entries, x, start + j, out, at + j)
+            done = _sum_tiles(zeros(out, 16), 16, row, done)
         elif width >= 4:
-            j, done = min(done, width - 4), done + 4
-            _sum_tile(zeros(out, 4), 4, entries, x, start + j, out, at + j)
+            done = _sum_tiles(zeros(out, 4), 4, row, done)
         else:
-            j, done = done, done + 1
-            _sum_tile(zeros(out, 1), 1, entries, x, start + j, out, at + j)
+            done = _sum_tiles(zeros(out, 1), 1, row, done)
 
 
 @kernel
@@ -84,12 +83,12 @@ def _sum_rows(
     width = out.shape[1] // 2 if len(own) else out.shape[1]
     for i in range(low, high):
         if len(own):
-            _prefetch_entry(x, own, i, 0, min(width, 128))
+            _prefetch_entry(x, own, i + 8, 0, min(width, 128), width)
             row, source = unsigned(i), unsigned(own[i])
             for j in range(unsigned(width)):
                 out[row, j] = widen(x[source, j])
-        entries = columns, values, offsets[i], offsets[i + 1]
-        _sum_row(entries, x, x.shape[1] - width, width, out, (i + 1) * out.shape[1] - width)
+        end = (i + 1) * out.shape[1]
+        _sum_row((columns, values, offsets[i], offsets[i + 1], x, width, out, end - width), width, out)
 
 
 @parallel_kernel
@@ -147,7 +146,7 @@ def _add_signed(
     table: np.ndarray, rows: np.ndarray, vector: np.ndarray, factors: np.ndarray, out: np.ndarray
 ) -> None:
     for i in range(len(rows)):
-        _prefetch_entry(table, rows, max(0, i - _ROWS_AHEAD + 2), 0, table.shape[1])
+        _prefetch_entry(table, rows, i + 3, 0, table.shape[1], table.shape[1])
         row = unsigned(rows[i])
         factor = factors[i] * np.sign(row_dot(table, row, vector))
         for j in range(table.shape[1]):
@@ -184,7 +183,7 @@ def weighted_max(
             for j in range(x.shape[1]):
                 out[row, j], winners[row, j] = 0, -1
             for e in range(offsets[i], offsets[i + 1]):
-                _prefetch_entry(x, columns, e, 0, min(x.shape[1], 128))
+                _prefetch_entry(x, columns, e + _ROWS_AHEAD, 0, min(x.shape[1], 128), x.shape[1])
                 source, value = unsigned(columns[e]), values[e]
                 for j in range(x.shape[1]):
                     candidate, best, winner = value * x[source, j], out[row, j], winners[row, j]

@@ -6,10 +6,13 @@ Numba's own loops keep a running row sum in memory, and handle a width's last fe
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, codegen, config, types
 from numba.extending import models, register_model
 
 from dglsamp.store.prefetch import address_of, intrinsic
+
+# Whether registers hold 16 floats. Numba keeps a cache for each set of processor features.
+WIDE = "+avx512f" in (vars(config)["CPU_FEATURES"] or codegen.get_host_cpu_features())
 
 
 class Lanes(types.Type):

@@ -70,16 +70,35 @@ def choose(cumulative: np.ndarray, count: int, key: int) -> tuple[np.ndarray, np
     for k in range(count + 1):
         total -= np.log(1 - uniform(key, k))
         points[k] = total
-    drawn, times = np.empty(count, np.int64), np.zeros(count, np.int64)
-    low, distinct, last = 0, 0, len(cumulative) - 1
+    targets, places, size = (
+        points[:count] * (cumulative[-1:].sum() / total),
+        np.zeros(count, np.int64),
+        len(cumulative),
+    )
+    while size > 1:  # all binary searches take each step together, so that none waits for memory alone
+        half = size >> 1
+        for k in range(count):
+            places[k] += half * (cumulative[unsigned(places[k] + half - 1)] <= targets[k])
+        size -= half
+    times, distinct = np.zeros(count, np.int64), 0
     for k in range(count):
-        target, size = points[k] / total * cumulative[last], 32
-        while low + size <= last and cumulative[unsigned(low + size - 1)] <= target:
-            low, size = low + size, 2 * size
-        while size > 1:
-            size >>= 1
-            low = min(last, low + size * (cumulative[unsigned(min(low + size - 1, last))] <= target))
-        distinct += distinct == 0 or drawn[distinct - 1] != low
-        drawn[distinct - 1] = low
+        distinct += distinct == 0 or places[distinct - 1] != places[k]
+        places[distinct - 1] = places[k]
         times[distinct - 1] += 1
-    return drawn[:distinct], times[:distinct]
+    return places[:distinct], times[:distinct]
+
+
+@kernel
+def choose_among(
+    nodes: np.ndarray, factors: np.ndarray, table: np.ndarray, count: int, key: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`choose` by factors[k] * table[nodes[k]], and each drawn k's chance. An empty array stands for ones."""
+    sums, total = np.empty(len(nodes)), 0.0
+    for k in range(len(nodes)):
+        total += (factors[k] if len(factors) else 1) * (table[unsigned(nodes[k])] if len(table) else 1)
+        sums[k] = total
+    drawn, times = choose(sums, count, key)
+    chances = np.empty(len(drawn))
+    for place, k in enumerate(drawn):
+        chances[place] = (sums[k] - (sums[k - 1] if k else 0)) / total
+    return drawn, times, chances

@@ -6,6 +6,8 @@ from dglsamp.kernels.jit import clear, inner_kernel, kernel, reduction_kernel, u
 from dglsamp.kernels.pick import prefetch_row
 from dglsamp.store.prefetch import prefetch
 
+_SWEPT_SHARE = 0.5  # edges a node of the graph
+
 
 @kernel
 def row_sums(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -25,31 +27,34 @@ def reach(
 ) -> np.ndarray:
     """`rows` and their sources, each once. `marks` holds a zero byte a node, and is left so."""
     nodes = np.empty(min(degrees.sum() + len(rows), len(marks)) + 1, np.int64)
-    count = unsigned(0)
+    count, sweeps = unsigned(0), len(nodes) > len(marks) * _SWEPT_SHARE
     for i in range(len(rows)):
-        prefetch_row(indices, starts, degrees, i + 4)
+        prefetch_row(indices, starts, degrees, i + 6)
         for e in range(unsigned(starts[i]), unsigned(starts[i] + degrees[i])):
-            count = _mark(marks, nodes, count, indices[e])
-        count = _mark(marks, nodes, count, rows[i])
+            count = _mark(marks, nodes, count, indices[e], sweeps)
+        count = _mark(marks, nodes, count, rows[i], sweeps)
+    count = _sweep(marks, nodes) if sweeps else count
     clear(marks, nodes[:count])
     return nodes[:count]
 
 
 @inner_kernel
-def _mark(marks: np.ndarray, nodes: np.ndarray, count: np.uint64, node: int) -> np.uint64:
-    before = marks[unsigned(node)]
-    marks[unsigned(node)], nodes[count] = 1, node
-    return count + unsigned(before == 0)
+def _mark(marks: np.ndarray, nodes: np.ndarray, count: np.uint64, node: int, sweeps: bool) -> np.uint64:
+    if not sweeps:
+        nodes[count] = node
+        count += unsigned(marks[unsigned(node)] == 0)
+    marks[unsigned(node)] = 1
+    return count
 
 
-@kernel
-def running_sums(factors: np.ndarray, table: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """The cumulative sum of factors[k] * table[nodes[k]], in float64."""
-    sums, total = np.empty(len(nodes)), 0.0
-    for k in range(len(nodes)):
-        total += (factors[k] if len(factors) else 1) * (table[unsigned(nodes[k])] if len(table) else 1)
-        sums[k] = total
-    return sums
+@inner_kernel
+def _sweep(scratch: np.ndarray, nodes: np.ndarray) -> np.uint64:
+    """List where `scratch` is not zero. Where that is much of it, this is quicker than listing on the way."""
+    count = unsigned(0)
+    for node in range(unsigned(len(scratch))):
+        nodes[count] = node
+        count += unsigned(scratch[node] != 0)
+    return count
 
 
 @kernel
@@ -71,15 +76,16 @@ def column_sums(
     a node, and is left so.
     """
     nodes = np.empty(min(degrees.sum() + len(rows), len(sums)) + 1, np.int64)
-    count = unsigned(0)
+    count, sweeps = unsigned(0), len(nodes) > len(sums) * _SWEPT_SHARE
     for i in range(len(rows)):
-        prefetch_row(indices, starts, degrees, i + 4)
+        prefetch_row(indices, starts, degrees, i + 6)
         scale = row_scale[i]
         for e in range(unsigned(starts[i]), unsigned(starts[i] + degrees[i])):
             term = scale * weights[e] if len(weights) else scale
-            count = _add(sums, nodes, count, indices[e], term * term if squared else term)
+            count = _add(sums, nodes, count, indices[e], term * term if squared else term, sweeps)
         term = scale * loop_weight[i]
-        count = _add(sums, nodes, count, rows[i], term * term if squared else term)
+        count = _add(sums, nodes, count, rows[i], term * term if squared else term, sweeps)
+    count = _sweep(sums, nodes) if sweeps else count
     totals = np.empty(count, np.float32)
     for k in range(count):
         factor = right[unsigned(nodes[k])] if len(right) else np.float32(1)
@@ -89,11 +95,14 @@ def column_sums(
 
 
 @inner_kernel
-def _add(sums: np.ndarray, nodes: np.ndarray, count: np.uint64, node: int, term: float) -> np.uint64:
-    before = sums[unsigned(node)]
-    sums[unsigned(node)] = before + term
-    nodes[count] = node
-    return count + unsigned((before == 0) & (term > 0))
+def _add(
+    sums: np.ndarray, nodes: np.ndarray, count: np.uint64, node: int, term: float, sweeps: bool
+) -> np.uint64:
+    if not sweeps:
+        nodes[count] = node
+        count += unsigned((sums[unsigned(node)] == 0) & (term > 0))
+    sums[unsigned(node)] += term
+    return count
 
 
 @reduction_kernel

@@ -14,7 +14,7 @@ from dglsamp.hop import Hop
 from dglsamp.matrix import Matrix
 from dglsamp.nn.layers import Projected
 from dglsamp.nn.model import GNN
-from dglsamp.ops import Signal
+from dglsamp.ops import Affine, Signal
 from dglsamp.store.errors import DglsampError
 from dglsamp.table import Table
 from dglsamp.transfer import send
@@ -111,12 +111,12 @@ class ASGCN(GNN):
             self._variance = self.variance(hop, h)
         return super().layer(index, hop, h, ahead)
 
-    def activate(
-        self, index: int, z: torch.Tensor, matrix: Matrix | None, h: Signal, rate: float
-    ) -> torch.Tensor:
+    def activate(self, index: int, z: Affine, matrix: Matrix | None, h: Signal, rate: float) -> torch.Tensor:
         if not (self.skip and index == len(self.layers) - 2):
             return super().activate(index, z, matrix, h, rate)
         # The skip term is the top block times z times the top weights, so z joins the top layer's input.
-        bias = self.layers[index].bias
-        linear_path = z if bias is None else z - bias
-        return ops.dense(ops.dropout(super().activate(index, z.clone(), matrix, h, 0.0) + linear_path, rate))
+        value, bias = z.value(), self.layers[index].bias
+        linear_path = value if bias is None else value - bias
+        return ops.dense(
+            ops.dropout(super().activate(index, Affine(value), matrix, h, 0.0) + linear_path, rate)
+        )

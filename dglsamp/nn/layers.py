@@ -10,7 +10,7 @@ from torch import nn
 
 from dglsamp import ops
 from dglsamp.matrix import Matrix
-from dglsamp.ops import Signal
+from dglsamp.ops import Affine, Signal
 
 _EDGE_COST = 4  # multiply-adds of a dense product that take as long as one of an aggregation
 
@@ -63,19 +63,19 @@ class Conv(nn.Module):
     def root_term(self, h: Signal) -> torch.Tensor:
         return ops.linear(h, self.weight[: self.inputs], self.bias)
 
-    def forward(self, matrix: Matrix | None, h: Signal, ahead: Projected | None = None) -> torch.Tensor:
+    def forward(self, matrix: Matrix | None, h: Signal, ahead: Projected | None = None) -> Affine:
         """Without a matrix, `h` is aggregated already (behind the node's own row, with `root`)."""
         if matrix is None:
-            return ops.linear(h, self.weight, self.bias)
+            return Affine(h, self.weight, self.bias)
         if ahead is None and not self.sends_messages(h, matrix.width, len(matrix), len(matrix.columns)):
-            return ops.linear(self.gather(matrix, h), self.weight, self.bias)
+            return Affine(self.gather(matrix, h), self.weight, self.bias)
         messages, roots = ahead or Projected(self.message(h))
         z = self.reduce(matrix, messages)
         if roots is not None:
-            return z.add_(ops.dense(ops.own_rows(matrix, roots)))
+            return Affine(z.add_(ops.dense(ops.own_rows(matrix, roots))))
         if self.root:
-            return self.root_term(ops.own_rows(matrix, h)).add_(z)
-        return z if self.bias is None else z + self.bias
+            return Affine(self.root_term(ops.own_rows(matrix, h)).add_(z))
+        return Affine(z, None, self.bias)
 
     def gather(self, matrix: Matrix, h: Signal) -> torch.Tensor:
         return ops.aggregate(matrix, h, self.root)
@@ -114,7 +114,7 @@ class _NonlinearConv(Conv):
         scale = (
             matrix.values * matrix.counts()[matrix.rows()] if self.weigh else torch.ones_like(matrix.values)
         )
-        return self.combine(matrix.with_values(scale), messages) @ self.weight[self.inputs :]
+        return ops.linear(self.combine(matrix.with_values(scale), messages), self.weight[self.inputs :])
 
 
 class PoolConv(_NonlinearConv):

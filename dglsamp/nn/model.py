@@ -14,7 +14,7 @@ from dglsamp.hop import Hop
 from dglsamp.matrix import Matrix
 from dglsamp.nn.layers import Conv, LSTMConv, PoolConv, Projected, SelfMeanConv
 from dglsamp.norm import Norm
-from dglsamp.ops import Signal
+from dglsamp.ops import Affine, Signal
 from dglsamp.settings import Settings
 from dglsamp.store.errors import DglsampError
 from dglsamp.table import Table
@@ -147,13 +147,11 @@ class GNN(Model):
             return self.activate(index, z, matrix, h, 0.0)
         return self.activate(index, self.layers[index](matrix, h, ahead), matrix, h, rate)
 
-    def activate(
-        self, index: int, z: torch.Tensor, matrix: Matrix | None, h: Signal, rate: float
-    ) -> torch.Tensor:
+    def activate(self, index: int, z: Affine, matrix: Matrix | None, h: Signal, rate: float) -> torch.Tensor:
         """What follows layer `index`, given its output z and its input h."""
         if index == len(self.layers) - 1:
-            return F.normalize(z) if self.l2_norm else z
-        out = ops.relu_dropout_(self.norms[index](z) if self.norms else z, rate)
+            return F.normalize(z.value()) if self.l2_norm else z.value()
+        out = (Affine(self.norms[index](z.value())) if self.norms else z).activated(rate)
         if self.residual and index > 0 and matrix is not None:
             return out + ops.dense(ops.own_rows(matrix, h))
         return out

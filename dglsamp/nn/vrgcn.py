@@ -14,6 +14,7 @@ from dglsamp.nn.model import GNN
 from dglsamp.ops import Signal
 from dglsamp.ranks import Ranks
 from dglsamp.store.errors import DglsampError
+from dglsamp.table import Rows, Table
 from dglsamp.transfer import send
 
 
@@ -92,8 +93,10 @@ class VRGCN(GNN):
             zeros = np.zeros((exact.width, h.shape[1]), np.float32)  # untouched pages cost nothing
             self.history.append(torch.from_numpy(zeros).to(h.device))
         history = self.history[number]
-        change = h - history.index_select(0, nodes)
-        total = super().aggregate(number, hop, change) + exact.times(history)
+        change = super().aggregate(number, hop, h) - super().aggregate(
+            number, hop, Rows(Table(history, h.device), nodes)
+        )
+        total = change + exact.times(history)
         if self.remembers:
             for written, rows in Ranks.current().exchange(nodes, h.detach().float()):
                 history.index_copy_(0, written, rows)

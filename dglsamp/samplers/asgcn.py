@@ -13,8 +13,7 @@ from dglsamp._dgl import dgl
 from dglsamp.draw import Draw
 from dglsamp.hop import Hop
 from dglsamp.kernels.jit import halves_as_bits
-from dglsamp.kernels.random import choose
-from dglsamp.kernels.scan import row_dots, running_sums
+from dglsamp.kernels.scan import row_dots
 from dglsamp.nn.asgcn import ASGCN, SCORE_FLOOR, Proposal
 from dglsamp.nn.model import GNN, shape_of
 from dglsamp.norm import ONES, Norm
@@ -56,17 +55,17 @@ class ASGCNSampler(LayerSampler):
         sampler.weight, sampler._scores = snapshot, np.empty(0, np.float32)
         return sampler
 
-    def _running_q(self, g: Any, candidates: np.ndarray, mass: np.ndarray) -> np.ndarray:
-        """The cumulative sum of mass * (|w . x| + floor). With frozen weights, a node's score is computed once."""
+    def _q(self, g: Any, candidates: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """mass * (|w . x| + floor), as `Draw.among` takes it. With frozen weights, a node's score is computed once."""
         if self.weight is None:
-            return running_sums(mass, ONES, candidates)
+            return mass, ONES
         if self._scores is None:
-            return running_sums(mass * self._compute_score(g, candidates), ONES, candidates)
+            return mass * self._compute_score(g, candidates), ONES
         if not len(self._scores):
             self._scores = np.zeros(g.num_nodes(), np.float32)
         missing = np.sort(candidates[self._scores.take(candidates) == 0])
         self._scores[missing] = self._compute_score(g, missing)
-        return running_sums(mass, self._scores, candidates)
+        return mass, self._scores
 
     def _compute_score(self, g: Any, nodes: np.ndarray) -> np.ndarray:
         assert self.weight is not None
@@ -88,9 +87,7 @@ class ASGCNSampler(LayerSampler):
         totals = draw.graph.row_totals(self.norm).take(rows)
         per_total = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
         candidates, mass = draw.column_mass(rows, self.norm, False, per_total)
-        cumulative = self._running_q(g, candidates, mass)
-        drawn, counts = choose(cumulative, size, draw.key())
-        q = (cumulative.take(drawn) - cumulative.take(drawn - 1) * (drawn > 0)) / cumulative[-1:]
+        drawn, counts, q = draw.among(candidates, *self._q(g, candidates, mass), size)
         hop = self.link(draw, rows, candidates.take(drawn), counts / (size * q))
         if self.weight is None:
             return self.finish(draw, hop)

@@ -10,7 +10,6 @@ import numpy as np
 from dglsamp.draw import Draw
 from dglsamp.hop import Hop
 from dglsamp.kernels.random import choose
-from dglsamp.kernels.scan import running_sums
 from dglsamp.nn.model import GNN, shape_of
 from dglsamp.norm import ONES
 from dglsamp.samplers.base import Batches
@@ -51,15 +50,14 @@ class FastGCNSampler(LayerSampler):
         mass = self._mass(draw)
         if self.restricted:
             candidates = draw.reach(rows)
-            cumulative = running_sums(ONES, mass, candidates)
+            places, counts, q = draw.among(candidates, ONES, mass, size)
+            drawn = candidates.take(places)
         else:
             name = ("fastgcn sums", self.norm, self.importance)
             cumulative = draw.graph.derived(name, lambda: np.cumsum(mass, dtype=np.float64))
-        drawn, counts = choose(cumulative, size, draw.key())
-        drawn = candidates.take(drawn) if self.restricted else drawn
-        return self.finish(
-            draw, self.link(draw, rows, drawn, counts * cumulative[-1:] / (size * mass.take(drawn)))
-        )
+            drawn, counts = choose(cumulative, size, draw.key())
+            q = mass.take(drawn) / cumulative[-1:]
+        return self.finish(draw, self.link(draw, rows, drawn, counts / (size * q)))
 
 
 def defaults(s: Settings, g: Graph) -> dict[str, Any]:

@@ -42,10 +42,10 @@ class LABORSampler(Sampler):
         self.rounds = whole_number(rounds, "rounds", -1)
 
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
-        starts, degrees = draw.extents(rows)
+        degrees = draw.extents(rows)[1]
         if self.rounds == 0 or size <= 0:
             chance = np.minimum(1, size / degrees.clip(1)) if size >= 0 else np.ones(len(rows))
-            picks = _pick_shared(starts, degrees, draw.graph.indices, chance, draw.key())
+            picks = draw.over(rows, _pick_shared, chance, draw.key())
             hop = draw.link(rows, picks, self.norm, 1 / np.where(chance, chance, 1))
         else:
             whole = draw.exact(rows, self.norm)

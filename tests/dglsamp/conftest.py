@@ -9,6 +9,12 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def threaded(monkeypatch):
+    """The tests' batches are so quick that the loader would never start a thread."""
+    monkeypatch.setattr("dglsamp.plan._QUICK_SECONDS", 1e-9)
+
+
 @pytest.fixture(scope="session", params=["plain", "weighted", "directed"])
 def pair(request, tmp_path_factory):
     """A small store, and its dense adjacency taken from the source graph."""
@@ -26,4 +32,4 @@ def learnable(tmp_path_factory):
 def path(request, monkeypatch):
     """Runs a test on the CPU's kernels, and on the torch operators that a GPU uses."""
     if request.param == "torch":
-        monkeypatch.setattr("dglsamp.ops.uses_numba", lambda x: False)
+        monkeypatch.setattr("dglsamp.ops.cpu.runs", lambda x: False)

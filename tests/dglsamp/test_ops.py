@@ -28,7 +28,7 @@ def outputs_and_gradient(function, x):
     return out, torch.autograd.grad(out, x, torch.arange(out.numel()).view_as(out).to(out.dtype).cos())[0]
 
 
-@pytest.mark.parametrize("width", [1, 3, 7, 16, 30, 47, 64, 100, 120, 602])
+@pytest.mark.parametrize("width", [1, 3, 7, 16, 30, 47, 64, 65, 100, 129, 602])
 @pytest.mark.parametrize("with_own", [False, True])
 def test_aggregate_equals_dgl_and_a_dense_product(block, width, with_own):
     x, matrix, (src, dst) = torch.randn(50, width), Hop.of(block).matrix(CPU), block.edges()
@@ -92,14 +92,14 @@ def test_the_wrong_number_of_rows_never_reaches_a_kernel(block):
 @pytest.mark.parametrize("relu", [False, True])
 def test_dropout_drops_independently_at_its_rate(rate, relu):
     x = torch.randn(2000, 64)
-    drop = (lambda x: ops.relu_dropout_(x.clone(), rate)) if relu else (lambda x: ops.dropout(x, rate))
+    drop = (lambda x: ops.Affine(x).activated(rate)) if relu else (lambda x: ops.dropout(x, rate))
     out, gradient = outputs_and_gradient(drop, x)
     mask = out != 0
     assert_close((out, gradient), outputs_and_gradient(lambda x: x * mask / (1 - rate), x))
     assert not relu or (out >= 0).all()
     first, second = ((drop(x.abs()) != 0).double().numpy() for _ in range(2))
     assert np.abs(first.mean(0) - (1 - rate)).max() < 5 * (rate * (1 - rate) / 2000) ** 0.5
-    for other in (second, *(np.roll(first, shift) for shift in (1, 2, 8, 64, 4096))):
+    for other in (second, *(np.roll(first, shift) for shift in (1, 2, 8, 64, 60 * 64, 4096))):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 5 / first.size**0.5
 
 
@@ -109,19 +109,34 @@ def test_results_do_not_depend_on_the_number_of_threads(block):
     for threads in (1, 2):
         torch.set_num_threads(threads)
         torch.manual_seed(1)
-        results.append(outputs_and_gradient(lambda x: ops.relu_dropout_(ops.aggregate(matrix, x), 0.5), x))
+        results.append(outputs_and_gradient(lambda x: ops.Affine(ops.aggregate(matrix, x)).activated(0.5), x))
     torch.set_num_threads(before)
     assert_close(*results, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("shape", [(1, 64, 1), (97, 71, 5), (200, 200, 16), (1000, 130, 47)])
-@pytest.mark.parametrize("density", [0.0, 0.25, 1.0])
-def test_linear_gradients_equal_float64_however_many_are_zero(monkeypatch, shape, density):
-    monkeypatch.setattr(ops, "_LARGE_PRODUCT", 0)
+@pytest.mark.parametrize("shape", [(1, 64, 1), (97, 3, 5), (200, 200, 16), (61, 128, 64), (1000, 130, 147)])
+@pytest.mark.parametrize("rate", [None, 0.0, 0.5])
+@pytest.mark.parametrize("kind", ["tensor", "float32", "float16"])
+def test_a_layers_product_and_gradients_equal_float64(monkeypatch, shape, rate, kind):
+    monkeypatch.setattr("dglsamp.ops.affine._FEWEST_TERMS", 0)
+    monkeypatch.setattr("dglsamp.ops.affine._FEWEST_OUTPUTS", 0)
     rows, inputs, outputs = shape
-    operands = [
-        torch.randn(size, requires_grad=True) for size in ((rows, inputs), (inputs, outputs), (outputs,))
-    ]
-    grad, (x, weight, bias) = torch.randn(rows, outputs) * (torch.rand(rows, outputs) < density), operands
-    expected = torch.autograd.grad(x.double() @ weight.double() + bias, operands, grad.double())
-    assert_close(torch.autograd.grad(ops.linear(*operands), operands, grad), expected, atol=1e-4, rtol=1e-4)
+    table, ids = torch.randn(rows + 9, inputs).half().float(), torch.randint(rows + 9, (rows,))
+    x, weight, bias = (
+        t.requires_grad_() for t in (table[ids], torch.randn(inputs, outputs), torch.randn(outputs))
+    )
+    layer = ops.Affine(x if kind == "tensor" else Rows(Table(table.numpy().astype(kind)), ids), weight, bias)
+    ours, exact = (
+        layer.value() if rate is None else layer.activated(rate),
+        x.double() @ weight.double() + bias,
+    )
+    if rate is not None:
+        positive = exact > 1e-3
+        kept = (ours > 0)[positive].double()
+        assert (
+            ours.min() >= 0 and abs(kept.sum() - (1 - rate) * len(kept)) <= 5 * (rate * len(kept) / 2) ** 0.5
+        )
+        exact = exact * (ours > 0) / (1 - rate)
+    operands, grad = [weight, bias, *[x] * (kind == "tensor")], torch.randn(rows, outputs)
+    both = [(out.float(), *torch.autograd.grad(out, operands, grad.to(out.dtype))) for out in (ours, exact)]
+    assert_close(*both, atol=3e-4, rtol=1e-4)

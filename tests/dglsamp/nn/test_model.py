@@ -96,11 +96,11 @@ def test_the_gcn_and_pool_aggregators_by_hand(star_matrix):
     x = torch.randn(5, 4)
     gcn = SelfMeanConv(4, 3, bias=False)
     expected = torch.stack([x[[0, 2, 3, 4]].mean(0), x[1]]) @ gcn.weight
-    assert_close(gcn(star_matrix, x), expected)
-    assert_close(gcn(star_matrix, x, Projected(gcn.message(x))), expected)
+    assert_close(gcn(star_matrix, x).value(), expected)
+    assert_close(gcn(star_matrix, x, Projected(gcn.message(x))).value(), expected)
     pool = PoolConv(4, 3, False, 6, weigh=True)
     pooled = torch.stack([(x[2:] @ pool.message_weight).relu().amax(0), torch.zeros(6)])
-    assert_close(pool(star_matrix, x), torch.cat([x[:2], pooled], 1) @ pool.weight)
+    assert_close(pool(star_matrix, x).value(), torch.cat([x[:2], pooled], 1) @ pool.weight)
 
 
 def test_the_lstm_aggregator_equals_torchs_lstm(pair):
@@ -115,10 +115,10 @@ def test_the_lstm_aggregator_equals_torchs_lstm(pair):
             scale = torch.tensor(row[row > 0] / row[row > 0].mean()).float()
             states[v] = lstm(x[row > 0] * scale[:, None])[0][-1]
     expected, matrix = torch.cat([x, states], 1) @ ours.weight, Hop.of(block).matrix(CPU)
-    assert_close(ours(matrix, x), expected, **CLOSE)
+    assert_close(ours(matrix, x).value(), expected, **CLOSE)
     with torch.no_grad():
-        assert_close(ours(matrix, x), expected, **CLOSE)
-    gradient = torch.autograd.grad(ours(matrix, x).sum(), ours.state_weight)[0]
+        assert_close(ours(matrix, x).value(), expected, **CLOSE)
+    gradient = torch.autograd.grad(ours(matrix, x).value().sum(), ours.state_weight)[0]
     assert_close(gradient, torch.autograd.grad(expected.sum(), lstm.weight_hh_l0)[0].T, **CLOSE)
 
 

@@ -78,7 +78,7 @@ def test_the_gpu_operators_with_features_on_the_host_train_alike(weighted, tmp_p
         construct(table, *arguments)
         table.in_place = False
 
-    monkeypatch.setattr("dglsamp.ops.uses_numba", lambda x: False)
+    monkeypatch.setattr("dglsamp.ops.cpu.runs", lambda x: False)
     monkeypatch.setattr("dglsamp.table.Table.__init__", on_host)
     np.testing.assert_allclose(losses("torch"), expected, rtol=2e-3)
 
