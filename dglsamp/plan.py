@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,6 +17,8 @@ from dglsamp.ranks import Ranks
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_QUICK_SECONDS = 0.0008  # below this, handing a task to a thread costs more than it gains
 
 
 @dataclass(frozen=True)
@@ -47,21 +51,35 @@ class Plan:
 
 
 def ahead(work: Callable[[T], R], tasks: Iterable[T], threads: int) -> Iterator[R]:
-    """map(work, tasks), in order, with `threads` threads working a little ahead of the caller."""
-    tasks = iter(tasks)
-    if threads == 0:
-        yield from map(work, tasks)
-        return
+    """map(work, tasks), in order, with `threads` threads working a little ahead of the caller.
+
+    The caller does quick tasks itself, and the first one: that fills shared tables, which each thread would
+    fill again.
+    """
+    usual = 0.0
+
+    def timed(task: T) -> R:
+        nonlocal usual
+        start, result = time.thread_time(), copy_context().run(work, task)
+        usual = (usual + min(time.thread_time() - start, 4 * _QUICK_SECONDS)) / 2
+        return result
+
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads, "dglsamp-loader")
+    pool = ThreadPoolExecutor(max(threads, 1), "dglsamp-loader")
     try:
-        for number, task in enumerate(tasks):
-            pending.append(pool.submit(work, task))
-            if number == 0:  # the first task fills shared tables, which the others would each fill again
-                pending[0].result()
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for task in tasks:
+            if threads and usual > _QUICK_SECONDS:
+                pending.append(pool.submit(timed, task))
+                if len(pending) > threads + 1:
+                    yield pending.popleft().result()
+            else:
+                yield from _results(pending)
+                yield timed(task)
+        yield from _results(pending)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _results(pending: deque[Future[R]]) -> Iterator[R]:
+    while pending:
+        yield pending.popleft().result()
