@@ -11,6 +11,8 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from dglsamp.store.arrays import PagedFile
+
 IN_MEMORY_BYTES = 64 << 20  # a smaller table is quicker to make again than to keep
 _LAYOUT = 1  # raise when the meaning of a key changes
 
@@ -38,9 +40,9 @@ def cached_rows(key: tuple, shape: tuple[int, int], chunks: Callable[[], Iterabl
     def write(path: Path) -> None:
         partial = path.with_suffix(".partial")
         try:
-            with partial.open("wb") as file:
+            with PagedFile(partial) as file:
                 for chunk in chunks():
-                    file.write(np.ascontiguousarray(chunk, np.float32).data)
+                    file.write(np.ascontiguousarray(chunk, np.float32))
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

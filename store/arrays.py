@@ -1,6 +1,7 @@
 """One array as one Arrow IPC file: a single column in a single batch, so that it maps as one NumPy array."""
 
 import hashlib
+import io
 import math
 import mmap
 import tempfile
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 CHUNK_BYTES = 1 << 22
+_HUGE_PAGE = 1 << 21
 
 
 def spans(count: int, step: int) -> Iterator[slice]:
@@ -60,6 +62,19 @@ def read_array(file: pa.Buffer, dtype: np.dtype, shape: tuple[int, ...]) -> np.n
     return array
 
 
+class PagedFile(io.BufferedWriter):
+    """Writes whole, aligned huge pages. Linux then caches the file in such pages, and maps it in few faults."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path, "wb"), _HUGE_PAGE)
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(pa.py_buffer(data))
+        while rest:
+            rest = rest[super().write(rest[: _HUGE_PAGE - self.tell() % _HUGE_PAGE]) :]
+        return len(whole)
+
+
 class _Sink:
     """Hashes what it writes, and writes `chunks` where Arrow would write the buffer at `address`."""
 
@@ -85,7 +100,7 @@ def write_column(
 ) -> str:
     """Write the file and return its SHA-256."""
     batch = pa.RecordBatch.from_arrays([column], [path.stem])
-    with open(path, "wb") as file:
+    with PagedFile(path) as file:
         sink = _Sink(file, address, chunks)
         with pa.ipc.new_file(sink, batch.schema, options=pa.ipc.IpcWriteOptions(allow_64bit=True)) as writer:
             writer.write_batch(batch)
