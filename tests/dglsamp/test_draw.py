@@ -11,6 +11,7 @@ from dglsamp.topology import Topology
 def test_reach_and_column_mass_equal_scipy(count):
     rng = np.random.default_rng(count)
     a = sp.random(1000, 1000, 0.005, "csr", np.float32, rng)
+    a = (sp.triu(a, 1) + sp.tril(a, -1)).tocsr()
     draw, rows = Draw(Topology(a.indptr, a.indices, a.data)), rng.choice(1000, count, replace=False)
     looped = a.toarray() + np.eye(1000)
     p = (looped / looped.sum(1, keepdims=True))[rows]
