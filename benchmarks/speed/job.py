@@ -15,12 +15,16 @@ class Job:
     first_only: bool = False  # only the first batch is wanted, with its features
 
     dropout = 0.5
-    lr = 0.01
     layer_size = 4096
     variance_weight = 0.5
     vrgcn_fanout = 2
     roots = 2000
     walk_length = 2
+
+    @property
+    def lr(self):
+        """At 0.01, a deeper model's accuracy varies too much with the seed to compare two sides."""
+        return 0.01 if len(self.widths) <= 3 else 0.003
 
     @property
     def subgraphs(self):

@@ -83,8 +83,7 @@ class Row:
             return Schedule(turn if job.subgraphs else (6, turn[1] // 3), [turn] * 5)
         if self.kind == "train":
             steps = epoch * (1 if self.method == "sage" else -(-40 // epoch))
-            # Three layers on products leave their first plateau late.
-            warm = epoch * (14 if large else 1)
+            warm = 84 if large else epoch if len(job.widths) <= 3 else 5 * epoch  # three layers learn late
             probe = (1, 2 if large else 4) if self.method == "sage" else (4, steps)
             return Schedule(probe, [(warm, steps), (0, steps), (0, steps)])
         if self.kind == "infer":
