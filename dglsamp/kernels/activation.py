@@ -6,11 +6,11 @@ ReLU leaves a mask: for each block of rows and each column, one word whose bit i
 import numpy as np
 from numba import prange
 
-from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, unsigned
+from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, share, unsigned, widen
 from dglsamp.kernels.random import bits
+from dglsamp.store.prefetch import prefetch
 
 BLOCK = 60  # rows that a word of the mask covers
-_RUN = 4096
 
 
 @inner_kernel
@@ -23,18 +23,33 @@ def _dropped(salt: np.uint64, place: int, rate: float) -> np.bool_:
 
 
 @kernel
-def _drop_run(x: np.ndarray, rate: float, salt: np.uint64, out: np.ndarray) -> None:
-    scale, zero = x.dtype.type(1 / (1 - rate)), x.dtype.type(0)
-    for j in range(unsigned(len(x))):
-        out[j] = zero if _dropped(salt, j, rate) else x[j] * scale
+def _drop_runs(
+    x: np.ndarray,
+    starts: np.ndarray,
+    length: int,
+    rate: float,
+    key: int,
+    out: np.ndarray,
+    low: int,
+    high: int,
+) -> None:
+    scale, zero = out.dtype.type(1 / (1 - rate)), out.dtype.type(0)
+    for run in range(low, high):
+        for j in range(0, min(length, 256), 16):
+            prefetch(x, starts[min(run + 8, high - 1)] + j)
+        salt, source, target = bits(key, run), unsigned(starts[run]), unsigned(run * length)
+        for j in range(unsigned(min(length, len(out) - run * length))):
+            out[target + j] = zero if _dropped(salt, j, rate) else widen(x[source + j]) * scale
 
 
 @parallel_kernel
-def drop(x: np.ndarray, rate: float, key: int, out: np.ndarray) -> None:
-    """On flat arrays. One key always drops the same elements."""
-    for run in prange((len(x) + _RUN - 1) // _RUN):
-        start = np.int64(run) * _RUN
-        _drop_run(x[start : start + _RUN], rate, bits(key, start), out[start : start + _RUN])
+def drop(
+    x: np.ndarray, starts: np.ndarray, length: int, rate: float, key: int, out: np.ndarray, threads: int
+) -> None:
+    """Fill the flat `out` from the runs of the flat x that begin at `starts`. One key drops the same places."""
+    for part in prange(threads):
+        low, high = share(len(starts), part, threads)
+        _drop_runs(x, starts, length, rate, key, out, low, high)
 
 
 @kernel
@@ -69,8 +84,8 @@ def gate_block(grad: np.ndarray, words: np.ndarray, scale: float, out: np.ndarra
 @inner_kernel
 def blocks_of(count: int, part: int, parts: int) -> range:
     """One thread's share of the blocks of `count` rows."""
-    blocks = (count + BLOCK - 1) // BLOCK
-    return range(blocks * np.int64(part) // parts, blocks * (np.int64(part) + 1) // parts)
+    low, high = share((count + BLOCK - 1) // BLOCK, part, parts)
+    return range(low, high)
 
 
 @parallel_kernel

@@ -1,6 +1,6 @@
 """Kernels that combine the rows of a dense table along a CSR matrix (offsets, columns, values).
 
-A row of the result is made by one thread in one order, so results do not depend on the number of threads.
+One thread makes a whole row of an aggregate, so it does not depend on the number of threads.
 """
 
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, unsigned, widen
+from dglsamp.kernels.jit import inner_kernel, kernel, parallel_kernel, share, unsigned, widen
 from dglsamp.kernels.lanes import WIDE, add_scaled, store, zeros
 from dglsamp.kernels.link import exact_rows
 from dglsamp.kernels.scan import row_dot
@@ -19,7 +19,7 @@ _RUN = 32
 
 
 @kernel
-def _share(offsets: np.ndarray, part: int, parts: int) -> int:
+def _first_row(offsets: np.ndarray, part: int, parts: int) -> int:
     """The first row of one of `parts` stretches of equal work, a row counting as two entries."""
     rows = len(offsets) - 1
     target, low, high = (offsets[rows] + 2 * rows) * part // parts, 0, rows
@@ -27,6 +27,11 @@ def _share(offsets: np.ndarray, part: int, parts: int) -> int:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if offsets[middle] + 2 * middle < target else (low, middle)
     return low
+
+
+@inner_kernel
+def _rows_of(offsets: np.ndarray, part: int, parts: int) -> tuple[int, int]:
+    return _first_row(offsets, np.int64(part), parts), _first_row(offsets, np.int64(part) + 1, parts)
 
 
 @inner_kernel
@@ -106,8 +111,35 @@ def weighted_sum(
     Where x is wider than the sum, its last columns are read.
     """
     for part in prange(threads):
-        low, high = _share(offsets, np.int64(part), threads), _share(offsets, np.int64(part) + 1, threads)
+        low, high = _rows_of(offsets, part, threads)
         _sum_rows(offsets, columns, values, x, own, out, low, high)
+
+
+@kernel
+def _scatter_rows(
+    offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, grad: np.ndarray, out: np.ndarray
+) -> None:
+    out[:] = 0
+    width = grad.shape[1]
+    for i in range(len(grad)):
+        for e in range(unsigned(offsets[i]), unsigned(offsets[i + 1])):
+            value, column = values[e], columns[e]
+            for j in range(0, width - 15, 16):
+                at = column * width + j
+                before = add_scaled(zeros(out, 16), out.dtype.type(1), out, at)
+                store(out, at, add_scaled(before, value, grad, i * width + j))
+            for j in range(width & -16, width):
+                out[unsigned(column), unsigned(j)] += value * grad[unsigned(i), unsigned(j)]
+
+
+@parallel_kernel
+def transposed_sums(
+    offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, grad: np.ndarray, out: np.ndarray
+) -> None:
+    """The transposed matrix times `grad`, of which out[p] is thread p's share. For a matrix of few columns."""
+    for part in prange(len(out)):
+        low, high = _rows_of(offsets, part, len(out))
+        _scatter_rows(offsets[low:], columns, values, grad[low:high], out[part])
 
 
 @kernel
@@ -158,9 +190,8 @@ def signed_sums(
     table: np.ndarray, rows: np.ndarray, vector: np.ndarray, factors: np.ndarray, out: np.ndarray
 ) -> None:
     """out[p] gains factor * sign(row @ vector) * row, over stretch p of the table's `rows`."""
-    parts = len(out)
-    for part in prange(parts):
-        low, high = len(rows) * np.int64(part) // parts, len(rows) * (np.int64(part) + 1) // parts
+    for part in prange(len(out)):
+        low, high = share(len(rows), part, len(out))
         _add_signed(table, rows[low:high], vector, factors[low:high], out[part])
 
 
@@ -176,9 +207,8 @@ def weighted_max(
 ) -> None:
     """out[i] = element-wise max of 0 and values[e] * x[columns[e]]; `winners` gets that e, or -1 for the 0."""
     for part in prange(threads):
-        for i in range(
-            _share(offsets, np.int64(part), threads), _share(offsets, np.int64(part) + 1, threads)
-        ):
+        low, high = _rows_of(offsets, part, threads)
+        for i in range(low, high):
             row = unsigned(i)
             for j in range(x.shape[1]):
                 out[row, j], winners[row, j] = 0, -1
@@ -201,10 +231,10 @@ def weighted_max_gradient(
     threads: int,
 ) -> None:
     """Add each element of `grad` to its winner in `out`. Threads share out the columns."""
-    width = grad.shape[1]
     for part in prange(threads):
+        low, high = share(grad.shape[1], part, threads)
         for i in range(len(grad)):
-            for j in range(width * np.int64(part) // threads, width * (np.int64(part) + 1) // threads):
+            for j in range(low, high):
                 e = winners[i, j]
                 if e >= 0:
                     out[columns[e], j] += values[e] * grad[i, j]

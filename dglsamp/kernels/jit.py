@@ -48,6 +48,12 @@ def select(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
     return types.int64(types.boolean, types.int64, types.int64), generate
 
 
+@inner_kernel
+def share(count: int, part: int, parts: int) -> tuple[int, int]:
+    """The bounds of one of `parts` equal stretches."""
+    return count * np.int64(part) // parts, count * (np.int64(part) + 1) // parts
+
+
 def halves_as_bits(array: np.ndarray) -> np.ndarray:
     """The view of a float array that `widen` reads."""
     return array.view(np.uint16) if array.dtype == np.float16 else array

@@ -174,7 +174,7 @@ class LSTMConv(_NonlinearConv):
         finished = []
         for inputs in steps:
             finished.append(output[len(inputs) :].clone())
-            gates = torch.addmm(inputs + self.gate_bias, output[: len(inputs)], self.state_weight)
+            gates = ops.linear(output[: len(inputs)], self.state_weight, self.gate_bias).add_(inputs)
             admit, forget, update, emit = gates.chunk(4, 1)
             cell = forget.sigmoid() * cell[: len(inputs)] + admit.sigmoid() * update.tanh()
             output = emit.sigmoid() * cell.tanh()

@@ -7,11 +7,14 @@ import torch
 import torch.nn.functional as F
 
 from dglsamp.kernels import activation as kernels
+from dglsamp.kernels.jit import halves_as_bits
 from dglsamp.matrix import Matrix
 from dglsamp.ops import cpu
 from dglsamp.ops.signal import Signal
 from dglsamp.table import Rows
 from dglsamp.transfer import empty
+
+_RUN = 4096
 
 
 def fresh_key(rate: float) -> int:
@@ -19,10 +22,15 @@ def fresh_key(rate: float) -> int:
     return int(torch.randint(1 << 62, ())) if rate else 0
 
 
-def _dropped(x: torch.Tensor, rate: float, key: int) -> torch.Tensor:
-    out = empty(x.shape, x.dtype)
-    cpu.threads(x.numel())
-    kernels.drop(x.detach().contiguous().view(-1).numpy(), float(rate), key, out.view(-1).numpy())
+def _dropped(x: torch.Tensor, rate: float, key: int, rows: torch.Tensor | None = None) -> torch.Tensor:
+    """The dropout of x, or of x[rows]."""
+    if rows is None:
+        shape, starts, length = tuple(x.shape), np.arange(0, x.numel(), _RUN), _RUN
+    else:
+        shape, starts, length = (len(rows), x.shape[1]), rows.numpy() * x.shape[1], x.shape[1]
+    out = empty(shape, torch.promote_types(x.dtype, torch.float32))
+    flat = halves_as_bits(x.detach().contiguous().view(-1).numpy())
+    kernels.drop(flat, starts, length, float(rate), key, out.view(-1).numpy(), cpu.threads(out.numel()))
     return out
 
 
@@ -41,7 +49,9 @@ class _Dropout(torch.autograd.Function):
 def dropout(h: Signal, rate: float) -> Signal:
     if rate == 0:
         return h
-    h = h.load(copy=False) if isinstance(h, Rows) else h
+    if isinstance(h, Rows) and not h.table.sparse and cpu.runs(h.table.tensor):
+        return _dropped(h.table.tensor, rate, fresh_key(rate), h.ids)
+    h = h.load() if isinstance(h, Rows) else h
     if isinstance(h, Matrix):
         return h.with_values(_Dropout.apply(h.values, rate))
     return _Dropout.apply(h, rate) if cpu.runs(h) else F.dropout(h, rate)

@@ -101,7 +101,7 @@ def linear(h: Signal, weight: torch.Tensor, bias: torch.Tensor | None = None) ->
     h = h.load(copy=False) if isinstance(h, Rows) else h
     if isinstance(h, Matrix):
         out = aggregate(h, weight)
-        return out if bias is None else out + bias
+        return out if bias is None else out.add_(bias)
     return h @ weight if bias is None else torch.addmm(bias, h, weight)
 
 

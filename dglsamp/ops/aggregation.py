@@ -15,6 +15,7 @@ from dglsamp.table import Rows
 from dglsamp.transfer import empty
 
 _NONE = torch.empty(0, dtype=torch.int64)
+_ENTRIES_A_COPIED_ROW = 4
 
 
 def _check_rows(matrix: Matrix, h: Signal) -> None:
@@ -58,6 +59,25 @@ def propagate(propagation: tuple, rows: np.ndarray, x: torch.Tensor) -> torch.Te
     return out
 
 
+def _transposed_product(matrix: Matrix, grad: torch.Tensor, width: int) -> torch.Tensor:
+    """matrix.T @ the last `width` columns of grad."""
+    threads = cpu.threads(len(matrix.columns) * width) if cpu.runs(grad) else 0
+    # Sparse features have so few columns that a copy of the result for each thread is cheaper than transposing.
+    is_narrow = 0 < _ENTRIES_A_COPIED_ROW * threads * matrix.width < len(matrix.columns)
+    if not is_narrow or matrix.reverse or matrix.transpose is not None:
+        return _product(matrix.transposed(), grad, None, width)
+    parts = grad.new_empty(threads, matrix.width, width)
+    arrays = (
+        matrix.offsets,
+        matrix.columns,
+        matrix.values.to(grad.dtype),
+        grad[:, -width:].contiguous(),
+        parts,
+    )
+    kernels.transposed_sums(*(array.numpy() for array in arrays))
+    return parts.sum(0)
+
+
 class _Aggregate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, matrix: Matrix, own: torch.Tensor | None) -> torch.Tensor:
@@ -67,7 +87,7 @@ class _Aggregate(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: torch.Tensor) -> tuple:
-        out = _product(ctx.matrix.transposed(), grad, None, ctx.width)
+        out = _transposed_product(ctx.matrix, grad, ctx.width)
         if ctx.own is not None and ctx.matrix.own is None:
             out[: len(grad)] += grad[:, : ctx.width]
         elif ctx.own is not None:

@@ -68,6 +68,22 @@ def test_lazy_rows_act_as_the_gathered_ones(block, kind):
         assert_close(outputs_and_gradient(ours, weight), outputs_and_gradient(plain, weight), **tolerance)
 
 
+@pytest.mark.parametrize("width", [5, 16, 41])
+def test_many_sparse_rows_of_few_features_give_the_dense_gradient(width):
+    table = torch.randn(300, 12) * (torch.rand(300, 12) < 0.3)
+    rows, weight = Rows(Table(sp.csr_array(table.numpy()))), torch.randn(12, width)
+    both = (outputs_and_gradient(product, weight) for product in (lambda w: ops.linear(rows, w), table.mm))
+    assert_close(*both, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16"])
+def test_dropout_of_lazy_rows_is_independent_even_where_they_repeat(kind):
+    table, ids = (torch.rand(3, 70) + 1).half().float(), torch.randint(3, (1000,))
+    out = ops.dropout(Rows(Table(table.numpy().astype(kind)), ids), 0.25)
+    assert_close(out, table[ids] * (out != 0) / 0.75)
+    assert ((out != 0).float().mean(0) - 0.75).abs().max() < 5 * (0.25 * 0.75 / 1000) ** 0.5
+
+
 def test_coefficients_can_learn(block):
     matrix, x = Hop.of(block).matrix(CPU), torch.randn(50, 3, dtype=torch.float64)
     values = matrix.values.double().requires_grad_()
