@@ -49,7 +49,7 @@ def select(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 
 @inner_kernel
-def share(count: int, part: int, parts: int) -> tuple[int, int]:
+def share(count: int, part: int, parts: int) -> tuple[np.int64, np.int64]:
     """The bounds of one of `parts` equal stretches."""
     return count * np.int64(part) // parts, count * (np.int64(part) + 1) // parts
 
