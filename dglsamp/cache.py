@@ -2,9 +2,12 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
+import time
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +15,12 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from dglsamp.store.arrays import PagedFile
+from dglsamp.waits import announce
 
 IN_MEMORY_BYTES = 64 << 20  # a smaller table is quicker to make again than to keep
 _LAYOUT = 1  # raise when the meaning of a key changes
+_NAME_LENGTH = 32
+_KEPT_SECONDS = 30 * 24 * 3600
 
 
 def folder() -> Path:
@@ -25,11 +31,23 @@ def folder() -> Path:
 
 def cached_path(key: tuple, suffix: str, write: Callable[[Path], object]) -> Path:
     """The file or folder that `write` makes for `key`. Of several processes, one writes and the rest wait."""
-    path = folder() / (hashlib.sha256(repr((_LAYOUT, key)).encode()).hexdigest()[:32] + suffix)
+    path = folder() / (hashlib.sha256(repr((_LAYOUT, key)).encode()).hexdigest()[:_NAME_LENGTH] + suffix)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
+            _expire()
             write(path)
+        os.utime(path)
     return path
+
+
+def _expire() -> None:
+    """Delete what has long gone unused. The folder may hold others' files too, so only our names count."""
+    for path in folder().glob("[0-9a-f]" * _NAME_LENGTH + ".*"):
+        if path.suffix in (".f32", ".store", ".partial"):
+            with suppress(OSError), FileLock(path.with_suffix(".lock"), timeout=0):  # in use, or just deleted
+                if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                    stale = path.rename(path.with_suffix(".partial"))  # half a store must not pass for one
+                    (shutil.rmtree if stale.is_dir() else os.unlink)(stale)
 
 
 def cached_rows(key: tuple, shape: tuple[int, int], chunks: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
@@ -38,6 +56,7 @@ def cached_rows(key: tuple, shape: tuple[int, int], chunks: Callable[[], Iterabl
         return np.concatenate(list(chunks()), dtype=np.float32)
 
     def write(path: Path) -> None:
+        announce(f"Preparing {4e-6 * shape[0] * shape[1]:,.0f} MB of features in {path.parent}")
         partial = path.with_suffix(".partial")
         try:
             with PagedFile(partial) as file:

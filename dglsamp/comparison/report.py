@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 _CLASSES_SHOWN = 12
+_MARKERS = "os^vDPX*<"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 1120px; margin: 2rem auto; padding: 0 1rem }
 h1 { font-size: 1.6rem; margin-bottom: 0; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin: 1.6rem 0 .4rem }
@@ -73,20 +74,18 @@ def _plots(result: dict[str, Any]) -> str:
         times = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
         times = times[times >= max(curve[0, 0] for curve in curves)]
         best = [np.maximum.accumulate(c[:, 1])[np.searchsorted(c[:, 0], times, "right") - 1] for c in curves]
-        progress.plot(
-            times, np.mean(best, 0), colour, label=trial["method"], marker="o", markevery=[-1], ms=4
-        )
+        marker = _MARKERS[number % len(_MARKERS)]
+        progress.plot(times, np.mean(best, 0), colour, label=trial["method"], marker=marker, markevery=[-1])
         progress.fill_between(times, np.min(best, 0), np.max(best, 0), color=colour, alpha=0.1, lw=0)
         if trial["gradient"]:
             point = trial["edges_per_batch"], trial["gradient"]["variance"]
-            cost.scatter(*point, color=colour, s=45)
-            cost.annotate(trial["method"], point, xytext=(6, 3), textcoords="offset points", color=colour)
+            cost.scatter(*point, color=colour, marker=marker, s=50, alpha=0.85)
     progress.axhline(result["target"], color="0.4", linestyle=":", linewidth=1)
     lowest = min(trial["val"]["mean"] for trial in _ran(result))
     progress.set(xscale="log", xlabel="seconds", ylabel=f"best validation {result['metric']} so far")
     progress.set_ylim(max(0, lowest - 0.08), min(1, result["target"] + 0.04))
     progress.set_title("Score against time (mean and range over seeds)", loc="left")
-    progress.legend(loc="lower right", ncols=2, frameon=False)
+    figure.legend(loc="outside lower center", ncols=len(_ran(result)), frameon=False)
     cost.set_xscale("symlog", linthresh=1)
     cost.set_yscale("symlog", linthresh=0.01)
     cost.set(xlabel="edges a batch", ylabel="relative variance of the gradient")

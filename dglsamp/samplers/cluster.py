@@ -20,6 +20,7 @@ from dglsamp.samplers.base import Batches, SubgraphSampler, whole_number
 from dglsamp.settings import Settings, sampled_layers
 from dglsamp.store.errors import DglsampError
 from dglsamp.topology import Topology, checked_ids
+from dglsamp.waits import announce
 
 if TYPE_CHECKING:
     from dglsamp.graph import Graph
@@ -106,6 +107,7 @@ def _grouped(assignment: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _metis(graph: Topology, count: int) -> np.ndarray:
     from dglsamp.store.partition import partition
 
+    announce(f"Cutting the graph into {count:,} partitions")
     edges = sp.csr_array(
         (np.ones(len(graph.indices), bool), graph.indices, graph.indptr), (graph.num_nodes,) * 2
     )

@@ -16,6 +16,7 @@ from dglsamp.samplers.base import Batches, SubgraphSampler, whole_number
 from dglsamp.settings import Settings, sampled_layers
 from dglsamp.store.errors import DglsampError
 from dglsamp.topology import Topology
+from dglsamp.waits import announce
 
 if TYPE_CHECKING:
     from dglsamp.graph import Graph
@@ -73,6 +74,7 @@ class SAINTSampler(SubgraphSampler):
         name = ("saint", self.mode, self.budget, self.walk_length, self.coverage)
 
         def count() -> tuple[int, np.ndarray, np.ndarray]:
+            announce("Counting how often subgraphs hold each node and edge")
             draw, trials, held = Draw(graph, derive_key(*name)), 0, 0
             node_counts, edge_counts = (
                 np.zeros(graph.num_nodes, np.float32),

@@ -12,6 +12,7 @@ from dglsamp.features import Features, Scaler
 from dglsamp.graph import Graph, open
 from dglsamp.nn.model import Model
 from dglsamp.table import Table
+from dglsamp.waits import announce
 
 
 class Inputs:
@@ -45,6 +46,7 @@ def training_subgraph(graph: Graph, nodes: np.ndarray, scheme: str | None) -> Gr
     def write(path: object) -> None:
         from dglsamp.store.subgraph import write_subgraph
 
+        announce("Writing the training subgraph to the cache")
         write_subgraph(graph.store, nodes, str(path), None)
 
     return open(cached_path((graph.store.fingerprint, "training subgraph", scheme), ".store", write))

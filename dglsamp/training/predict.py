@@ -29,6 +29,7 @@ from dglsamp.training.run import BEST, RESULT, Run, replacing
 from dglsamp.training.setup import build_model
 from dglsamp.training.train import silent
 from dglsamp.training.trainer import Report
+from dglsamp.waits import announced_to
 
 _WRITERS = {".parquet": pa.parquet.ParquetWriter, ".csv": pa.csv.CSVWriter}
 
@@ -83,7 +84,7 @@ def predict(
                 ids = graph.store.ids.slice(nodes[0], len(nodes))
                 yield pa.table({"id": ids} | _columns(rows, network, saved["store"], embeddings))
 
-        with memory_errors(), reused_memory():
+        with memory_errors(), reused_memory(), announced_to(report):
             if path is None:
                 return pa.concat_tables(tables())
             return {"output": str(path), "nodes": graph.num_nodes(), "columns": _write(tables(), path)}

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
-from numba.core import event
 
 from dglsamp.store.errors import DglsampError
 
@@ -72,25 +71,6 @@ def stop_requests() -> Iterator[Callable[[], bool]]:
     finally:
         for number, handler in zip(numbers, before):
             signal.signal(number, handler)
-
-
-@contextmanager
-def compile_notice(report: Callable[[str], None]) -> Iterator[None]:
-    """Say so when Numba has to compile, which is a long silence otherwise."""
-
-    class Notice(event.Listener):
-        given = False
-
-        def on_start(self, _: event.Event) -> None:
-            if not self.given:
-                self.given = True
-                report("Compiling kernels; later runs reuse them")
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Notice()):
-        yield
 
 
 @contextmanager

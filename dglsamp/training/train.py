@@ -19,10 +19,11 @@ from dglsamp.ranks import Ranks
 from dglsamp.settings import Settings, checked_options, chosen
 from dglsamp.store.errors import DglsampError, Interrupted
 from dglsamp.training.launch import launch
-from dglsamp.training.process import compile_notice, memory_errors, reused_memory, stop_requests
+from dglsamp.training.process import memory_errors, reused_memory, stop_requests
 from dglsamp.training.run import BEST, CHECKPOINT, METRICS, RESULT, SETTINGS, Run, default_folder
 from dglsamp.training.setup import Setup
 from dglsamp.training.trainer import Report, Trainer
+from dglsamp.waits import announced_to
 
 DEFAULT_METHOD = "sage"
 _MAY_CHANGE_ON_RESUME = ("epochs", "patience", "seconds")
@@ -104,7 +105,7 @@ class _Job:
         with ExitStack() as stack:
             stack.enter_context(memory_errors())
             stack.enter_context(reused_memory())
-            stack.enter_context(compile_notice(report))
+            stack.enter_context(announced_to(report))
             stack.enter_context(torch.random.fork_rng([device] * (device.type == "cuda")))
             stack.enter_context(torch.enable_grad())
             folder, fingerprint, saved, state = ranks.from_leader(lambda: self._claim(stack))

@@ -1,11 +1,7 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
 from dglsamp import Norm
-from dglsamp.cache import cached_rows
 from dglsamp.features import Features, Scaler
 from dglsamp.topology import topology_of
 from tests import graphs
@@ -58,33 +54,3 @@ def test_another_graph_of_the_same_size_never_reuses_a_cached_table(tmp_path, mo
             order = np.arange(24) if g is source else g.nodes_of(range(24))
             expected = graphs.propagation(graphs.adjacency(source), Norm()) @ source.ndata["feat"].numpy()
             np.testing.assert_allclose(graphs.dglsamp.precompute(g)[order], expected, atol=1e-5)
-
-
-def test_a_failed_fill_leaves_no_table(monkeypatch):
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
-
-    def failing():
-        yield np.zeros((1, 2))
-        raise OSError("disk full")
-
-    with pytest.raises(OSError, match="disk full"):
-        cached_rows(("failed",), (2, 2), failing)
-    assert cached_rows(("failed",), (2, 2), lambda: [np.ones((2, 2))]).sum() == 4
-
-
-def test_of_processes_that_want_one_table_one_fills_it():
-    script = """
-import time, numpy as np
-from dglsamp import cache
-cache.IN_MEMORY_BYTES = 0
-def chunks():
-    print("filled")
-    for row in range(3):
-        time.sleep(0.3)
-        yield np.full((1, 2), row)
-print(cache.cached_rows(("shared",), (3, 2), chunks).sum())
-"""
-    processes = [
-        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) for _ in range(2)
-    ]
-    assert sorted(process.communicate()[0].split() for process in processes) == [["6.0"], ["filled", "6.0"]]

@@ -299,3 +299,21 @@ def test_the_multi_label_threshold_is_the_best_on_validation_unless_given(tmp_pa
     )
     reported, f1 = f1_by_threshold("given", threshold=0.4)
     assert reported == pytest.approx(f1(0.4))
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "wait"),
+    [
+        ("saint", {}, "Counting how often"),
+        ("cluster", dict(parts=5), "into 5 partitions"),
+        ("fastgcn", {}, "MB of features"),
+        ("sage", dict(inductive=True), "training subgraph"),
+    ],
+)
+def test_a_long_wait_is_announced_once(learnable, tmp_path, monkeypatch, method, options, wait):
+    monkeypatch.setenv("DGLSAMP_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    said = []
+    options = dict(epochs=2, scale="none", progress=lambda text, share=None: said.append(text), **options)
+    dglsamp.train(learnable.store.path, method, tmp_path / "run", **options)
+    assert sum(wait in text for text in said) == 1

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from dglsamp.cache import cached_path, cached_rows
+
+
+def test_a_failed_fill_leaves_no_table(monkeypatch):
+    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+
+    def failing():
+        yield np.zeros((1, 2))
+        raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        cached_rows(("failed",), (2, 2), failing)
+    assert cached_rows(("failed",), (2, 2), lambda: [np.ones((2, 2))]).sum() == 4
+
+
+def test_of_processes_that_want_one_table_one_fills_it():
+    script = """
+import time, numpy as np
+from dglsamp import cache
+cache.IN_MEMORY_BYTES = 0
+def chunks():
+    print("filled")
+    for row in range(3):
+        time.sleep(0.3)
+        yield np.full((1, 2), row)
+print(cache.cached_rows(("shared",), (3, 2), chunks).sum())
+"""
+    processes = [
+        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) for _ in range(2)
+    ]
+    assert sorted(process.communicate()[0].split() for process in processes) == [["6.0"], ["filled", "6.0"]]
+
+
+def test_a_new_entry_deletes_only_our_entries_that_went_unused(tmp_path, monkeypatch):
+    monkeypatch.setenv("DGLSAMP_CACHE", str(tmp_path))
+
+    def entry(name, suffix=".f32"):
+        return cached_path((name,), suffix, lambda path: path.mkdir() if suffix == ".store" else path.touch())
+
+    paths = [entry("stale"), entry("stale store", ".store"), entry("used again"), tmp_path / "mine.f32"]
+    paths[-1].touch()
+    for path in paths:
+        os.utime(path, (time.time() - 31 * 24 * 3600,) * 2)
+    entry("used again")
+    entry("new")
+    assert [path.exists() for path in paths] == [False, False, True, True]
