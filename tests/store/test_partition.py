@@ -157,8 +157,8 @@ print("numba" in sys.modules)
 def test_metis_cannot_write_to_stdout():
     code = """
 import numpy as np, pymetis
-from dglsamp.store.partition_graph import make_graph
-from dglsamp.store.partition_metis import metis
+from dglsamp.store.partition.graph import make_graph
+from dglsamp.store.partition.metis import metis
 indptr, indices = np.array([0, 1, 2]), np.array([1, 0])
 print("before")
 {call}

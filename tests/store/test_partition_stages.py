@@ -3,10 +3,10 @@ import pytest
 import scipy.sparse
 
 from benchmarks.partition import symmetric
-from dglsamp.store.partition_coarsen import cluster, contract
-from dglsamp.store.partition_graph import make_graph, make_labelling
-from dglsamp.store.partition_kernels import ALL_NEIGHBOURS, move_nodes, scratch
-from dglsamp.store.partition_refine import refine
+from dglsamp.store.partition.coarsen import cluster, contract
+from dglsamp.store.partition.graph import make_graph, make_labelling
+from dglsamp.store.partition.kernels import ALL_NEIGHBOURS, move_nodes, scratch
+from dglsamp.store.partition.refine import refine
 
 
 def random_graph(rng, nodes, pairs):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from dglsamp.store.partition_graph import Labelling, WeightedGraph
+from dglsamp.store.partition.graph import Labelling, WeightedGraph
 from dglsamp.store.prefetch import prefetch
 
 ALL_NEIGHBOURS = 1 << 40

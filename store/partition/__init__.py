@@ -3,8 +3,8 @@
 import numpy as np
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.partition_graph import WeightedGraph, even_ranges, make_graph, size_limit
-from dglsamp.store.partition_metis import BYTES_PER_ENTRY, metis
+from dglsamp.store.partition.graph import WeightedGraph, even_ranges, make_graph, size_limit
+from dglsamp.store.partition.metis import BYTES_PER_ENTRY, metis
 
 # Up to about here METIS alone is done before Numba has loaded. Entries are nodes plus directed edges.
 METIS_MAX_ENTRIES = 1_500_000
@@ -32,14 +32,14 @@ def partition(
 
     graph = make_graph(indptr, indices)
     if not _suits_metis(graph, parts, memory):
-        from dglsamp.store.partition_multilevel import multilevel  # imports Numba
+        from dglsamp.store.partition.multilevel import multilevel  # imports Numba
 
         return multilevel(graph, parts, seed, memory)
 
     labels = metis(graph, parts, seed)
     sizes = graph.sizes(labels, parts)
     if sizes.min() == 0 or sizes.max() > size_limit(nodes, parts):
-        from dglsamp.store.partition_refine import refine  # imports Numba
+        from dglsamp.store.partition.refine import refine  # imports Numba
 
         refine(graph, labels, parts)
     return labels

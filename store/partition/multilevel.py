@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dglsamp.store.partition_coarsen import cluster, contract
-from dglsamp.store.partition_graph import WeightedGraph, even_ranges, sorted_by
-from dglsamp.store.partition_metis import BYTES_PER_ENTRY, metis
-from dglsamp.store.partition_refine import refine
+from dglsamp.store.partition.coarsen import cluster, contract
+from dglsamp.store.partition.graph import WeightedGraph, even_ranges, sorted_by
+from dglsamp.store.partition.metis import BYTES_PER_ENTRY, metis
+from dglsamp.store.partition.refine import refine
 
 # Coarsening stops at this many nodes for each part, or in all where parts are few.
 COARSE_NODES_PER_PART = 12

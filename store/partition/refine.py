@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dglsamp.store.partition_graph import (
+from dglsamp.store.partition.graph import (
     Labelling,
     WeightedGraph,
     make_labelling,
@@ -11,7 +11,7 @@ from dglsamp.store.partition_graph import (
     size_limit,
     sorted_by,
 )
-from dglsamp.store.partition_kernels import ALL_NEIGHBOURS, move_nodes, scratch
+from dglsamp.store.partition.kernels import ALL_NEIGHBOURS, move_nodes, scratch
 
 # How far parts may outgrow the limit in each round, before they shed their least attached nodes. Under a hard
 # limit a dense core never forms, as its parts are full of the periphery before the hubs arrive.

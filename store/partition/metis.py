@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import pymetis
 
-from dglsamp.store.partition_graph import WeightedGraph, make_graph
+from dglsamp.store.partition.graph import WeightedGraph, make_graph
 
 # METIS's peak memory for each node and directed edge, with 64-bit indices and all its coarser copies.
 BYTES_PER_ENTRY = 100

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from dglsamp.store.partition_graph import (
+from dglsamp.store.partition.graph import (
     Labelling,
     WeightedGraph,
     make_graph,
@@ -12,7 +12,7 @@ from dglsamp.store.partition_graph import (
     offsets_in_runs,
     sorted_by,
 )
-from dglsamp.store.partition_kernels import ALL_NEIGHBOURS, heaviest_links, move_nodes, scratch
+from dglsamp.store.partition.kernels import ALL_NEIGHBOURS, heaviest_links, move_nodes, scratch
 
 # Neighbours that a node consults in each pass. Early labels are too scattered to repay a close look.
 CLUSTER_SAMPLES = (8, 16, 32)
