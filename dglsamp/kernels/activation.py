@@ -3,6 +3,8 @@
 ReLU leaves a mask: for each block of rows and each column, one word whose bit i says that row i got through.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange
 
@@ -14,7 +16,7 @@ BLOCK = 60  # rows that a word of the mask covers
 
 
 @inner_kernel
-def _dropped(salt: np.uint64, place: int, rate: float) -> np.bool_:
+def _dropped(salt: np.uint64, place: Any, rate: float) -> np.bool_:
     word = np.uint32  # 32-bit arithmetic vectorises; 64-bit multiplication does not
     z = word(word(word(place) * word(0x9E3779B1)) + word(salt))
     z = word(word(z ^ word(z >> word(16))) * word(0x7FEB352D))
@@ -52,32 +54,42 @@ def drop(
         _drop_runs(x, starts, length, rate, key, out, low, high)
 
 
+@inner_kernel
+def _half_and_bit(row: int) -> tuple[np.uint64, np.uint32]:
+    """A row's place in a word. Loops work on a word's halves, which fill vector lanes as floats do."""
+    return unsigned(row >> 5), np.uint32(1 << (row & 31))
+
+
 @kernel
 def activate_block(
     z: np.ndarray, bias: np.ndarray, rate: float, salt: np.uint64, out: np.ndarray, words: np.ndarray
 ) -> None:
     """out = dropout(relu(z + bias)), and `words` its mask. z may be larger than out."""
     scale, zero = out.dtype.type(1 / (1 - rate)), out.dtype.type(0)
-    words[:] = 0
+    width, halves = unsigned(len(words)), np.zeros((2, len(words)), np.uint32)
     for i in range(unsigned(len(out))):
-        first = i * unsigned(len(words))
-        for j in range(unsigned(len(words))):
-            value = z[i, j] + bias[j]
-            stopped = _dropped(salt, first + j, rate) | (
-                value <= 0
-            )  # a NaN gets through, and shows in the loss
+        first, (half, bit) = np.uint32(i * width), _half_and_bit(i)
+        for j in range(width):
+            value = z[i, j] + bias[j]  # a NaN gets through, and shows in the loss
+            stopped = _dropped(salt, np.uint32(first + np.uint32(j)), rate) | (value <= 0)
             out[i, j] = zero if stopped else value * scale
-            words[j] |= unsigned(not stopped) << i
+            halves[half, j] |= np.uint32(0) if stopped else bit
+    for j in range(width):
+        words[j] = unsigned(halves[0, j]) | unsigned(halves[1, j]) << unsigned(32)
 
 
 @kernel
 def gate_block(grad: np.ndarray, words: np.ndarray, scale: float, out: np.ndarray, total: np.ndarray) -> None:
     """The gradient below `activate_block`, with its rows added to `total`. Without `words`, all get through."""
     factor, zero = out.dtype.type(scale), out.dtype.type(0)
+    halves = np.full((2, grad.shape[1]), 0xFFFFFFFF, np.uint32)
+    for j in range(unsigned(len(words))):
+        halves[0, j], halves[1, j] = words[j], words[j] >> unsigned(32)
     for i in range(unsigned(len(grad))):
+        half, bit = _half_and_bit(i)
         for j in range(unsigned(grad.shape[1])):
-            passed = len(words) == 0 or (words[j] >> i) & unsigned(1) != 0
-            out[i, j] = value = grad[i, j] * factor if passed else zero
+            value = grad[i, j] * factor
+            out[i, j] = value = value if np.uint32(halves[half, j] & bit) else zero
             total[j] += value
 
 

@@ -16,6 +16,7 @@ from dglsamp.store.prefetch import prefetch
 
 PANEL = 64 if WIDE else 16  # floats; five such sums fill the vector registers
 TILE = 128 if WIDE else 64  # floats; one such sum keeps the multipliers busy
+_DEPTH = 256  # rows of the small matrix that stay in the second-level cache
 _ONE = np.float32(1)
 
 
@@ -34,6 +35,16 @@ def _copy(source: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     for i in range(unsigned(min(len(source), len(out)))):
         for j in range(unsigned(len(bias))):
             out[i, j] = source[i, j] + bias[j]
+
+
+@kernel
+def _pack(matrix: np.ndarray, out: np.ndarray) -> None:
+    """Lay each panel of columns out in one run. At a stride, its rows would compete for a few cache sets."""
+    none = zeros(out, PANEL)
+    for column in range(0, matrix.shape[1], PANEL):
+        for k in range(len(matrix)):
+            row = add_scaled(none, _ONE, matrix, k * matrix.shape[1] + column)
+            store(out, column * len(matrix) + k * PANEL, row)
 
 
 @kernel
@@ -59,31 +70,32 @@ def _add_product(
 ) -> None:
     """sums[i] += the sum over k of x.flat[across[i] + along[k]] * right[k], while x.flat[soon] is fetched.
 
-    It takes five i at a time, so `sums` needs up to four spare rows. With six, LLVM runs out of registers.
+    `right` is packed. It takes five i at a time, so `sums` needs up to four spare rows. Six spill registers.
     """
     flat, width, last, none = x.reshape(-1), sums.shape[1], len(across) - 1, zeros(sums, PANEL)
     steps = width // PANEL * (last // 5 + 1) * len(along)
     fetched, pace = 0, ((len(soon) - 1) << 16) // steps
-    for column in range(0, width, PANEL):
+    for low in range(0, len(along), _DEPTH):
         for i in range(0, len(across), 5):
             x0, x1, x2 = across[i], across[min(i + 1, last)], across[min(i + 2, last)]
             x3, x4 = across[min(i + 3, last)], across[min(i + 4, last)]
-            s0 = s1 = s2 = s3 = s4 = none
-            for k in range(len(along)):
-                prefetch(flat, soon[unsigned(fetched >> 16)])
-                fetched += pace
-                step, at = along[unsigned(k)], k * width + column
-                if step < 0:  # never; a second exit keeps LLVM from unrolling the loop and spilling its sums
-                    break
-                s0 = add_scaled(s0, widen(flat[unsigned(x0 + step)]), right, at)
-                s1 = add_scaled(s1, widen(flat[unsigned(x1 + step)]), right, at)
-                s2 = add_scaled(s2, widen(flat[unsigned(x2 + step)]), right, at)
-                s3 = add_scaled(s3, widen(flat[unsigned(x3 + step)]), right, at)
-                s4 = add_scaled(s4, widen(flat[unsigned(x4 + step)]), right, at)
-            at = i * width + column
-            for total in (s0, s1, s2, s3, s4):
-                store(sums, at, add_scaled(total, _ONE, sums, at))
-                at += width
+            for column in range(0, width, PANEL):
+                s0 = s1 = s2 = s3 = s4 = none
+                for k in range(low, min(low + _DEPTH, len(along))):
+                    prefetch(flat, soon[unsigned(fetched >> 16)])
+                    fetched += pace
+                    step, at = along[unsigned(k)], column * len(right) + k * PANEL
+                    if step < 0:  # never; a second exit keeps LLVM from unrolling, which spills the sums
+                        break
+                    s0 = add_scaled(s0, widen(flat[unsigned(x0 + step)]), right, at)
+                    s1 = add_scaled(s1, widen(flat[unsigned(x1 + step)]), right, at)
+                    s2 = add_scaled(s2, widen(flat[unsigned(x2 + step)]), right, at)
+                    s3 = add_scaled(s3, widen(flat[unsigned(x3 + step)]), right, at)
+                    s4 = add_scaled(s4, widen(flat[unsigned(x4 + step)]), right, at)
+                at = i * width + column
+                for total in (s0, s1, s2, s3, s4):
+                    store(sums, at, add_scaled(total, _ONE, sums, at))
+                    at += width
 
 
 @kernel
@@ -104,8 +116,10 @@ def _multiply(
     part: int,
     parts: int,
 ) -> None:
-    right, z, columns = _aligned(*weight.shape), _aligned(BLOCK, len(bias)), np.arange(len(weight))
-    _copy(weight, np.zeros_like(bias), right)
+    padded, right = _aligned(*weight.shape), _aligned(*weight.shape)
+    z, columns = _aligned(BLOCK, len(bias)), np.arange(len(weight))
+    _copy(weight, np.zeros_like(bias), padded)
+    _pack(padded, right)
     for block in blocks_of(len(starts), part, parts):
         z[:] = 0
         _add_product(x, _block(starts, block), columns, right, z, _cache_lines(x, _block(starts, block + 1)))
@@ -169,6 +183,7 @@ def _transposed(
     inputs, outputs = x.shape[1], grad.shape[1]
     gated, columns, total = _aligned(BLOCK, outputs), np.arange(inputs), out[inputs]
     sums = _aligned(outputs, -(-inputs // TILE) * TILE) if sparse else _aligned(inputs + 4, outputs)
+    right = _aligned(BLOCK, outputs)
     total[:] = 0
     for block in blocks_of(len(starts), part, parts):
         words = mask[block] if len(mask) else mask.reshape(-1)
@@ -177,7 +192,8 @@ def _transposed(
         if sparse:
             _add_where_set(x, _block(starts, block), gated, words, sums, soon)
         else:
-            _add_product(x, columns, _block(starts, block), gated, sums, soon)
+            _pack(gated, right)
+            _add_product(x, columns, _block(starts, block), right, sums, soon)
     if not sparse:
         _copy(sums[:inputs], np.zeros_like(total), out)
         return

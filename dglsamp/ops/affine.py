@@ -9,6 +9,7 @@ from dglsamp.kernels import product
 from dglsamp.kernels.activation import BLOCK
 from dglsamp.kernels.aggregate import signed_sums
 from dglsamp.kernels.jit import halves_as_bits
+from dglsamp.kernels.lanes import WIDE
 from dglsamp.matrix import Matrix
 from dglsamp.ops import cpu
 from dglsamp.ops.activation import activate, empty_mask, fresh_key, gated
@@ -22,7 +23,7 @@ from dglsamp.transfer import empty
 _FEWEST_TERMS = 1 << 22
 _FEWEST_OUTPUTS = 16
 _MOST_WEIGHTS = 1 << 19
-_SPARSE_MASK = 0.45  # the share of open gates up to which skipping the closed ones pays
+_SPARSE_MASK = 0.45 if WIDE else 0.65  # the share of open gates up to which skipping the closed ones pays
 
 
 def _suits_kernel(h: Signal, weight: torch.Tensor) -> bool:
