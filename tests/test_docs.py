@@ -51,6 +51,9 @@ def test_the_commands_and_snippets_run():
         for block in blocks(page, "python"):
             exec(block, names)
         assert len(names["output_nodes"])
+    names = {}
+    exec(blocks("docs/store-format.md", "python")[0], names)
+    assert names["indices"].max() == len(names["nodes"]) - 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
