@@ -1,5 +1,7 @@
 """How kernels are compiled, and how they read float16."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -9,14 +11,26 @@ from numba.core import types
 
 from dglsamp.store.prefetch import intrinsic
 
+
+def _cached(**options: Any) -> Any:
+    def decorate(function: Callable) -> Any:
+        try:
+            return numba.njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:  # neither the package's folder nor the user's cache is writable
+            warnings.warn(
+                "every run compiles its kernels: set NUMBA_CACHE_DIR to a writable folder", stacklevel=1
+            )
+            return numba.njit(nogil=True, **options)(function)
+
+    return decorate
+
+
 # Serial and free of the GIL: safe on the loader's threads and in forked workers.
-kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+kernel = _cached(error_model="numpy", fastmath={"contract"})
 # For sums that the compiler may reorder in order to vectorise them.
-reduction_kernel: Any = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
-)
+reduction_kernel = _cached(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 # Only the thread that runs the model may call these.
-parallel_kernel: Any = numba.njit(cache=True, nogil=True, parallel=True)
+parallel_kernel = _cached(parallel=True)
 
 # For the innermost functions, which allocate nothing: counting references would cost as much as their work.
 inner_kernel: Any = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)  # type: ignore[call-overload]
