@@ -15,6 +15,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from dglsamp.store.arrays import PagedFile
+from dglsamp.store.errors import DglsampError
 from dglsamp.waits import announce
 
 IN_MEMORY_BYTES = 64 << 20  # a smaller table is quicker to make again than to keep
@@ -23,10 +24,19 @@ _NAME_LENGTH = 32
 _KEPT_SECONDS = 30 * 24 * 3600
 
 
-def folder() -> Path:
-    path = Path(os.environ.get("DGLSAMP_CACHE") or user_cache_path("dglsamp"))
-    path.mkdir(parents=True, exist_ok=True)
+def writable_folder(path: Path, advice: str = "choose another -o") -> Path:
+    """Make the folder, and fail now rather than after the work if it takes no files."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError as error:
+        raise DglsampError(f"cannot write to the folder {path} ({error.strerror}): {advice}") from error
     return path
+
+
+def folder() -> Path:
+    path = Path(os.environ.get("DGLSAMP_CACHE") or user_cache_path("dglsamp")).expanduser()
+    return writable_folder(path, "set DGLSAMP_CACHE to another folder for the cache")
 
 
 def cached_path(key: tuple, suffix: str, write: Callable[[Path], object]) -> Path:

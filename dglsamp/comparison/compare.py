@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from dglsamp.cache import writable_folder
 from dglsamp.comparison.report import page
 from dglsamp.comparison.verdict import judge
 from dglsamp.graph import Graph, open
@@ -63,7 +64,7 @@ def compare(
     if folder is not None:
         if not overwrite and any((folder / name).exists() for name in (DATA, PAGE)):
             raise DglsampError(f"{folder} holds a comparison: pass --overwrite or another -o")
-        folder.mkdir(parents=True, exist_ok=True)
+        writable_folder(folder)
     result: dict[str, Any] = {
         "store": str(graph.store.path),
         "name": graph.store.path.name,

@@ -15,6 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import torch
 
+from dglsamp.cache import writable_folder
 from dglsamp.features import Scaler
 from dglsamp.graph import Graph, open
 from dglsamp.nn.model import Model
@@ -167,7 +168,7 @@ def _columns(rows: torch.Tensor, model: Model, trained: dict[str, Any], embeddin
 
 
 def _write(tables: Iterator[pa.Table], path: Path) -> int:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    writable_folder(path.parent)
     is_csv = path.suffix.lower() == ".csv"
     tables = map(_for_csv, tables) if is_csv else tables
     first = next(tables)

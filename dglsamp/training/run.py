@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import torch
 from filelock import FileLock, Timeout
 
+from dglsamp.cache import writable_folder
 from dglsamp.store.errors import DglsampError
 
 FORMAT, VERSION = "dglsamp-run", 1
@@ -39,13 +40,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def default_folder(store: Path, method: str, resume: bool) -> Path:
     """runs/STORE-METHOD, numbered past those that exist; the last of those, to resume."""
-    last = None
+    runs, last = writable_folder(Path("runs")), None
     for number in count(1):
-        folder = Path("runs") / f"{store.name.removesuffix('.store')}-{method}{f'-{number}' * (number > 1)}"
+        folder = runs / f"{store.name.removesuffix('.store')}-{method}{f'-{number}' * (number > 1)}"
         if resume and not folder.exists():
             return last or folder
         try:
-            folder.mkdir(parents=True)  # claims the name against a run that starts at the same moment
+            folder.mkdir()  # claims the name against a run that starts at the same moment
             return folder
         except FileExistsError:
             last = folder
@@ -70,8 +71,7 @@ class Run:
             not self.folder.is_dir() or any(not entry.name.startswith(".") for entry in self.folder.iterdir())
         ):
             raise DglsampError(f"{self.folder} exists and is not a run: choose another -o")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / _LOCK, thread_local=False)
+        lock = FileLock(writable_folder(self.folder) / _LOCK, thread_local=False)
         try:
             lock.acquire(timeout=0)
         except Timeout:

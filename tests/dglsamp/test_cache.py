@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 
+import dglsamp
 from dglsamp.cache import cached_path, cached_rows
 
 
@@ -52,3 +53,18 @@ def test_a_new_entry_deletes_only_our_entries_that_went_unused(tmp_path, monkeyp
     entry("used again")
     entry("new")
     assert [path.exists() for path in paths] == [False, False, True, True]
+
+
+def test_an_unwritable_folder_is_named_with_the_way_out(learnable, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    blocked, run = tmp_path / "file/below", dglsamp.train(learnable, output=tmp_path / "run", epochs=1)["run"]
+    for work in (
+        lambda: dglsamp.train(learnable, output=blocked),
+        lambda: dglsamp.predict(run, blocked / "p.csv"),
+        lambda: dglsamp.compare(learnable, output=blocked),
+    ):
+        with pytest.raises(dglsamp.DglsampError, match="cannot write .* another -o"):
+            work()
+    monkeypatch.setenv("DGLSAMP_CACHE", str(blocked))
+    with pytest.raises(dglsamp.DglsampError, match="set DGLSAMP_CACHE"):
+        dglsamp.train(learnable, output=tmp_path / "other", inductive=True)
