@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +55,16 @@ class Graph:
     def __repr__(self) -> str:
         return f"Graph({str(self.store.path)!r}, nodes={self.num_nodes()}, edges={self.num_edges()})"
 
+    if not TYPE_CHECKING:  # or any name would pass the type checker
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(Graph, name) or not hasattr(dgl.DGLGraph, name):
+                return object.__getattribute__(self, name)
+            raise AttributeError(
+                f"a store has no {name!r}: use dglsamp's samplers and their prefetch arguments, "
+                "or to_dgl() for a DGLGraph in memory"
+            )
+
     @cached_property
     def topology(self) -> Topology:
         return Topology(self.store.indptr, self.store.indices, self.store.weights)
@@ -102,7 +112,12 @@ class Graph:
         """The nodes that have the user's `ids`."""
         import pyarrow.compute as pc
 
-        wanted = pa.array(ids).cast(self.store.ids.type)
+        if isinstance(ids, torch.Tensor):
+            ids = ids.tolist()
+        try:
+            wanted = pa.array([ids] if np.isscalar(ids) else ids).cast(self.store.ids.type)
+        except pa.ArrowException as error:
+            raise DglsampError(f"the store's ids are of type {self.store.ids.type}: {error}") from error
         rows = pc.index_in(wanted, value_set=self.store.ids)
         if rows.null_count:
             raise DglsampError(

@@ -9,6 +9,7 @@ from dglsamp.store.errors import DglsampError
 
 ONES = np.empty(0, np.float32)  # kernels read an empty array as all ones
 ONES.flags.writeable = False
+_NO_WEIGHT = 1e-30  # below this, the inverse times a sampler's scale could overflow
 
 
 class Factors(NamedTuple):
@@ -40,13 +41,17 @@ class Norm:
         if not (self.diagonal >= 0 and self.identity >= 0):
             raise DglsampError("a self-loop's extra weight must not be negative")
 
+    @staticmethod
+    def of(norm: "Norm | str") -> "Norm":
+        return norm if isinstance(norm, Norm) else Norm(norm)
+
     @property
     def loops(self) -> bool:
         return self.kind != "mean"
 
     def factors(self, degree: np.ndarray) -> Factors:
         total = degree.astype(np.float32) + self.loops
-        inverse = np.divide(1, total, out=np.zeros_like(total), where=total > 0)
+        inverse = np.divide(1, total, out=np.zeros_like(total), where=total > _NO_WEIGHT)
         loop = (1 + self.diagonal + self.identity * total) * self.loops
         left = np.sqrt(inverse) if self.kind == "gcn" else inverse
         left.flags.writeable = False  # like ONES, so that kernels compile once

@@ -12,7 +12,7 @@ from dglsamp.topology import topology_of
 from dglsamp.transfer import view
 
 
-def precompute(g: Any, norm: Norm = Norm(), root: bool = False) -> torch.Tensor:
+def precompute(g: Any, norm: Norm | str = "gcn", root: bool = False) -> torch.Tensor:
     """P X for all nodes of a store or a DGLGraph; with `root`, [X | P X]. Index it with a batch's input nodes.
 
     A large result is a read-only map of a cached file.
@@ -23,4 +23,4 @@ def precompute(g: Any, norm: Norm = Norm(), root: bool = False) -> torch.Tensor:
         key: object = derive_key(graph.indptr, graph.indices, graph.weights, features.shape, features)
     else:
         features, key = g.features, g.store.fingerprint
-    return view(propagate(graph, norm, features, key, root))
+    return view(propagate(graph, Norm.of(norm), features, key, root))

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 class FullSampler(Sampler):
     """Every neighbour of every node: each block is the rows of P exactly."""
 
-    def __init__(self, num_layers: int, *, norm: Norm = Norm(), **shared: Any) -> None:
+    def __init__(self, num_layers: int, *, norm: Norm | str = "gcn", **shared: Any) -> None:
         super().__init__(**shared)
-        self.sizes, self.norm = [-1] * whole_number(num_layers, "num_layers", 1), norm
+        self.sizes, self.norm = [-1] * whole_number(num_layers, "num_layers", 1), Norm.of(norm)
 
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
         return draw.exact(rows, self.norm)

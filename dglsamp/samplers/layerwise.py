@@ -24,13 +24,13 @@ class LayerSampler(Sampler):
         self,
         layer_sizes: Sequence[int],
         *,
-        norm: Norm = Norm(),
+        norm: Norm | str = "gcn",
         keep_destinations: bool = True,
         **shared: Any,
     ) -> None:
         super().__init__(**shared)
         self.sizes = layer_list(layer_sizes, "layer_sizes", 1)
-        self.norm, self.keep_destinations = norm, keep_destinations
+        self.norm, self.keep_destinations = Norm.of(norm), keep_destinations
 
     def link(self, draw: Draw, rows: np.ndarray, drawn: np.ndarray, factor: np.ndarray) -> Hop:
         """The hop from `drawn` whose edge u -> v weighs factor[u] * P[v, u]."""

@@ -29,10 +29,10 @@ class VRGCNSampler(Sampler):
     """
 
     def __init__(
-        self, fanouts: Sequence[int], *, norm: Norm = Norm(), history: bool = True, **shared: Any
+        self, fanouts: Sequence[int], *, norm: Norm | str = "gcn", history: bool = True, **shared: Any
     ) -> None:
         super().__init__(**shared)
-        self.sizes, self.norm, self.history = layer_list(fanouts, "fanouts", -1), norm, history
+        self.sizes, self.norm, self.history = layer_list(fanouts, "fanouts", -1), Norm.of(norm), history
 
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
         hop = draw.neighbours(rows, size, self.norm)

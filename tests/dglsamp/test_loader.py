@@ -71,6 +71,24 @@ def test_ids_and_nodes_are_inverse(learnable):
     assert learnable.ids(nodes).tolist() == [5, 599, 5]
     with pytest.raises(DglsampError, match="no node with the id 600"):
         learnable.nodes_of([600])
+    assert torch.equal(learnable.nodes_of(torch.tensor([5, 599, 5])), nodes)
+    assert torch.equal(learnable.nodes_of(5), nodes[:1])
+    with pytest.raises(DglsampError, match="ids are of type int64"):
+        learnable.nodes_of(["ann"])
+
+
+def test_a_store_used_as_a_dglgraph_says_what_to_use(learnable):
+    with pytest.raises(AttributeError, match="to_dgl"):
+        list(DataLoader(learnable, [1], dgl.dataloading.NeighborSampler([2])))
+    assert not hasattr(learnable, "ndata") and not hasattr(learnable, "colour")
+
+
+@pytest.mark.parametrize("name", ["VRGCNSampler", "FastGCNSampler", "LADIESSampler"])
+def test_a_norm_may_be_given_by_name(learnable, name):
+    assert getattr(dglsamp, name)([2], norm="mean").norm == dglsamp.Norm("mean")
+    assert torch.equal(
+        dglsamp.precompute(learnable, "row"), dglsamp.precompute(learnable, dglsamp.Norm("row"))
+    )
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's count of anonymous memory")
