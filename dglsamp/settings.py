@@ -51,7 +51,7 @@ def chosen(method: str, preset: str | None, model: str | None, options: dict[str
         )
     s = Settings(method=method, preset=preset, model=model, **{name: given.get(name) for name in known})
     if len(given.get("fanouts", ())) > 1:
-        s.fill({"layers": len(s.fanouts)})
+        s.fill(checked_options(method, {"layers": len(s.fanouts)}))
     if preset is not None:
         available = presets().get(method, {})
         if preset not in available:

@@ -19,9 +19,9 @@ from dglsamp.methods import METHODS, method_named
 from dglsamp.options import COMPARED, Option, flag
 from dglsamp.settings import checked_options
 from dglsamp.store.errors import DglsampError
-from dglsamp.training.classification import labelled_split
 from dglsamp.training.process import choose_device
 from dglsamp.training.run import replacing
+from dglsamp.training.setup import required_split
 from dglsamp.training.train import silent
 from dglsamp.training.trainer import Report
 
@@ -55,11 +55,8 @@ def compare(
             "compare measures the aggregation of a hidden layer, so it needs --layers 2 or more"
         )
     options = {"seconds": round(min(600, max(5, graph.num_edges() / 1e6)))} | given
-    val_nodes = len(labelled_split(graph, "val", given.get("split")))
-    if not val_nodes:
-        raise DglsampError(
-            f"{graph.store.path} has no labelled validation node, so nothing can choose a method"
-        )
+    required_split(graph, "train", given.get("split"))
+    val_nodes = len(required_split(graph, "val", given.get("split")))
     folder = None if output is None else Path(output).expanduser()
     if folder is not None:
         if not overwrite and any((folder / name).exists() for name in (DATA, PAGE)):
@@ -79,9 +76,12 @@ def compare(
         "methods": [],
     }
     for done, name in enumerate(names):
-        report(f"Training {name}: {seeds} runs of at most {options['seconds']:g} s", done / len(names))
-        job = {"store": result["store"], "method": name, "seeds": seeds, "device": device, "options": options}
+        runs = f"{seeds} run{'s' * (seeds > 1)} of at most {options['seconds']:g} s"
+        report(f"Training {name}: {runs}", done / len(names))
+        job = dict(store=result["store"], method=name, seeds=seeds, device=str(device), options=options)
         result["methods"].append({"method": name} | _trial(job))
+        if open(result["store"]).store.fingerprint != graph.store.fingerprint:  # each trial opens it anew
+            raise DglsampError(f"{result['store']} was replaced during the comparison: run it again")
         result |= judge(result["methods"], val_nodes)
         result["command"] = result["recommended"] and _command(result, given)
         if folder is not None:  # after each method, so that an interruption loses little

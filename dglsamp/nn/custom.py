@@ -46,14 +46,17 @@ def _built(source: Any, s: Settings, features: int, outputs: int) -> nn.Module:
     if isinstance(source, nn.Module):
         return source
     factory = _imported(source) if isinstance(source, str) else source
-    signature = inspect.signature(factory)
     offered = {"layers": s.layers, "num_layers": s.layers, "dropout": s.dropout}
-    keywords = {name: value for name, value in offered.items() if name in signature.parameters}
     try:
+        signature = inspect.signature(factory)
+        keywords = {name: value for name, value in offered.items() if name in signature.parameters}
         signature.bind(features, s.hidden, outputs, **keywords)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise DglsampError(f"{name_of(source)} must take (features, hidden, outputs): {error}") from error
-    return factory(features, s.hidden, outputs, **keywords)
+    module = factory(features, s.hidden, outputs, **keywords)
+    if not isinstance(module, nn.Module):
+        raise DglsampError(f"{name_of(source)} must make a torch.nn.Module, not a {type(module).__name__}")
+    return module
 
 
 class CustomModel(Model):

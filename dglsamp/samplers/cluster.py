@@ -63,6 +63,8 @@ class ClusterSampler(SubgraphSampler):
             raise DglsampError(
                 "a DGLGraph has no partitions: give ClusterSampler parts=N, or ingest the graph"
             )
+        if self._given is None and self._count and self._count > g.num_nodes():
+            raise DglsampError(f"{g.num_nodes()} nodes cannot fill {self._count} partitions: ask for fewer")
         return self._count or len(g.store.part_bounds) - 1
 
     def _partitions(self, g: Any, graph: Topology) -> tuple[np.ndarray | None, np.ndarray]:
@@ -74,8 +76,6 @@ class ClusterSampler(SubgraphSampler):
                     f"parts lists {len(self._given[0])} nodes; the graph has {graph.num_nodes}"
                 )
             return self._given
-        if count > graph.num_nodes:
-            raise DglsampError(f"{graph.num_nodes} nodes cannot fill {count} partitions: ask for fewer")
         if self.random_parts:
             shuffled = lambda: np.random.default_rng(self.seed).permutation(graph.num_nodes)  # noqa: E731
             return graph.derived(("random parts", count, self.seed), lambda: _grouped(shuffled() % count))

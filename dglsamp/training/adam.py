@@ -6,11 +6,16 @@ import torch
 from torch.optim.adam import adam
 
 from dglsamp.nn.model import Model
+from dglsamp.store.errors import DglsampError
 
 
 class Adam:
     def __init__(self, model: Model, lr: float, weight_decay: float) -> None:
         self.lr, self.parameters = lr, [p for p in model.parameters() if p.requires_grad]
+        if not self.parameters:
+            raise DglsampError(
+                "the model has no parameters to train: are its layers in a torch.nn.ModuleList?"
+            )
         decayed = {id(parameter) for parameter in model.decayed()}
         self.decay = [weight_decay * (id(parameter) in decayed) for parameter in self.parameters]
         # For each parameter: the two moments, and the number of steps.

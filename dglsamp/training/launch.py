@@ -127,7 +127,10 @@ def _wait_for(children: list[subprocess.Popen]) -> None:
 
 def serve() -> None:
     """A rank that `--procs` started. Its job comes from its parent, through a pipe."""
-    work, device, folder, rank, procs, ready = cloudpickle.loads(sys.stdin.buffer.read())
+    try:
+        work, device, folder, rank, procs, ready = cloudpickle.loads(sys.stdin.buffer.read())
+    except DglsampError as error:  # the store has gone or changed
+        sys.exit(f"Error: {error}")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # until the training loop takes over, the leader decides
     try:
         own = choose_device(device, rank)

@@ -66,7 +66,13 @@ def predict(
 
     def outputs(own: torch.device) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
         inputs = Inputs(graph, Scaler(**saved["scaler"]), network.to(own), own)
-        return Inference(network, inputs, np.arange(graph.num_nodes()), Ranks.current())(embeddings)
+        inference = Inference(network, inputs, np.arange(graph.num_nodes()), Ranks.current())
+        for nodes, rows in inference(embeddings):
+            if not rows.isfinite().all():
+                raise DglsampError(
+                    "the model's outputs are not finite: train with a lower --lr, or look for huge features"
+                )
+            yield nodes, rows
 
     def assist(own: torch.device) -> None:
         with memory_errors(), reused_memory():

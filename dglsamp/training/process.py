@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import psutil
 import torch
 
 from dglsamp.store.errors import DglsampError
@@ -71,6 +72,15 @@ def stop_requests() -> Iterator[Callable[[], bool]]:
     finally:
         for number, handler in zip(numbers, before):
             signal.signal(number, handler)
+
+
+def memory_limit(device: torch.device) -> int:
+    """The bytes that this process could hold on `device`, at the very most."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
+    total = psutil.virtual_memory().total + psutil.swap_memory().total
+    return min(cap, total) if cap > 0 else total
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import json
 import os
 import pickle
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -82,7 +82,8 @@ class Run:
             lock.release()
             if not self.has(SETTINGS) and {entry.name for entry in self.folder.iterdir()} <= {_LOCK}:
                 (self.folder / _LOCK).unlink(missing_ok=True)
-                self.folder.rmdir()
+                with suppress(OSError):  # the current folder, or a mount point
+                    self.folder.rmdir()
 
     def begin(self, description: dict[str, Any], resumed: bool) -> None:
         for name in (RESULT,) if resumed else _FILES[:-1]:

@@ -21,6 +21,7 @@ from dglsamp.settings import Settings, fill_from_size, fill_from_steps
 from dglsamp.store.errors import DglsampError
 from dglsamp.training.classification import Batch, Classification, labelled_split
 from dglsamp.training.inputs import Inputs, training_subgraph
+from dglsamp.training.process import memory_limit
 from dglsamp.training.walks import Walks
 from dglsamp.transfer import copying, send
 
@@ -37,6 +38,28 @@ def build_model(s: Settings, features: int, outputs: int, multilabel: bool, cust
     return model
 
 
+def _check_fit(s: Settings, features: int, device: torch.device) -> None:
+    """A model is allocated a layer at a time, so the system would kill the process before an allocation failed."""
+    weights = (s.layers > 1) * s.hidden * (features + (s.layers - 2) * s.hidden)  # at the least
+    needed, limit = 4 * 4 * weights, memory_limit(device)  # with gradients and Adam's two moments
+    if needed > limit:
+        raise DglsampError(
+            f"the model needs over {needed / 1e9:,.0f} GB to train, and there are {limit / 1e9:,.0f}: "
+            "lower --hidden or --layers"
+        )
+
+
+def required_split(graph: Graph, name: str, scheme: str | None, otherwise: str = "") -> np.ndarray:
+    """The labelled nodes of a split that must have some."""
+    nodes = labelled_split(graph, name, scheme)
+    if not len(nodes):
+        option = "--label" if graph.store.labels is None else "another --split"
+        raise DglsampError(
+            f"{graph.store.path} has no labelled node in its {name} split: ingest it with {option}{otherwise}"
+        )
+    return nodes
+
+
 class Setup:
     """Completes `s` in place. `graph` is what trains: the whole store, or its training subgraph."""
 
@@ -46,15 +69,15 @@ class Setup:
         self.s, self.device, self.ranks = s, device, ranks
         method, unsupervised = method_named(s.method).module, getattr(s, "unsupervised", False)
         s.fill({"split": whole.store.schemes[0]})
-        labelled = labelled_split(whole, "train", s.split)
-        if not len(labelled) and not unsupervised:
-            raise DglsampError(
-                f"{whole.store.path} has no labelled training node: ingest it with --label, or use "
-                "--method sage --unsupervised"
-            )
+        if unsupervised:
+            labelled = labelled_split(whole, "train", s.split)
+        else:
+            labelled = required_split(whole, "train", s.split, ", or use --method sage --unsupervised")
         self.graph, nodes = whole, labelled
         if s.inductive:
-            self.graph = training_subgraph(whole, whole.store.split("train", s.split), s.split)
+            if not len(kept := whole.store.split("train", s.split)):
+                raise DglsampError(f"--inductive needs training nodes, but {whole.store.path} has none")
+            self.graph = training_subgraph(whole, kept, s.split)
             nodes = labelled_split(self.graph, "train", None)
         everyone = np.arange(self.graph.num_nodes()) if unsupervised else nodes
         self.scaler = Scaler.fit(s.scale, self.graph.features, everyone)
@@ -64,6 +87,8 @@ class Setup:
         )
         s.fill(method.defaults(general, self.graph))
         s.fill(vars(general))
+        if custom is None:
+            _check_fit(s, whole.num_features, device)
 
         torch.default_generator.manual_seed(s.seed)
         self.outputs = outputs = whole.num_classes if len(labelled) else 0

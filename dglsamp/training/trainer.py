@@ -170,8 +170,7 @@ class Trainer:
         loss, count, nodes, edges = self.ranks.add(*own)
         start = time.perf_counter()
         score = self.setup.objective.score(self.model, "val")
-        if not math.isfinite(loss + (score.loss if score else 0)):
-            raise DglsampError(f"the loss diverged in epoch {at.epoch + 1}: lower --lr from {self.s.lr:g}")
+        self._check_finite(loss + (score.loss if score else 0), f"in epoch {at.epoch + 1}")
         batches = at.step * self.ranks.size
         row = {
             "epoch": at.epoch + 1,
@@ -190,6 +189,10 @@ class Trainer:
         if self.s.seconds:
             at.out_of_time |= self.ranks.add(self.seconds() >= self.s.seconds)[0] > 0
         self._keep_if_best(row, score)
+
+    def _check_finite(self, loss: float, where: str) -> None:
+        if not math.isfinite(loss):
+            raise DglsampError(f"the loss diverged {where}: lower --lr from {self.s.lr:g}")
 
     def _keep_if_best(self, row: dict[str, Any], score: Score | None) -> None:
         at = self.at
@@ -222,4 +225,5 @@ class Trainer:
         if objective is not self.setup.objective:
             val = (score := objective.score(self.model, "val")) and score.value
         test = objective.score(self.model, "test")
+        self._check_finite(test.loss if test else 0, "on the test nodes")
         return {"metric": objective.metric, "val": val, "test": test and test.value}

@@ -78,3 +78,13 @@ def test_a_failure_loses_nothing_and_names_stay_text(tmp_path, monkeypatch):
     )
     with pytest.raises(DglsampError, match="holds a comparison"):
         dglsamp.compare(store, "sage", tmp_path / "out")
+
+
+def test_a_store_replaced_between_methods_ends_the_comparison(tmp_path, monkeypatch):
+    def replace_store(job):
+        graphs.stored(graphs.communities(seed=1), tmp_path / "g", overwrite=True)
+        return {"error": "none"}
+
+    monkeypatch.setattr(compare, "_trial", replace_store)
+    with pytest.raises(DglsampError, match="was replaced"):
+        dglsamp.compare(graphs.stored(graphs.communities(), tmp_path / "g"))

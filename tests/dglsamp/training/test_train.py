@@ -175,7 +175,7 @@ def test_a_graph_without_features_or_labels_gives_embeddings(tmp_path):
     source = graphs.communities()
     source.ndata.clear()
     g = graphs.stored(source, tmp_path / "g")
-    with pytest.raises(DglsampError, match="no labelled training node"):
+    with pytest.raises(DglsampError, match="train split: ingest it with --label"):
         dglsamp.train(g, "sage", tmp_path / "run")
     result = dglsamp.train(g, "sage", tmp_path / "run", unsupervised=True, epochs=10)
     z = np.array(dglsamp.predict(tmp_path / "run").drop_columns("id").columns).T[g.nodes_of(range(600))]
@@ -222,6 +222,12 @@ def test_a_diverging_loss_is_an_error(tmp_path, method):
         (dict(weighted_sampling=True), "needs edge weights"),
         (dict(model="torch.nn:Linear", aggregator="pool"), "cannot go with --model"),
         (dict(model="no.such:Model"), "cannot load"),
+        (dict(model="os:sep"), "must take"),
+        (dict(model="builtins:max"), "must take"),
+        (dict(model="pprint:PrettyPrinter"), "must make a torch.nn.Module"),
+        (dict(model="torch.nn:Identity"), "no parameters"),
+        (dict(fanouts=[2] * 65), "--layers must be"),
+        (dict(method="cluster", parts=2**31 - 1), "cannot fill"),
         (dict(device="tpu"), "unknown device"),
         (dict(procs=0), "--procs must be"),
     ],
@@ -317,3 +323,40 @@ def test_a_long_wait_is_announced_once(learnable, tmp_path, monkeypatch, method,
     options = dict(epochs=2, scale="none", progress=lambda text, share=None: said.append(text), **options)
     dglsamp.train(learnable.store.path, method, tmp_path / "run", **options)
     assert sum(wait in text for text in said) == 1
+
+
+def test_a_model_that_cannot_fit_is_refused_before_it_is_built(learnable, tmp_path, monkeypatch):
+    monkeypatch.setattr("dglsamp.training.setup.memory_limit", lambda device: 10**7)
+    with pytest.raises(DglsampError, match="lower --hidden or --layers"):
+        dglsamp.train(learnable, output=tmp_path / "run", layers=3, hidden=1024)
+
+
+def test_divergence_at_the_last_step_gives_no_score_and_no_predictions(tmp_path):
+    g = graphs.stored(graphs.communities(val=0), tmp_path / "g")
+    with pytest.raises(DglsampError, match="diverged on the test nodes"):
+        dglsamp.train(g, "full", tmp_path / "run", lr=1e6, layers=12, epochs=1)
+    with pytest.raises(DglsampError, match="not finite"):
+        dglsamp.predict(tmp_path / "run")
+
+
+@pytest.mark.parametrize("method", ["sage", "labor", "saint"])
+def test_vanishing_edge_weights_train(tmp_path, method):
+    source = graphs.communities(weighted=True)
+    source.edata["weight"] *= 1e-42
+    dglsamp.train(graphs.stored(source, tmp_path / "g"), method, tmp_path / "run", epochs=1)
+
+
+def test_an_empty_training_split_is_not_blamed_on_labels(tmp_path):
+    g = graphs.stored(graphs.communities(train=0), tmp_path / "g")
+    for work in (dglsamp.train, dglsamp.compare):
+        with pytest.raises(DglsampError, match="train split: ingest it with another --split"):
+            work(g, output=tmp_path / "out")
+    with pytest.raises(DglsampError, match="--inductive needs training nodes"):
+        dglsamp.train(g, output=tmp_path / "out", unsupervised=True, inductive=True)
+
+
+def test_a_run_folder_that_cannot_be_removed_does_not_hide_the_mistake(learnable, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    with pytest.raises(DglsampError, match="no split scheme"):
+        dglsamp.train(learnable, output=".", split="other")
