@@ -56,7 +56,13 @@ def build(
     with staging(output) as folder:
         work = Workspace(folder / "scratch", memory, progress)
         draft = folder / "draft"
-        manifest = _write(read, draft / FIRST_FOLDER, settings, work)
+        try:
+            manifest = _write(read, draft / FIRST_FOLDER, settings, work)
+        except MemoryError as error:
+            raise DglsampError(
+                f"Ingest ran out of memory ({str(error) or 'no size given'}). Give a smaller --memory, so "
+                "that more goes to disk, or use a machine with more."
+            ) from error
         fmt.write_manifest(draft / fmt.MANIFEST, {**manifest, "folder": FIRST_FOLDER})
         info = Store(draft).info()  # once published, another ingest may replace it
         publish(draft, output, settings.overwrite)

@@ -11,13 +11,21 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import index_dtype
 from dglsamp.store.graph import EdgeChunk, Edges, positions
 from dglsamp.store.numbering import Numbering
-from dglsamp.store.workspace import THREADS, Workspace, in_threads
+from dglsamp.store.workspace import THREADS, Workspace, in_threads, require_memory
 
 _MANY_INTEGERS = 10
+_LEAST_NODE_BYTES = 40
 _TEXT = pa.large_string()
 _WRITTEN_AS_FLOAT = r"^-?(0|[1-9]\d{0,14})([.,]0+)?$|^-?\d(\.\d{15,}e\+1[0-4]|(\.\d+)?[eE]\+(0\d|10))$"
 _ROUNDED_BY_SPREADSHEET = r"^\d[.,]\d{1,5}E\+(1[1-9]|2\d)$"
 _LEAST_ENGINE_MEMORY = 64 * 10**6 * THREADS
+
+
+def row_numbers(count: int, where: Any = "The input") -> pa.Array:
+    """The ids 0 to count - 1. A sparse matrix or a header can claim any count."""
+    remedy = "Give the edges as a table, whose ids may have gaps."
+    require_memory(int(count) * _LEAST_NODE_BYTES, f"{where}: its {count:,} nodes", remedy)
+    return pa.array(np.arange(count))
 
 
 def _exact_integers(text: pa.Array) -> pa.Array | None:

@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Labels
+from dglsamp.store.workspace import require_memory
 
 _FEW_CLASSES = 30
+MOST_CLASSES = 100_000
 
 
 def _continuous(where: Any, evidence: str) -> DglsampError:
@@ -17,6 +19,17 @@ def _continuous(where: Any, evidence: str) -> DglsampError:
         f"{where} looks like a continuous target, not classes: {evidence}. dglsamp classifies and does no "
         "regression. Bin the values into classes, choose another column with --label, or pass --label none."
     )
+
+
+def _check_size(where: Any, classes: int, rows: int = 0) -> None:
+    """`rows` counts the nodes where each has a flag for every class."""
+    if classes > MOST_CLASSES:
+        raise DglsampError(
+            f"{where} has {classes:,} classes, and a store holds at most {MOST_CLASSES:,}. Merge the rare "
+            "ones, or choose another --label."
+        )
+    what = f"{where}: {rows:,} nodes by {classes:,} classes"
+    require_memory(4 * rows * classes, what, "Leave out the rare classes.")
 
 
 def encode(values: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
@@ -29,6 +42,8 @@ def single(values: pa.Array | pa.ChunkedArray, where: Any) -> Labels | None:
     """One class a node. Null and NaN mean no label, and so does -1 unless the classes are -1 and 1."""
     if values.null_count == len(values):
         return None
+    if pa.types.is_nested(values.type):
+        raise DglsampError(f"{where} must give each node a class or a list of classes, not {values.type}.")
     if pa.types.is_floating(values.type):
         numbers = np.asarray(values.cast(pa.float64()))
         absent = np.isnan(numbers)
@@ -50,6 +65,7 @@ def single(values: pa.Array | pa.ChunkedArray, where: Any) -> Labels | None:
                 raise DglsampError(f"{where} holds names, not classes: {evidence}. Choose another --label.")
         elif classes[-1] - classes[0] > 1.5 * len(classes) and np.median(sizes) < 5:
             raise _continuous(where, evidence)
+    _check_size(where, len(classes))
     return Labels(codes, codes >= 0, classes)
 
 
@@ -75,7 +91,8 @@ def from_lists(lists: pa.Array, where: Any) -> Labels | None:
     lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
     if not len(flat):
         return None
-    if not pa.types.is_string(flat.type) and np.ptp(lengths[labelled]) == 0:
+    is_number = pa.types.is_primitive(flat.type) and not pa.types.is_temporal(flat.type)
+    if is_number and np.ptp(lengths[labelled]) == 0:
         vectors = np.asarray(flat.cast(pa.float32(), safe=False)).reshape(labelled.sum(), -1)
         if vectors.shape[1] > 1 and np.isin(vectors, (0, 1)).all():
             matrix = np.full((len(lists), vectors.shape[1]), -1, np.int8)
@@ -84,6 +101,7 @@ def from_lists(lists: pa.Array, where: Any) -> Labels | None:
     names = single(flat, where)
     if names is None:
         return None
+    _check_size(where, len(names.classes), len(lists))
     owners = np.arange(len(lists)).repeat(lengths)
     matrix = np.full((len(lists), len(names.classes)), -1, np.int8)
     matrix[labelled] = 0
@@ -91,8 +109,12 @@ def from_lists(lists: pa.Array, where: Any) -> Labels | None:
     return from_indicators(matrix, names.classes, where)
 
 
-def from_array(values: np.ndarray, where: Any) -> Labels | None:
-    """[n] or [n, 1] classes, or [n, C] indicators."""
+def from_array(values: Any, where: Any) -> Labels | None:
+    """[n] or [n, 1] classes, or [n, C] indicators; an array or a SciPy matrix."""
+    if values.ndim == 2:
+        _check_size(where, values.shape[1], values.shape[0])
+    if hasattr(values, "toarray"):
+        values = values.toarray()
     if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf":
         return from_indicators(values, list(range(values.shape[1])), where)
     if values.ndim == 0 or values.size != len(values) or values.dtype.kind not in "biufUSO":

@@ -32,10 +32,18 @@ def parse_memory(memory: int | str | None) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(memory).strip().lower())
     if not match:
         raise DglsampError(f"--memory {memory} is not a size. Write it like 4GB or 500MB.")
-    size = int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+    size = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
     if size < LEAST_MEMORY:
         raise DglsampError(f"--memory {memory} is too little. Give at least 16MB, with its unit.")
-    return size
+    return int(min(size, 2**60))  # DuckDB's limit is a 64-bit number
+
+
+def require_memory(size: int, what: str, remedy: str) -> None:
+    """Refuse what cannot fit before allocating it, since the system may kill the process instead."""
+    if size > (total := psutil.virtual_memory().total):
+        raise DglsampError(
+            f"{what} need {size / 1e9:,.0f} GB of memory, and this machine has {total / 1e9:,.0f} GB. {remedy}"
+        )
 
 
 def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:

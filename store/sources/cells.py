@@ -12,12 +12,14 @@ from dglsamp.store.errors import DglsampError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", "\\n"]
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
+# Each pattern matches a text in one way only, or a near miss would take exponential time.
+_NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
+_ITEM = _NUMBER.replace("[.,]", r"\.")
 _GROUP_MARKS = "'\u2019\u00a0\u202f"
 _GROUPED = rf"[+-]?\d{{1,3}}(?:[,. {_GROUP_MARKS}]\d{{3}})+(?:[.,]\d+)?"
 _IS_NUMBER = re.compile(rf"{_NUMBER}|[+-]?inf(?:inity)?|{_GROUPED}", re.I)
 _IS_WHOLE = re.compile(r"[+-]?\d+(?:[.,]0*)?")
-_IS_LIST = re.compile(rf"\[.*\]|\(?{_NUMBER}(?:[,;\s]+{_NUMBER})+\)?", re.S)
+_IS_LIST = re.compile(rf"\[.*\]|\(?{_ITEM}(?:[,;\s]+{_ITEM})+,?\)?", re.S)
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 

@@ -18,6 +18,7 @@ MOST_CATEGORIES = 64
 _MOST_CHOSEN_CATEGORIES = 4096
 _NO_CATEGORY = ["", "?", "\\N", "<NA>", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "None", "NULL", "null"]
 _NO_CATEGORY += ["unknown", "Unknown", "unlabeled", "unlabelled"]
+_PLAIN_NUMBER = re.compile(r"[+-]?(?!0\d)(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
 _NO_SPLIT = ("unlabelled", "unlabeled", "unused", "ignore")
 
 
@@ -39,7 +40,7 @@ def _class_names(column: cells.Column) -> cells.Column:
     values = distinct.to_pylist()
     if all(value.lower() in ("true", "false") for value in values):
         return pc.equal(pc.utf8_lower(column), "true")
-    if not all(re.fullmatch(r"[+-]?(?!0\d)(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?", value) for value in values):
+    if not all(map(_PLAIN_NUMBER.fullmatch, values)):
         return column
     numbers = ids.finish(distinct.cast(pa.large_string()))
     if cells.is_text(numbers):

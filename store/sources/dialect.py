@@ -11,9 +11,10 @@ from typing import NamedTuple
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.sources import names
 from dglsamp.store.sources.cells import is_missing, is_number
-from dglsamp.store.sources.files import open_bytes
+from dglsamp.store.sources.files import LONGEST_LINE, open_bytes, read_line
 
 SAMPLE_ROWS = 500
+MOST_COLUMNS = 100_000
 _SAMPLE_BYTES = 1 << 20
 _MOST_TITLE_ROWS = 12
 _SEPARATORS = "\t;,|"  # in order of preference
@@ -55,7 +56,7 @@ def not_utf8(path: Path) -> DglsampError:
 
 def _head(path: Path) -> list[bytes]:
     with open_bytes(path) as file:
-        head = file.read(_SAMPLE_BYTES) + file.readline()
+        head = file.read(_SAMPLE_BYTES) + read_line(file, path)
     if b"\0" in head[:16]:
         raise not_utf8(path)
     return head.splitlines(keepends=True)
@@ -64,6 +65,7 @@ def _head(path: Path) -> list[bytes]:
 def _split(lines: list[str], separator: str) -> list[_Row]:
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, start = [], 0
     try:
@@ -204,6 +206,11 @@ def sniff(path: Path, told: bool | None = None, named: frozenset[str] = frozense
         dialect.offset = sum(map(len, raw))
         return dialect
     width = dialect.width = _usual_width(rows)[0]
+    if width > MOST_COLUMNS:
+        raise DglsampError(
+            f"{path} has {width:,} columns, and a text table may have {MOST_COLUMNS:,}. Give one row a line, "
+            "or save wide features as .npy or .npz."
+        )
 
     first = _first_full_row(rows, width)
     body = [row.cells for row in rows[first + 1 :] if len(row.cells) == width]

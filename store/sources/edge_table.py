@@ -141,7 +141,7 @@ def read_edges(options: TableOptions, work: Workspace) -> tuple[pa.Array, Edges]
         return read_table(array_table(columns, where, work), options, work)
     matrix = as_matrix(source, work)
     if hasattr(matrix, "tocoo"):
-        return pa.array(np.arange(matrix.shape[0])), matrix_edges(matrix, where, options.weight != NONE)
+        return ids.row_numbers(matrix.shape[0], where), matrix_edges(matrix, where, options.weight != NONE)
     if matrix is None:
         table = open_table(source, where, work, options.header, options.names("src", "dst", "weight"))
     elif matrix.shape[1:] == (3,) and len(matrix) != 2:

@@ -18,6 +18,7 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.workspace import Workspace
 
 _CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
+LONGEST_LINE = 16 * 10**6
 _ZIP = b"PK\x03\x04"
 _UNREADABLE = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
 
@@ -72,12 +73,24 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield stack.enter_context(open(path, "rb"))
 
 
+def read_line(file: IO[bytes], path: Path) -> bytes:
+    """The rest of the line, or of the file where lines end in a bare carriage return."""
+    line = file.readline(LONGEST_LINE + 1)
+    if len(line) <= LONGEST_LINE or line.endswith(b"\n"):
+        return line
+    if b"\r" in line:
+        return line + file.readline()
+    raise DglsampError(
+        f"{path} has a line of more than {LONGEST_LINE // 10**6} MB. Give a table with one row a line."
+    )
+
+
 def is_json(path: Path) -> bool:
     return ".json" in [suffix.lower() for suffix in path.suffixes[-2:]]
 
 
 def load_json(path: Path) -> Any:
-    with open_bytes(path) as file, reading(path, ValueError):
+    with open_bytes(path) as file, reading(path, ValueError, RecursionError):
         return json.load(file)
 
 

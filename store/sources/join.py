@@ -11,13 +11,13 @@ from dglsamp.store import ids
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import index_dtype
 from dglsamp.store.graph import Edges, Graph, Nodes
-from dglsamp.store.sources.node_rows import NodeFile, row_numbers
+from dglsamp.store.sources.node_rows import NodeFile
 from dglsamp.store.sources.table import listed
 from dglsamp.store.workspace import Workspace
 
 
 def are_row_numbers(given: pa.Array, count: int) -> bool:
-    return pa.types.is_integer(given.type) and bool((ids.find(given, row_numbers(count)) >= 0).all())
+    return pa.types.is_integer(given.type) and bool((ids.find(given, ids.row_numbers(count)) >= 0).all())
 
 
 def _give_ids(files: list[NodeFile], has_node_table: bool, work: Workspace) -> list[NodeFile]:

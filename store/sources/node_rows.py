@@ -30,10 +30,6 @@ class NodeFile:
     lists_all: bool  # whether a node that it does not list is missing, or merely has nothing to say
 
 
-def row_numbers(count: int) -> pa.Array:
-    return pa.array(np.arange(count))
-
-
 def id_column(table: Table, data: pa.Table, name: str) -> pa.Array:
     return ids.finish(ids.from_cells(data[name], partial(table.cell, name)))
 
@@ -110,7 +106,7 @@ def read_rows(table: Table, roles: Roles, options: TableOptions, work: Workspace
     late = [name for name in roles.features if name not in streamed]
     data, blocks, count = stream(table, [*roles.taken(), *late, *roles.others], numeric, vectors, work)
 
-    nodes = Nodes(row_numbers(count) if roles.id is None else id_column(table, data, roles.id), blocks)
+    nodes = Nodes(ids.row_numbers(count) if roles.id is None else id_column(table, data, roles.id), blocks)
     if roles.labels:
         nodes.labels = columns.read_labels(table, data, roles.labels, options.label_separator)
         if marks := columns.no_label_marks(data[roles.labels[0]]):

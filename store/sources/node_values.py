@@ -12,22 +12,20 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Features, Nodes
 from dglsamp.store.sources import cells, names
 from dglsamp.store.sources.files import load_json, reading
-from dglsamp.store.sources.node_rows import NodeFile, id_column, merge_repeats, row_numbers, stream
-from dglsamp.store.sources.numbered import feature_block
+from dglsamp.store.sources.node_rows import NodeFile, id_column, merge_repeats, stream
+from dglsamp.store.sources.numbered import MOST_FEATURES, feature_block
 from dglsamp.store.sources.table import Table
 from dglsamp.store.workspace import Workspace
-
-MOST_SPARSE_FEATURES = 1 << 20
 
 
 def from_matrix(matrix: Any, kind: str, where: str) -> NodeFile:
     if not matrix.ndim:
         raise DglsampError(f"{where} must be a path, a table or an array with one row a node.")
-    nodes = Nodes(row_numbers(matrix.shape[0]))
+    nodes = Nodes(ids.row_numbers(matrix.shape[0], where))
     if kind == "features":
         nodes.features = feature_block(matrix, where)
     elif kind == "labels":
-        nodes.labels = labels.from_array(matrix.toarray() if hasattr(matrix, "tocoo") else matrix, where)
+        nodes.labels = labels.from_array(matrix, where)
     elif matrix.ndim != 1 or (kind == "assignment" and matrix.dtype.kind not in "iu"):
         raise DglsampError(f"{where} must have one {'id' if kind == 'nodes' else 'integer'} for each node.")
     elif kind == "assignment":
@@ -41,10 +39,10 @@ def _sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, height: i
     """A CSR matrix in which a repeated entry counts once."""
     from scipy.sparse import csr_matrix
 
-    if len(columns) and not 0 <= columns.min() <= columns.max() < MOST_SPARSE_FEATURES:
+    if len(columns) and not 0 <= columns.min() <= columns.max() < MOST_FEATURES:
         raise DglsampError(
             f"{where}: feature numbers run from {columns.min()} to {columns.max()}, and must lie from 0 to "
-            f"{MOST_SPARSE_FEATURES - 1:,}. Number the features from 0."
+            f"{MOST_FEATURES - 1:,}. Number the features from 0."
         )
     width = int(columns.max(initial=0)) + 1
     _, first, inverse = np.unique(rows * width + columns, return_index=True, return_inverse=True)
@@ -84,15 +82,13 @@ def from_json(path: Path, kind: str, work: Workspace) -> NodeFile:
     has_ids = isinstance(content, dict)
     with reading(path, OverflowError):
         values = pa.array(content.values() if isinstance(content, dict) else content)
-    nodes = Nodes(row_numbers(len(values)))
+    nodes = Nodes(ids.row_numbers(len(values)))
     if has_ids:
         nodes.ids = ids.finish(
             ids.from_cells(pa.array(list(content)), lambda row: f"{path}, key {row + 1:,}")
         )
     if kind == "features":
         nodes.features = [_list_features(values, path)]
-    elif pa.types.is_struct(values.type):
-        raise DglsampError(f"{path} must give each node a class or a list of classes, not an object.")
     else:
         nodes.labels = (labels.from_lists if cells.is_list(values) else labels.single)(values, path)
     return NodeFile(merge_repeats(nodes, path, work), str(path), has_ids, lists_all=True)

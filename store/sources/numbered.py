@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from dglsamp.store import ids
 from dglsamp.store import labels as labelling
 from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import CHUNK_EDGES, EdgeChunk, Edges, Features, Graph, Labels, Nodes
 from dglsamp.store.sources.files import reading
+
+MOST_FEATURES = 1 << 20
 
 
 def _check_format(matrix: Any, where: Any) -> None:
@@ -20,6 +22,11 @@ def _check_format(matrix: Any, where: Any) -> None:
 
 def feature_block(matrix: Any, where: Any) -> list[Features]:
     """From [n], [n, F] or a SciPy matrix. No columns give no features."""
+    if matrix.ndim == 2 and matrix.shape[1] > MOST_FEATURES:
+        raise DglsampError(
+            f"{where} has {matrix.shape[1]:,} features, and a store holds at most {MOST_FEATURES:,}. "
+            "Give one row a node, and reduce the columns."
+        )
     if hasattr(matrix, "tocsr"):
         matrix = matrix.tocsr()
         _check_format(matrix, where)
@@ -96,4 +103,4 @@ def numbered_graph(
             raise DglsampError(
                 f"{where} has {count:,} nodes but {found:,} rows of {name}. Give one row a node."
             )
-    return Graph(Nodes(pa.array(np.arange(count)), blocks, labels, splits or {}), edges)
+    return Graph(Nodes(ids.row_numbers(count, where), blocks, labels, splits or {}), edges)

@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.sources.dialect import not_utf8, sniff
-from dglsamp.store.sources.files import open_bytes
+from dglsamp.store.sources.files import open_bytes, read_line
 from dglsamp.store.sources.integer_pairs import parse_pairs
 from dglsamp.store.sources.table import Table
 from dglsamp.store.workspace import Workspace, in_threads
@@ -37,10 +37,10 @@ class TextTable(Table):
             file.read(self.dialect.offset)
             size, done = self.path.stat().st_size, 0
             while block := file.read(self.work.block_bytes):
-                lines = [block, file.readline()]
+                lines = [block, read_line(file, self.path)]
                 quotes = sum(line.count(b'"') for line in lines if b'"' in line)
                 while quotes % 2 and len(lines) < _MOST_LINES_IN_A_CELL:
-                    lines.append(file.readline())
+                    lines.append(read_line(file, self.path))
                     quotes += lines[-1].count(b'"')
                 done += len(block)
                 self.work.report(f"Reading {self.path.name}", min(done / size, 1.0))
