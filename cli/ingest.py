@@ -36,7 +36,9 @@ def _file(name: str, help: str) -> Any:
 @click.option(
     "--same-ids", is_flag=True, help="The two ends share their ids, whatever the columns are called."
 )
-@click.option("--text-ids", is_flag=True, help="A few words among integer ids are ids too.")
+@click.option(
+    "--text-ids", is_flag=True, help="Take odd-looking ids, such as a word among integers, as written."
+)
 @_file("--nodes", "A table with one row a node.")
 @click.option("--id", metavar="COL", help="The node id column.")
 @click.option("--label", metavar="COLS", help="The label column, or a column of 0 and 1 for each class.")

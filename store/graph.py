@@ -12,6 +12,7 @@ from dglsamp.store.errors import DglsampError
 
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # sources, destinations, weights
 CHUNK_EDGES = 1 << 18
+_MOST_STRING_BYTES = 2**31 - 1
 
 
 def typed_graph(where: Any) -> DglsampError:
@@ -123,7 +124,7 @@ class Nodes:
             self.labels and self.labels.reordered(rows),
             {scheme: take_or(codes, rows, 0) for scheme, codes in self.splits.items()},
             None if self.assignment is None else take_or(self.assignment, rows, -1),
-            {name: column.take(picks) for name, column in self.columns.items()},
+            {name: _takeable(column).take(picks) for name, column in self.columns.items()},
         )
 
 
@@ -132,6 +133,12 @@ class Graph:
     nodes: Nodes
     edges: Edges
     directed: bool = False  # set by a source that was itself stored as directed
+
+
+def _takeable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`take` joins the chunks, and the offsets of `string` end at 2 GB."""
+    is_long = pa.types.is_string(column.type) and column.nbytes >= _MOST_STRING_BYTES
+    return column.cast(pa.large_string()) if is_long else column
 
 
 def take_or(values: np.ndarray, rows: np.ndarray, absent: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The user's node ids: int64 if every one is written as a plain integer, and exact text otherwise."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -39,6 +40,7 @@ def _exact_integers(text: pa.Array) -> pa.Array | None:
 
 def from_cells(column: Any, locate: Callable[[int], str]) -> pa.Array:
     """Ids from a column, or from part of one: integers, or trimmed text."""
+    column = column.cast(_TEXT) if pa.types.is_string(column.type) else column  # may pass 2 GB once joined
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
     def refuse(faulty: pa.Array, fault: str) -> None:
@@ -108,6 +110,17 @@ def strays(ids: pa.Array) -> pa.Array:
     if len(ids) - len(words) >= _MANY_INTEGERS and len(words) <= 1 + len(ids) // 100 and not is_padded:
         return words
     return words.filter(pc.match_substring_regex(words, "^((Grand )?Total|TOTAL):?$"))
+
+
+def respellings(*groups: pa.Array) -> list[str]:
+    """Ids that occur both with composed accents and with combining ones, which look the same."""
+    texts = [ids.filter(pc.invert(pc.string_is_ascii(ids))) for ids in groups if ids.type == _TEXT]
+    if not texts:
+        return []
+    accented = pa.concat_arrays(texts)
+    loose = accented.filter(pc.match_substring_regex(accented, r"[\pM\x{1160}-\x{11ff}]")).to_pylist()
+    composed = [form for id in set(loose) if (form := unicodedata.normalize("NFC", id)) != id]
+    return sorted(pc.unique(accented.filter(pc.is_in(accented, pa.array(composed, _TEXT)))).to_pylist())
 
 
 def _chunk_reader(chunks: list[pa.Table]) -> Callable[[], Iterator[EdgeChunk]]:

@@ -42,7 +42,7 @@ def single(values: pa.Array | pa.ChunkedArray, where: Any) -> Labels | None:
     """One class a node. Null and NaN mean no label, and so does -1 unless the classes are -1 and 1."""
     if values.null_count == len(values):
         return None
-    if pa.types.is_nested(values.type):
+    if pa.types.is_nested(values.type) or pa.types.is_temporal(values.type):
         raise DglsampError(f"{where} must give each node a class or a list of classes, not {values.type}.")
     if pa.types.is_floating(values.type):
         numbers = np.asarray(values.cast(pa.float64()))
@@ -119,4 +119,10 @@ def from_array(values: Any, where: Any) -> Labels | None:
         return from_indicators(values, list(range(values.shape[1])), where)
     if values.ndim == 0 or values.size != len(values) or values.dtype.kind not in "biufUSO":
         raise DglsampError(f"{where}: labels must be [nodes] or [nodes, classes], not {list(values.shape)}.")
-    return single(pa.array(values.astype(str).ravel() if values.dtype.kind == "S" else values.ravel()), where)
+    try:
+        column = pa.array(
+            (values.astype(str) if values.dtype.kind == "S" else values).ravel(), from_pandas=True
+        )
+    except pa.ArrowException as error:
+        raise DglsampError(f"{where}: labels must be all text or all numbers ({error}).") from error
+    return single(column, where)

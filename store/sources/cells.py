@@ -18,6 +18,7 @@ _ITEM = _NUMBER.replace("[.,]", r"\.")
 _GROUP_MARKS = "'\u2019\u00a0\u202f"
 _GROUPED = rf"[+-]?\d{{1,3}}(?:[,. {_GROUP_MARKS}]\d{{3}})+(?:[.,]\d+)?"
 _IS_NUMBER = re.compile(rf"{_NUMBER}|[+-]?inf(?:inity)?|{_GROUPED}", re.I)
+_NEGATED = r"^(?:\((\d[\d.,]*)\)|(\d[\d.,]*)-)$"  # as accountants write it: (1.5) or 1.5-
 _IS_WHOLE = re.compile(r"[+-]?\d+(?:[.,]0*)?")
 _IS_LIST = re.compile(rf"\[.*\]|\(?{_ITEM}(?:[,;\s]+{_ITEM})+,?\)?", re.S)
 
@@ -47,6 +48,8 @@ def kind_of(sample: list[str]) -> str:
     if all(cell.lower() in TRUTHS for cell in distinct):
         return "whole"
     numbers = set(filter(is_number, distinct))
+    # With no plain number beside it, (1,2) is a pair.
+    numbers |= {cell for cell in distinct if (numbers or "," not in cell) and re.match(_NEGATED, cell)}
     if len(numbers) == len(distinct) or 3 * sum(cell in numbers for cell in given) >= 2 * len(given):
         return "whole" if all(map(_is_whole, numbers)) else "fraction"
     return "list" if all(map(_IS_LIST.fullmatch, distinct - numbers)) else "text"
@@ -64,9 +67,14 @@ def whole(column: Column) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def trimmed(column: Column) -> Column:
+    """Large strings stay large: Arrow cannot narrow even a slice that lies past 2 GB."""
+    return pc.utf8_trim_whitespace(column if is_text(column) else column.cast(pa.string()))
+
+
 def text(column: Column) -> Column:
     """Trimmed, with null for a cell that is empty or says so."""
-    column = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    column = trimmed(column)
     return pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(MISSING)), None, column)
 
 
@@ -76,9 +84,10 @@ def is_blank(column: Column) -> bool:
 
 def _tidy_numbers(column: Column, decimal_mark: str) -> Column:
     column = pc.utf8_lower(text(column))
-    truth = pa.array(TRUTHS.values()).take(pc.index_in(column, pa.array(TRUTHS.keys())))
+    truth = pa.array(TRUTHS.values(), column.type).take(pc.index_in(column, pa.array(TRUTHS.keys())))
     column = pc.replace_substring(pc.coalesce(truth, column), "\u2212", "-")
     column = pc.replace_substring_regex(column, r"^\+", "")
+    column = pc.replace_substring_regex(column, _NEGATED, r"-\1\2")
     others = {".": ",", ",": ". ", "": ""}[decimal_mark] + _GROUP_MARKS
     grouped = pc.match_substring_regex(
         column, rf"^-?[1-9]\d{{0,2}}([{others}]\d{{3}})+([{decimal_mark or '.'}]\d+)?$"
@@ -91,7 +100,12 @@ def numbers(column: Column, dtype: Any, locate: Callable[[int], str], decimal_ma
     """A NumPy array of floats, with NaN for an empty cell. `locate` names the place of a faulty cell."""
     target = pa.from_numpy_dtype(dtype)
     if not is_text(column):
-        return np.asarray(column.cast(target, safe=False))
+        try:
+            return np.asarray(column.cast(target, safe=False))
+        except pa.ArrowException as error:
+            raise DglsampError(
+                f"{locate(0)}: {column.type} is not a number. Leave the column out."
+            ) from error
     if decimal_mark != ",":
         try:
             return np.asarray(column.cast(target))

@@ -24,7 +24,7 @@ _NO_SPLIT = ("unlabelled", "unlabeled", "unused", "ignore")
 
 def categories(column: cells.Column) -> cells.Column:
     """Text with null for a missing value. `none` is a category, and so is NA among two-letter codes."""
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    text = cells.trimmed(column)
     others = pc.unique(cells.text(text)).drop_null()
     are_codes = len(others) and pc.all(pc.match_substring_regex(others, "^[A-Z]{2}$")).as_py()
     missing = [mark for mark in _NO_CATEGORY if mark != "NA" or not are_codes]
@@ -90,13 +90,19 @@ def read_labels(table: Table, data: pa.Table, columns: list[str], separator: str
     return labels.from_lists(pa.LargeListArray.from_arrays(offsets, flat, mask=lists.is_null()), where)
 
 
+def _single_values(table: Table, data: pa.Table, name: str, option: str) -> pa.ChunkedArray:
+    if pa.types.is_nested(data[name].type):
+        raise DglsampError(f"{table.where}: {name!r} has type {data[name].type}. Choose another {option}.")
+    return data[name]
+
+
 def read_splits(table: Table, data: pa.Table, roles: Roles) -> dict[str, np.ndarray]:
     if roles.masks:
         masks = {split: table.numbers(data, [name], 0)[:, 0] > 0 for split, name in roles.masks.items()}
         return splits.from_masks(masks, len(data), table.where)
     if roles.split is None:
         return {}
-    places, distinct = labels.encode(cells.text(data[roles.split]))
+    places, distinct = labels.encode(cells.text(_single_values(table, data, roles.split, "--split")))
     codes = np.zeros(len(distinct) + 1, np.uint8)
     for place, value in enumerate(distinct.to_pylist()):
         if value.lower() in names.SPLIT_WORDS:
@@ -109,8 +115,16 @@ def read_splits(table: Table, data: pa.Table, roles: Roles) -> dict[str, np.ndar
     return {splits.GIVEN: codes[places]} if codes.any() else {}
 
 
-def read_assignment(column: cells.Column) -> np.ndarray:
-    """Partitions are numbered in the order of their names."""
+def read_assignment(table: Table, data: pa.Table, name: str) -> np.ndarray:
+    """Partitions are numbered in the order of their names. A word among numbers is a faulty cell."""
+    column = _single_values(table, data, name, "--assignment")
+    if cells.is_text(column) and table.kind(name) in ("whole", "fraction"):
+        given = categories(column)
+        for row in np.flatnonzero(pc.match_substring_regex(given, r"[^\d.,eE+-]").fill_null(False))[:1]:
+            if str(given[row]).lower() not in cells.TRUTHS:
+                raise DglsampError(
+                    f"{table.cell(name, row)}: {str(given[row])!r} is not a partition's number."
+                )
     return labels.encode(_class_names(column))[0]
 
 

@@ -16,6 +16,7 @@ LABEL = _set("label labels class classes target y classlabel nodelabel classid l
 LIKELY_LABEL = _set("category subject topic")
 LABEL_WORDS = _set("label labels class classes target")
 SPLIT = _set("split splits set subset datasplit")
+PART = _set("part partition cluster community shard partid partitionid clusterid assignment")
 FEATURE_KEY = _set("feature featureid featureindex featureidx featurename featid")
 NODE_TYPE_WORDS = _set("type ntype kind")
 SPLIT_WORDS = {

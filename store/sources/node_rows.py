@@ -113,7 +113,7 @@ def read_rows(table: Table, roles: Roles, options: TableOptions, work: Workspace
             work.note(f"{Path(table.where).name}: {listed(marks)} in the label column means no label.")
     nodes.splits = columns.read_splits(table, data, roles)
     if roles.assignment:
-        nodes.assignment = columns.read_assignment(data[roles.assignment])
+        nodes.assignment = columns.read_assignment(table, data, roles.assignment)
     encoded = []
     for name in late:
         if block := _late_feature(table, data, name, roles, nodes):

@@ -1,5 +1,6 @@
 """A graph from the user's own files: edges, and any of a node table, features, labels and partitions."""
 
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,14 @@ import pyarrow.compute as pc
 from dglsamp.store import ids
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Edges, Graph
-from dglsamp.store.sources import node_values, roles
+from dglsamp.store.sources import names, node_values, roles
 from dglsamp.store.sources.dialect import UnclearHeader
 from dglsamp.store.sources.edge_table import read_edges
 from dglsamp.store.sources.files import as_matrix, is_json
 from dglsamp.store.sources.join import are_row_numbers, join, name_by_row, refuse_strays
 from dglsamp.store.sources.node_rows import NodeFile, merge_repeats, read_rows
 from dglsamp.store.sources.options import NONE, TableOptions
-from dglsamp.store.sources.table import Table
+from dglsamp.store.sources.table import Table, listed
 from dglsamp.store.sources.text_table import TextTable
 from dglsamp.store.sources.typed_tables import open_table
 from dglsamp.store.workspace import Workspace
@@ -141,10 +142,36 @@ def _read_assignment(source: Any, options: TableOptions, work: Workspace) -> Nod
     table = _open(source, "assignment", options, work)
     if isinstance(table, NodeFile):
         return table
-    if len(table.names) > 2:
-        raise DglsampError(f"{table.where} must have one column of partitions, after an optional one of ids.")
-    columns = roles.Roles(id=table.names[0] if table.names[1:] else None, assignment=table.names[-1])
+    used = [name for name in table.names if table.kind(name) != "empty"] or table.names
+    parts = [name for name in used if names.plain(name) in names.PART] or used[-1:]
+    rest = [name for name in used if name not in parts]
+    exact = [name for name in rest if names.plain(name) in names.ID]
+    owners = exact or [name for name in rest if not names.is_row_counter(name)] or rest
+    is_named = names.plain(parts[0]) in names.PART
+    if len(parts) > 1 or len(owners) > 1 or (len(used) > 2 and not is_named):
+        raise DglsampError(
+            f"{table.where} must have one column of partitions, after an optional one of ids. Among more "
+            "columns, call these two id and part."
+        )
+    columns = roles.Roles(id=next(iter(owners), None), assignment=parts[0])
     return replace(read_rows(table, columns, options, work), lists_all=False)
+
+
+def _refuse_respellings(named: pa.Array, files: list[NodeFile]) -> None:
+    if twice := ids.respellings(named, *(file.nodes.ids for file in files)):
+        raise DglsampError(
+            f"The ids {listed(twice, 5)} are each written in two Unicode forms that look alike (NFC and "
+            "NFD). Normalise the files to one form, or pass --text-ids if they are different nodes."
+        )
+
+
+def _note_similar_classes(classes: list[Any], work: Workspace) -> None:
+    spellings: dict[str, list[str]] = {}
+    for name in classes:
+        if isinstance(name, str):
+            spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), []).append(name)
+    if similar := [name for group in spellings.values() if group[1:] for name in group]:
+        work.note(f"The classes {listed(similar, 6)} are spelled almost alike, and were kept apart.")
 
 
 def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> Graph:
@@ -176,6 +203,8 @@ def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> G
             file = read_rows(file, roles.assign(file, kind, own, named), own, work)
             if len(opened) == 1 and options.header is None and isinstance(tables[kind], TextTable):
                 _refuse_unclear_zero(tables[kind], file, named)
+        if kind == "features" and not len(file.nodes.ids):
+            raise DglsampError(f"{file.where} has no rows. Give it one row a node, or leave it out.")
         if kind == "labels" and options.label == NONE:
             file.nodes.labels = None
         elif kind == "labels" and options.label is None and file.nodes.labels is None:
@@ -186,9 +215,13 @@ def read(options: TableOptions, work: Workspace, base: Graph | None = None) -> G
     if assignment is not None:
         files.append(_read_assignment(assignment, options, work))
     files = [_by_id(file, base) for file in files] if base else files
+    if not base and not options.text_ids:
+        _refuse_respellings(named, files)
     graph = join(named, edges, files, base is not None or "nodes" in opened, options.missing_nodes, work)
     if tables and options.label is None and graph.nodes.labels is None:
         work.note("No label column was found. If there is one, name it with --label.")
+    if graph.nodes.labels:
+        _note_similar_classes(graph.nodes.labels.classes, work)
     if base:
         graph.directed = base.directed
     elif not options.text_ids:

@@ -109,6 +109,8 @@ class Table(ABC):
             stacked = pieces[0]
         else:
             chunks = [chunk for piece in pieces for chunk in piece.chunks]
+            if len({piece.type for piece in pieces}) > 1:
+                chunks = [chunk.cast(pa.large_string()) for chunk in chunks]
             stacked = pa.concat_arrays(chunks or [pa.array([], pa.string())])  # one cast, however wide
 
         def locate(place: int) -> str:

@@ -23,6 +23,8 @@ Reader = Callable[[list[str], int], Iterable[Any]]  # batches of these columns, 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if cells.is_list(column) and pa.types.is_string_view(column.type.value_type):
+        return column.cast(pa.large_list(pa.string()))
     return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
 
 

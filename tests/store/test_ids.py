@@ -139,3 +139,11 @@ def test_rows_without_ids_follow_the_node_table_or_else_are_the_ids(make):
         make(edges="src,dst\n1,3\n", features=values)
     with pytest.raises(DglsampError, match="3 rows and no ids"):
         make(edges="src,dst\n0,1\n", nodes="id\n0\n1\n", features=values)
+
+
+def test_an_id_in_two_unicode_forms_is_refused(make):
+    edges = "src,dst\nZo\u00eb,ann\nZoe\u0308,bob\n"
+    with pytest.raises(DglsampError, match="two Unicode forms"):
+        make(edges=edges)
+    assert make(edges=edges, text_ids=True).num_nodes == 4
+    assert "Zoe\u0308" in make(edges="src,dst\nZoe\u0308,bob\n").ids.to_pylist()

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
+from dglsamp.store import graph
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.node_table import other_columns
 from tests.store.views import features_of, ids_of, labels_of, parts_of, splits_of
@@ -219,3 +220,63 @@ def test_an_own_assignment(make, assignment):
 def test_an_assignment_must_cover_every_node(make):
     with pytest.raises(DglsampError, match="no partition to 1 nodes, such as 2"):
         make(edges=PATH, assignment="id,part\n0,0\n1,1\n")
+
+
+@pytest.mark.parametrize(
+    "assignment",
+    [
+        "part,id\n9,2\n4,1\n9,0\n",
+        "id,part,\n2,9,\n1,4,\n0,9,\n",
+        ",id,part,note\n0,2,9,a\n1,1,4,b\n2,0,9,c\n",
+    ],
+)
+def test_an_assignment_s_columns_are_found_by_name(make, assignment):
+    assert parts_of(make(edges=PATH, assignment=assignment)) == {0: 1, 1: 0, 2: 1}
+
+
+@pytest.mark.parametrize("table", ["id,x\n0,(1.5)\n1,2.5\n2,3-\n", "id;x\n0;(1,5)\n1;2,5\n2;3-\n"])
+def test_accountants_negative_numbers(make, table):
+    assert features_of(make(edges=PATH, nodes=table)) == {0: [-1.5], 1: [2.5], 2: [-3]}
+
+
+def test_classes_that_are_spelled_almost_alike_are_pointed_out(make):
+    store = make(edges=PATH, labels="id,label\n0,cat\n1,Cat\n2,dog\n")
+    assert store.classes == ["Cat", "cat", "dog"] and "'Cat', 'cat' are spelled" in str(
+        store.summary["notes"]
+    )
+
+
+def test_nan_among_text_labels_is_no_label(make):
+    assert labels_of(make(edges=PATH, labels=np.array(["a", np.nan, "b"], object))) == {0: "a", 2: "b"}
+
+
+def test_every_arrow_type_of_text_is_read(make):
+    nodes = {
+        "id": [0, 1, 2],
+        "a": ["1", "2", "3"],
+        "b": pa.array(["4", " 5", "yes"], pa.large_string()),
+        "label": pa.array([["a", "b"], ["a"], ["b"]], pa.large_list(pa.string_view())),
+    }
+    store = make(edges=PATH, nodes=nodes)
+    assert features_of(store)[2] == [3, 1] and labels_of(store)[0] == ["a", "b"]
+
+
+def test_a_left_out_column_may_outgrow_32_bit_offsets(make, monkeypatch):
+    monkeypatch.setattr(graph, "_MOST_STRING_BYTES", 8)
+    store = make(edges=PATH, nodes="id,note,label\n2,three,a\n1,two,b\n0,one,a\n")
+    assert other_columns(store)["note"].equals(pa.chunked_array([["one", "two", "three"]], pa.large_string()))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"assignment": "id,part\n0,0\n1,#REF!\n2,1\n"}, "row 2, column 'part': '#REF!' is not a partition"),
+        ({"features": "id,a,b,c\n"}, "has no rows"),
+        ({"nodes": {"id": [0, 1, 2], "split": [[1]] * 3}}, "Choose another --split"),
+        ({"nodes": {"id": [0, 1, 2], "x": [[[1]]] * 3}}, "is not a number"),
+        ({"labels": np.array(["a", 1, 2], object)}, "all text or all numbers"),
+    ],
+)
+def test_a_column_that_cannot_serve_is_refused(make, options, message):
+    with pytest.raises(DglsampError, match=message):
+        make(edges=PATH, **options)
