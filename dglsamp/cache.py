@@ -6,12 +6,12 @@ import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from dglsamp.store.arrays import PagedFile
@@ -22,31 +22,48 @@ IN_MEMORY_BYTES = 64 << 20  # a smaller table is quicker to make again than to k
 _LAYOUT = 1  # raise when the meaning of a key changes
 _NAME_LENGTH = 32
 _KEPT_SECONDS = 30 * 24 * 3600
+_QUIET_SECONDS = 1.0
+_MOVE_CACHE = "set DGLSAMP_CACHE to another folder for the cache"
+
+
+@contextmanager
+def _writing_to(path: Path, advice: str = _MOVE_CACHE) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DglsampError(
+            f"cannot write to the folder {path} ({error.strerror or error}): {advice}"
+        ) from error
 
 
 def writable_folder(path: Path, advice: str = "choose another -o") -> Path:
     """Make the folder, and fail now rather than after the work if it takes no files."""
-    try:
+    with _writing_to(path, advice):
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
-    except OSError as error:
-        raise DglsampError(f"cannot write to the folder {path} ({error.strerror}): {advice}") from error
     return path
 
 
 def folder() -> Path:
-    path = Path(os.environ.get("DGLSAMP_CACHE") or user_cache_path("dglsamp")).expanduser()
-    return writable_folder(path, "set DGLSAMP_CACHE to another folder for the cache")
+    path = Path(os.environ.get("DGLSAMP_CACHE") or user_cache_path("dglsamp"))
+    return writable_folder(path.expanduser(), _MOVE_CACHE)
 
 
 def cached_path(key: tuple, suffix: str, write: Callable[[Path], object]) -> Path:
     """The file or folder that `write` makes for `key`. Of several processes, one writes and the rest wait."""
     path = folder() / (hashlib.sha256(repr((_LAYOUT, key)).encode()).hexdigest()[:_NAME_LENGTH] + suffix)
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            _expire()
-            write(path)
-        os.utime(path)
+    lock = FileLock(path.with_suffix(".lock"))
+    with _writing_to(path.parent):
+        try:
+            held = lock.acquire(timeout=_QUIET_SECONDS)
+        except Timeout:
+            announce(f"Waiting for another process to write {path}")
+            held = lock.acquire()
+        with held:
+            if not path.exists():
+                _expire()
+                write(path)
+            os.utime(path)
     return path
 
 
@@ -89,10 +106,11 @@ class Scratch:
         if size <= IN_MEMORY_BYTES // 4:  # inference holds several at once
             self.table = np.zeros((rows, width), np.float32)
             return
-        self._file = tempfile.TemporaryFile(dir=folder())  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=(place := folder()))  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         if hasattr(os, "posix_fallocate"):  # a full disk is then an error here, not a signal later
-            os.posix_fallocate(self._file.fileno(), 0, size)
+            with _writing_to(place):
+                os.posix_fallocate(self._file.fileno(), 0, size)
         self.table = np.asarray(np.memmap(self._file, np.float32, "w+", shape=(rows, width)))
 
     def write(self, places: np.ndarray, rows: np.ndarray) -> None:

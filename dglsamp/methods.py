@@ -87,10 +87,10 @@ METHODS = dict(
             batch_size=BATCH_SIZE,
             layer_size=LAYER_SIZE,
             precompute=PRECOMPUTE,
-            variance_weight=Option(float, 0.5, "Weight of the variance loss.", most=1e6, shapes_model=True),
+            variance_weight=Option(float, 0.5, "Weight of the variance loss.", most=10**6, shapes_model=True),
             attention=Option(bool, False, "Weigh edges by the learnt score.", shapes_model=True),
             skip=Option(bool, False, "Add the two-hop skip connection to the top layer.", shapes_model=True),
-            self_weight=Option(float, 0.0, "Propagate with P + this times I.", most=1e6),
+            self_weight=Option(float, 0.0, "Propagate with P + this times I.", most=10**6),
         ),
         _entry(
             "cluster",
@@ -98,7 +98,9 @@ METHODS = dict(
             parts_per_batch=Option(int, None, "Partitions in each rank's batch.", 1),
             parts=Option(int, None, "Partition again into this many.  [default: the store's partitions]", 1),
             random_parts=Option(bool, False, "Use random partitions, the paper's baseline."),
-            diagonal=Option(float, 0.0, "Diagonal enhancement: extra self weight, as a multiple.", most=1e6),
+            diagonal=Option(
+                float, 0.0, "Diagonal enhancement: extra self weight, as a multiple.", most=10**6
+            ),
             root=Option(bool, False, "Give a node's own row a weight matrix of its own.", shapes_model=True),
             precompute=PRECOMPUTE.defaulting_to(False),
         ),

@@ -77,7 +77,7 @@ def compare(
     }
     for done, name in enumerate(names):
         runs = f"{seeds} run{'s' * (seeds > 1)} of at most {options['seconds']:g} s"
-        report(f"Training {name}: {runs}", done / len(names))
+        report(f"Training {name}: {runs}, then measuring its bias and variance", done / len(names))
         job = dict(store=result["store"], method=name, seeds=seeds, device=str(device), options=options)
         result["methods"].append({"method": name} | _trial(job))
         if open(result["store"]).store.fingerprint != graph.store.fingerprint:  # each trial opens it anew

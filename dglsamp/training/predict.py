@@ -58,6 +58,8 @@ def predict(
     path = None if output is None else Path(output).expanduser()
     if path is not None and path.suffix.lower() not in _WRITERS:
         raise DglsampError(f"cannot tell the format of {path}: end its name in .parquet or .csv")
+    if path is not None and path.is_dir():
+        raise DglsampError(f"{path} is a folder: choose another -o")
     if path is not None and path.exists() and not overwrite:
         raise DglsampError(f"{path} exists: pass --overwrite or another -o")
     graph = _served_graph(saved["store"], store)

@@ -5,9 +5,11 @@ import time
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 import dglsamp
 from dglsamp.cache import cached_path, cached_rows
+from dglsamp.waits import announced_to
 
 
 def test_a_failed_fill_leaves_no_table(monkeypatch):
@@ -17,7 +19,7 @@ def test_a_failed_fill_leaves_no_table(monkeypatch):
         yield np.zeros((1, 2))
         raise OSError("disk full")
 
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(dglsamp.DglsampError, match="disk full.*DGLSAMP_CACHE"):
         cached_rows(("failed",), (2, 2), failing)
     assert cached_rows(("failed",), (2, 2), lambda: [np.ones((2, 2))]).sum() == 4
 
@@ -65,6 +67,19 @@ def test_an_unwritable_folder_is_named_with_the_way_out(learnable, tmp_path, mon
     ):
         with pytest.raises(dglsamp.DglsampError, match="cannot write .* another -o"):
             work()
+    (tmp_path / "folder.csv").mkdir()
+    with pytest.raises(dglsamp.DglsampError, match="is a folder"):
+        dglsamp.predict(run, tmp_path / "folder.csv", overwrite=True)
     monkeypatch.setenv("DGLSAMP_CACHE", str(blocked))
     with pytest.raises(dglsamp.DglsampError, match="set DGLSAMP_CACHE"):
         dglsamp.train(learnable, output=tmp_path / "other", inductive=True)
+
+
+def test_waiting_for_another_writer_is_announced(monkeypatch):
+    monkeypatch.setattr("dglsamp.cache._QUIET_SECONDS", 0)
+    path = cached_path(("contended",), ".f32", lambda path: path.touch())
+    other, said = FileLock(path.with_suffix(".lock")), []
+    other.acquire()
+    with announced_to(lambda text: (said.append(text), other.release())):
+        assert cached_path(("contended",), ".f32", None) == path
+    assert said == [f"Waiting for another process to write {path}"]
