@@ -16,9 +16,9 @@ CHUNK_BYTES = 1 << 22
 _HUGE_PAGE = 1 << 21
 
 
-def spans(count: int, step: int) -> Iterator[slice]:
+def spans(stop: int, step: int, first: int = 0) -> Iterator[slice]:
     step = max(step, 1)
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+    return (slice(start, min(start + step, stop)) for start in range(first, stop, step))
 
 
 def row_spans(indptr: np.ndarray, entries: int) -> Iterator[slice]:

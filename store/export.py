@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from dglsamp.store import node_table
-from dglsamp.store.arrays import CHUNK_BYTES, wrap
+from dglsamp.store.arrays import CHUNK_BYTES, spans, wrap
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Edges, Nodes
 from dglsamp.store.publish import is_vacant, staging
@@ -25,7 +25,7 @@ _ROWS_PER_FILE = 1 << 17
 
 def _node_tables(store: Store, nodes: Nodes, span: slice) -> Iterator[pa.Table]:
     width = 0 if store.features is None else store.features.shape[1]
-    for rows in node_table.pieces(span, CHUNK_BYTES // (width + 16)):
+    for rows in spans(span.stop, CHUNK_BYTES // (width + 16), span.start):
         table = node_table.describe(nodes, store.part_bounds, rows)
         if store.features is not None:
             values = store.features[rows].astype(np.float32)  # few Parquet readers know float16

@@ -53,8 +53,10 @@ def single(values: pa.Array | pa.ChunkedArray, where: Any) -> Labels | None:
         values = pa.array(whole.astype(np.int64), mask=absent)
     codes, distinct = encode(values)
     classes = distinct.to_pylist()
-    if classes[:1] == [-1] and classes != [-1, 1]:
-        codes, classes = np.maximum(codes - 1, -1), classes[1:]
+    if (classes[:1] == [-1] or "-1" in classes) and classes not in ([-1, 1], ["-1", "1"]):
+        place = classes.index("-1") if "-1" in classes else 0
+        codes = np.where(codes == place, -1, codes - (codes > place))
+        del classes[place]
     if not classes:
         return None
     sizes = np.bincount(codes[codes >= 0])

@@ -26,11 +26,6 @@ def file_spans(bounds: np.ndarray, rows_per_file: int = ROWS_PER_FILE) -> Iterat
         yield f"part-{number:05}.parquet", slice(start, stop)
 
 
-def pieces(span: slice, rows: int) -> Iterator[slice]:
-    step = max(rows, 1)
-    return (slice(start, min(start + step, span.stop)) for start in range(span.start, span.stop, step))
-
-
 def split_columns(schemes: list[str]) -> list[str]:
     return ["split", *(f"split_{scheme}" for scheme in schemes[1:])]
 

@@ -55,7 +55,7 @@ class Writer:
             self._array(fmt.LABELS, labels.values)
         for file, span in node_table.file_spans(self.bounds):
             name = f"{fmt.TABLE}/{file}"
-            pieces = node_table.pieces(span, self.work.block_bytes // 16)
+            pieces = spans(span.stop, self.work.block_bytes // 16, span.start)
             tables = (node_table.describe(self.nodes, self.bounds, rows) for rows in pieces)
             node_table.write_parquet(self.folder / name, tables)
             self._record(name, hashlib.sha256(map_file(self.folder / name)).hexdigest())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from dglsamp.store.sources.table import Table
 from dglsamp.store.sources.text_table import TextTable
 from dglsamp.store.workspace import Workspace
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 Reader = Callable[[list[str], int], Iterable[Any]]  # batches of these columns, of about this many rows
 
 
@@ -78,8 +80,9 @@ def _sliced(table: pa.Table) -> Reader:
 def _parquet(where: Path, paths: list[Path], work: Workspace) -> Table:
     """The folder's `name=value` levels are columns too."""
 
-    def levels(path: Path) -> dict[str, str]:
-        return dict(level.split("=", 1) for level in path.relative_to(where).parts[:-1] if "=" in level)
+    def levels(path: Path) -> dict[str, str | None]:
+        pairs = (level.split("=", 1) for level in path.relative_to(where).parts[:-1] if "=" in level)
+        return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
 
     def read(columns: list[str], rows: int) -> Iterator[pa.Table]:
         for path in paths:
@@ -93,7 +96,9 @@ def _parquet(where: Path, paths: list[Path], work: Workspace) -> Table:
                     table = pa.Table.from_batches([batch])
                     for name, value in levels(path).items():
                         if name not in schema.names:
-                            table = table.append_column(name, pa.repeat(value, len(table)))
+                            table = table.append_column(
+                                name, pa.repeat(pa.scalar(value, pa.string()), len(table))
+                            )
                     yield table
 
     with reading(paths[0]):

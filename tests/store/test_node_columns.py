@@ -3,6 +3,7 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 
@@ -280,3 +281,13 @@ def test_a_left_out_column_may_outgrow_32_bit_offsets(make, monkeypatch):
 def test_a_column_that_cannot_serve_is_refused(make, options, message):
     with pytest.raises(DglsampError, match=message):
         make(edges=PATH, **options)
+
+
+def test_minus_one_among_text_classes_is_no_label(make):
+    assert labels_of(make(edges=PATH, labels="id,label\n0,+a\n1,-1\n2,b\n")) == {0: "+a", 2: "b"}
+
+
+def test_a_parquet_folder_s_levels_are_decoded(make, tmp_path):
+    table = pa.table({"id": [0, 1, 2], "label": ["São Paulo", None, "a/b"]})
+    pq.write_to_dataset(table, tmp_path / "nodes", partition_cols=["label"])
+    assert labels_of(make(edges=PATH, nodes=tmp_path / "nodes")) == {0: "São Paulo", 2: "a/b"}
