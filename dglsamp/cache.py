@@ -6,16 +6,16 @@ import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from dglsamp.folders import writable_folder, writing_to
 from dglsamp.store.arrays import PagedFile
-from dglsamp.store.errors import DglsampError
 from dglsamp.waits import announce
 
 IN_MEMORY_BYTES = 64 << 20  # a smaller table is quicker to make again than to keep
@@ -24,24 +24,6 @@ _NAME_LENGTH = 32
 _KEPT_SECONDS = 30 * 24 * 3600
 _QUIET_SECONDS = 1.0
 _MOVE_CACHE = "set DGLSAMP_CACHE to another folder for the cache"
-
-
-@contextmanager
-def _writing_to(path: Path, advice: str = _MOVE_CACHE) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DglsampError(
-            f"cannot write to the folder {path} ({error.strerror or error}): {advice}"
-        ) from error
-
-
-def writable_folder(path: Path, advice: str = "choose another -o") -> Path:
-    """Make the folder, and fail now rather than after the work if it takes no files."""
-    with _writing_to(path, advice):
-        path.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
-    return path
 
 
 def folder() -> Path:
@@ -53,7 +35,7 @@ def cached_path(key: tuple, suffix: str, write: Callable[[Path], object]) -> Pat
     """The file or folder that `write` makes for `key`. Of several processes, one writes and the rest wait."""
     path = folder() / (hashlib.sha256(repr((_LAYOUT, key)).encode()).hexdigest()[:_NAME_LENGTH] + suffix)
     lock = FileLock(path.with_suffix(".lock"))
-    with _writing_to(path.parent):
+    with writing_to(path.parent, _MOVE_CACHE):
         try:
             held = lock.acquire(timeout=_QUIET_SECONDS)
         except Timeout:
@@ -109,7 +91,7 @@ class Scratch:
         self._file = tempfile.TemporaryFile(dir=(place := folder()))  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         if hasattr(os, "posix_fallocate"):  # a full disk is then an error here, not a signal later
-            with _writing_to(place):
+            with writing_to(place, _MOVE_CACHE):
                 os.posix_fallocate(self._file.fileno(), 0, size)
         self.table = np.asarray(np.memmap(self._file, np.float32, "w+", shape=(rows, width)))
 

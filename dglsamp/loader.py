@@ -54,6 +54,8 @@ class DataLoader:
         ]
         if unknown or use_uva:
             raise DglsampError(f"dglsamp.DataLoader does not support {', '.join(unknown) or 'use_uva'}")
+        if not hasattr(graph, "idtype"):
+            raise DglsampError(f"expected a graph, not {type(graph).__name__}: dglsamp.open gives one")
         if use_ddp and not torch.distributed.is_initialized():
             raise DglsampError("use_ddp needs torch.distributed.init_process_group to have run")
         self.graph, self.indices, self.graph_sampler = graph, indices, graph_sampler

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from dglsamp.store.compiled import compiled
 from dglsamp.store.format import index_dtype
 from dglsamp.store.graph import Edges, check_weights, positions
 from dglsamp.store.workspace import Workspace, in_threads
@@ -27,7 +27,7 @@ class Adjacency:
     weights: np.ndarray | None
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count(rows: np.ndarray, columns: np.ndarray, both_ways: bool, shift: int, sizes: np.ndarray) -> Any:
     loops = dropped = 0
     for edge in range(len(rows)):
@@ -43,7 +43,7 @@ def _count(rows: np.ndarray, columns: np.ndarray, both_ways: bool, shift: int, s
     return loops, dropped
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scatter(
     rows: np.ndarray,
     columns: np.ndarray,
@@ -69,7 +69,7 @@ def _scatter(
             row, column = column, row
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _merge(
     keys: np.ndarray,
     weights: np.ndarray,
@@ -98,13 +98,13 @@ def _merge(
     return size
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _in_degrees(indices: np.ndarray, degrees: np.ndarray) -> None:
     for node in indices:
         degrees[node] += 1
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _transpose(
     indptr: np.ndarray,
     indices: np.ndarray,

@@ -17,6 +17,11 @@ def _located(source: Any) -> Any:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
 
+def _names_a_file(text: str) -> bool:
+    path = Path(text).expanduser()
+    return path.is_file() or path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz", ".parquet", ".npy")
+
+
 def ingest(
     source: Any = None,
     output: str | os.PathLike | None = None,
@@ -57,7 +62,7 @@ def ingest(
         raise DglsampError('Say where the store goes: ingest(source, "my.store").')
     if parts is not None and assignment is not None:
         raise DglsampError("--assignment already sets the partitions. Leave out --parts.")
-    is_column = isinstance(assignment, str) and not Path(assignment).expanduser().is_file()
+    is_column = isinstance(assignment, str) and not _names_a_file(assignment)
     options = TableOptions(
         edges=_located(edges),
         nodes=_located(nodes),

@@ -1,12 +1,12 @@
 """Numbers integer ids of any size as they appear, with a hash table that lasts between chunks."""
 
 import numpy as np
-from numba import njit
 
+from dglsamp.store.compiled import compiled
 from dglsamp.store.format import index_dtype
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _number(values: np.ndarray, slots: np.ndarray, ids: np.ndarray, count: int, codes: np.ndarray) -> int:
     """`slots` holds positions in `ids`, or -1, and has room for every value. Returns the new count of ids."""
     mask = len(slots) - 1

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dglsamp.cache import writable_folder
 from dglsamp.comparison.report import page
 from dglsamp.comparison.verdict import judge
+from dglsamp.folders import writable_folder
 from dglsamp.graph import Graph, open
 from dglsamp.methods import METHODS, method_named
 from dglsamp.options import COMPARED, Option, flag

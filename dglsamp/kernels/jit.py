@@ -1,7 +1,5 @@
 """How kernels are compiled, and how they read float16."""
 
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -9,28 +7,15 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
+from dglsamp.store.compiled import compiled
 from dglsamp.store.prefetch import intrinsic
 
-
-def _cached(**options: Any) -> Any:
-    def decorate(function: Callable) -> Any:
-        try:
-            return numba.njit(cache=True, nogil=True, **options)(function)
-        except RuntimeError:  # neither the package's folder nor the user's cache is writable
-            warnings.warn(
-                "every run compiles its kernels: set NUMBA_CACHE_DIR to a writable folder", stacklevel=1
-            )
-            return numba.njit(nogil=True, **options)(function)
-
-    return decorate
-
-
 # Serial and free of the GIL: safe on the loader's threads and in forked workers.
-kernel = _cached(error_model="numpy", fastmath={"contract"})
+kernel = compiled(error_model="numpy", fastmath={"contract"})
 # For sums that the compiler may reorder in order to vectorise them.
-reduction_kernel = _cached(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+reduction_kernel = compiled(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 # Only the thread that runs the model may call these.
-parallel_kernel = _cached(parallel=True)
+parallel_kernel = compiled(parallel=True)
 
 # For the innermost functions, which allocate nothing: counting references would cost as much as their work.
 inner_kernel: Any = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)  # type: ignore[call-overload]

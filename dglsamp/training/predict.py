@@ -15,8 +15,8 @@ import pyarrow.csv
 import pyarrow.parquet
 import torch
 
-from dglsamp.cache import writable_folder
 from dglsamp.features import Scaler
+from dglsamp.folders import writable_folder
 from dglsamp.graph import Graph, open
 from dglsamp.nn.model import Model
 from dglsamp.ranks import Ranks

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import torch
 from filelock import FileLock, Timeout
 
-from dglsamp.cache import writable_folder
+from dglsamp.folders import writable_folder
 from dglsamp.store.errors import DglsampError
 
 FORMAT, VERSION = "dglsamp-run", 1

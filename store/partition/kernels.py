@@ -4,18 +4,16 @@ They are serial, so that a seed alone fixes the result, and in one file, since N
 change in another. `links` and `seen` come from `scratch`; every kernel leaves `links` at zero.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import njit
 
+from dglsamp.store.compiled import compiled
 from dglsamp.store.partition.graph import Labelling, WeightedGraph
 from dglsamp.store.prefetch import prefetch
 
 ALL_NEIGHBOURS = 1 << 40
 
 # Nothing here allocates, so reference counts, which cost as much as a node's edges, are switched off.
-kernel: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+kernel = compiled(error_model="numpy", _nrt=False)
 
 
 def scratch(labels: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,13 @@
 """The fast way through the commonest edge list: lines that start with two plain integers."""
 
 import numpy as np
-from numba import njit
+
+from dglsamp.store.compiled import compiled
 
 _NEWLINE, _RETURN, _QUOTE, _ZERO, _NINE = b'\n\r"09'
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _parse(text: np.ndarray, separator: int, width: int, pairs: np.ndarray) -> int:
     """Fill `pairs` [2, rows] from text that ends in a newline. Returns the rows; -1 if one is unusual."""
     place = row = 0
