@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dglsamp.graph import Graph
 
 _NODES_A_BATCH = 8192
+_FEW_LABELS = 256  # in a batch; fewer make its gradient noisy
 _FEWEST_TRIALS = 200
 
 
@@ -104,7 +105,10 @@ def _nodes_a_draw(s: Settings) -> int:
 
 
 def defaults(s: Settings, g: Graph) -> dict[str, Any]:
-    return {"budget": max(1, min(g.num_nodes(), _NODES_A_BATCH) // _nodes_a_draw(s))}
+    training = len(g.split("train", None if s.inductive else s.split))
+    holds_few_labels = training * _NODES_A_BATCH < _FEW_LABELS * g.num_nodes()
+    nodes = min(g.num_nodes(), _NODES_A_BATCH * (2 if holds_few_labels else 1))
+    return {"budget": max(1, nodes // _nodes_a_draw(s))}
 
 
 def model(s: Settings, features: int, outputs: int) -> GNN:
