@@ -19,6 +19,7 @@ from dglsamp.kernels.jit import halves_as_bits
 from dglsamp.kernels.random import derive_key, uniforms
 from dglsamp.kernels.sparsify import nonzero_entries, nonzero_offsets
 from dglsamp.norm import Norm
+from dglsamp.store.arrays import spans
 from dglsamp.table import Rows, Table
 from dglsamp.topology import Topology, frozen
 from dglsamp.transfer import CPU
@@ -30,8 +31,7 @@ _STRUCTURE_WIDTH = 64
 
 
 def _slices(count: int, width: int) -> Iterator[slice]:
-    step = max(1, _CHUNK // width)
-    return (slice(start, start + step) for start in range(0, count, step))
+    return spans(count, _CHUNK // width)
 
 
 def _sample(table: np.ndarray, rows: np.ndarray) -> np.ndarray:

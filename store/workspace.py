@@ -38,11 +38,11 @@ def parse_memory(memory: int | str | None) -> int:
     return int(min(size, 2**60))  # DuckDB's limit is a 64-bit number
 
 
-def require_memory(size: int, what: str, remedy: str) -> None:
+def require_memory(size: int, what: str, remedy: str, limit: int | None = None) -> None:
     """Refuse what cannot fit before allocating it, since the system may kill the process instead."""
-    if size > (total := psutil.virtual_memory().total):
+    if size > (total := limit or psutil.virtual_memory().total):
         raise DglsampError(
-            f"{what} need {size / 1e9:,.0f} GB of memory, and this machine has {total / 1e9:,.0f} GB. {remedy}"
+            f"{what} need {size / 1e9:,.0f} GB of memory, and there are {total / 1e9:,.0f} GB. {remedy}"
         )
 
 

@@ -19,9 +19,9 @@ from dglsamp.methods import METHODS, method_named
 from dglsamp.options import COMPARED, Option, flag
 from dglsamp.settings import checked_options
 from dglsamp.store.errors import DglsampError
+from dglsamp.training.classification import required_split
 from dglsamp.training.process import choose_device
 from dglsamp.training.run import replacing
-from dglsamp.training.setup import required_split
 from dglsamp.training.train import silent
 from dglsamp.training.trainer import Report
 

@@ -70,7 +70,7 @@ def _add_product(
 ) -> None:
     """sums[i] += the sum over k of x.flat[across[i] + along[k]] * right[k], while x.flat[soon] is fetched.
 
-    `right` is packed. It takes five i at a time, so `sums` needs up to four spare rows. Six spill registers.
+    `right` is packed. It takes five i at a time, so `sums` needs up to four spare rows. Six are no quicker.
     """
     flat, width, last, none = x.reshape(-1), sums.shape[1], len(across) - 1, zeros(sums, PANEL)
     steps = width // PANEL * (last // 5 + 1) * len(along)

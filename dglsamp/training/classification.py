@@ -17,6 +17,7 @@ from dglsamp.ops import Signal
 from dglsamp.ranks import Ranks
 from dglsamp.samplers.base import Sampler
 from dglsamp.settings import Settings
+from dglsamp.store.errors import DglsampError
 from dglsamp.training.inference import Inference
 from dglsamp.training.inputs import Inputs
 from dglsamp.transfer import send
@@ -41,6 +42,17 @@ class Score:
 def labelled_split(graph: Graph, name: str, scheme: str | None) -> np.ndarray:
     nodes = graph.store.split(name, scheme)
     return nodes[graph.store.labelled[nodes]]
+
+
+def required_split(graph: Graph, name: str, scheme: str | None, otherwise: str = "") -> np.ndarray:
+    """The labelled nodes of a split that must have some."""
+    nodes = labelled_split(graph, name, scheme)
+    if not len(nodes):
+        option = "--label" if graph.store.labels is None else "another --split"
+        raise DglsampError(
+            f"{graph.store.path} has no labelled node in its {name} split: ingest it with {option}{otherwise}"
+        )
+    return nodes
 
 
 def labels_of(graph: Graph, nodes: np.ndarray) -> np.ndarray:

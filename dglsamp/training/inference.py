@@ -15,6 +15,7 @@ from dglsamp.hop import Hop
 from dglsamp.nn.layers import Projected
 from dglsamp.nn.model import GNN, Model
 from dglsamp.ranks import Ranks
+from dglsamp.store.arrays import spans
 from dglsamp.table import Rows, Table, fits
 from dglsamp.training.inputs import Inputs
 from dglsamp.transfer import send
@@ -157,5 +158,4 @@ class Inference:
 
 
 def _runs(nodes: np.ndarray) -> list[np.ndarray]:
-    size = max(1, CHUNK_EDGES // _ROW_COST)
-    return [nodes[start : start + size] for start in range(0, len(nodes), size)]
+    return [nodes[span] for span in spans(len(nodes), CHUNK_EDGES // _ROW_COST)]

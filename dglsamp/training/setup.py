@@ -19,7 +19,8 @@ from dglsamp.ranks import Ranks
 from dglsamp.samplers.base import Sampler
 from dglsamp.settings import Settings, fill_from_size, fill_from_steps
 from dglsamp.store.errors import DglsampError
-from dglsamp.training.classification import Batch, Classification, labelled_split
+from dglsamp.store.workspace import require_memory
+from dglsamp.training.classification import Batch, Classification, labelled_split, required_split
 from dglsamp.training.inputs import Inputs, training_subgraph
 from dglsamp.training.process import memory_limit
 from dglsamp.training.walks import Walks
@@ -39,25 +40,9 @@ def build_model(s: Settings, features: int, outputs: int, multilabel: bool, cust
 
 
 def _check_fit(s: Settings, features: int, device: torch.device) -> None:
-    """A model is allocated a layer at a time, so the system would kill the process before an allocation failed."""
     weights = (s.layers > 1) * s.hidden * (features + (s.layers - 2) * s.hidden)  # at the least
-    needed, limit = 4 * 4 * weights, memory_limit(device)  # with gradients and Adam's two moments
-    if needed > limit:
-        raise DglsampError(
-            f"the model needs over {needed / 1e9:,.0f} GB to train, and there are {limit / 1e9:,.0f}: "
-            "lower --hidden or --layers"
-        )
-
-
-def required_split(graph: Graph, name: str, scheme: str | None, otherwise: str = "") -> np.ndarray:
-    """The labelled nodes of a split that must have some."""
-    nodes = labelled_split(graph, name, scheme)
-    if not len(nodes):
-        option = "--label" if graph.store.labels is None else "another --split"
-        raise DglsampError(
-            f"{graph.store.path} has no labelled node in its {name} split: ingest it with {option}{otherwise}"
-        )
-    return nodes
+    what = "The model's weights, their gradients and Adam's two moments"
+    require_memory(4 * 4 * weights, what, "Give a lower --hidden or --layers.", memory_limit(device))
 
 
 class Setup:

@@ -65,7 +65,6 @@ def _head(path: Path) -> list[bytes]:
 def _split(lines: list[str], separator: str) -> list[_Row]:
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, start = [], 0
     try:
@@ -186,6 +185,7 @@ def _decimal_mark(sample: set[str], separator: str) -> str:
 
 def sniff(path: Path, told: bool | None = None, named: frozenset[str] = frozenset()) -> Dialect:
     """`told` says whether there is a header; `named` holds the column names that the user has mentioned."""
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     raw = _head(path)
     try:
         original = [codecs.decode(line, "utf-8-sig") for line in raw[: 4 * SAMPLE_ROWS]]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from dglsamp.store import ids
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Edges, Graph
-from dglsamp.store.sources import names, node_values, roles
+from dglsamp.store.sources import node_values, roles
 from dglsamp.store.sources.dialect import UnclearHeader
 from dglsamp.store.sources.edge_table import read_edges
 from dglsamp.store.sources.files import as_matrix, is_json
@@ -142,19 +142,7 @@ def _read_assignment(source: Any, options: TableOptions, work: Workspace) -> Nod
     table = _open(source, "assignment", options, work)
     if isinstance(table, NodeFile):
         return table
-    used = [name for name in table.names if table.kind(name) != "empty"] or table.names
-    parts = [name for name in used if names.plain(name) in names.PART] or used[-1:]
-    rest = [name for name in used if name not in parts]
-    exact = [name for name in rest if names.plain(name) in names.ID]
-    owners = exact or [name for name in rest if not names.is_row_counter(name)] or rest
-    is_named = names.plain(parts[0]) in names.PART
-    if len(parts) > 1 or len(owners) > 1 or (len(used) > 2 and not is_named):
-        raise DglsampError(
-            f"{table.where} must have one column of partitions, after an optional one of ids. Among more "
-            "columns, call these two id and part."
-        )
-    columns = roles.Roles(id=next(iter(owners), None), assignment=parts[0])
-    return replace(read_rows(table, columns, options, work), lists_all=False)
+    return replace(read_rows(table, roles.of_assignment(table), options, work), lists_all=False)
 
 
 def _refuse_respellings(named: pa.Array, files: list[NodeFile]) -> None:

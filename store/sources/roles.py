@@ -201,3 +201,19 @@ def assign(table: Table, kind: str, options: TableOptions, named: pa.Array) -> R
         roles.features = [name for name in free() if _may_be_feature(table, name, roles)]
     roles.others = [name for name in free() if not names.is_row_counter(name)]
     return roles
+
+
+def of_assignment(table: Table) -> Roles:
+    """The columns of an --assignment table."""
+    used = [name for name in table.names if table.kind(name) != "empty"] or table.names
+    parts = [name for name in used if names.plain(name) in names.PART] or used[-1:]
+    rest = [name for name in used if name not in parts]
+    exact = [name for name in rest if names.plain(name) in names.ID]
+    owners = exact or [name for name in rest if not names.is_row_counter(name)] or rest
+    is_named = names.plain(parts[0]) in names.PART
+    if len(parts) > 1 or len(owners) > 1 or (len(used) > 2 and not is_named):
+        raise DglsampError(
+            f"{table.where} must have one column of partitions, after an optional one of ids. Among more "
+            "columns, call these two id and part."
+        )
+    return Roles(id=next(iter(owners), None), assignment=parts[0])

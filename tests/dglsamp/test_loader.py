@@ -77,6 +77,11 @@ def test_ids_and_nodes_are_inverse(learnable):
         learnable.nodes_of(["ann"])
 
 
+def test_a_path_in_place_of_a_graph_says_what_to_use(learnable):
+    with pytest.raises(DglsampError, match="dglsamp.open"):
+        DataLoader(str(learnable.store.path), [1], SAGESampler([2]))
+
+
 def test_a_store_used_as_a_dglgraph_says_what_to_use(learnable):
     with pytest.raises(AttributeError, match="to_dgl"):
         list(DataLoader(learnable, [1], dgl.dataloading.NeighborSampler([2])))

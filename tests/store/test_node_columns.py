@@ -291,3 +291,8 @@ def test_a_parquet_folder_s_levels_are_decoded(make, tmp_path):
     table = pa.table({"id": [0, 1, 2], "label": ["São Paulo", None, "a/b"]})
     pq.write_to_dataset(table, tmp_path / "nodes", partition_cols=["label"])
     assert labels_of(make(edges=PATH, nodes=tmp_path / "nodes")) == {0: "São Paulo", 2: "a/b"}
+
+
+def test_a_missing_assignment_file_is_not_taken_for_a_column(make):
+    with pytest.raises(DglsampError, match="parts.csv does not exist"):
+        make(edges=PATH, assignment="no-such-parts.csv")

@@ -4,6 +4,8 @@ import pytest
 import dglsamp
 from dglsamp import LABORSampler, SAINTSampler
 from dglsamp._dgl import dgl
+from dglsamp.samplers import saint
+from dglsamp.settings import chosen
 from tests import graphs
 
 
@@ -55,3 +57,10 @@ def test_saint_draws_edges_by_their_ends_inverse_degrees():
     g, sampler = graphs.from_pairs([(0, 1), (1, 2), (2, 3)], 4), SAINTSampler(1, 1, mode="edge")
     lower_ends = np.array([sampler.sample(g, [0])[1].min() for _ in range(1500)])
     graphs.assert_mean_is(lower_ends[:, None] == range(3), np.array([1.5, 1, 1.5]) / 4)
+
+
+@pytest.mark.parametrize(("train", "budget"), [(0.6, 600), (0.05, 1200)])
+def test_saints_budget_doubles_where_a_batch_would_hold_few_labels(tmp_path, monkeypatch, train, budget):
+    monkeypatch.setattr(saint, "_NODES_A_BATCH", 600)
+    g = graphs.stored(graphs.communities(2000, train=train), tmp_path / "g")
+    assert saint.defaults(chosen("saint", None, None, {"mode": "node"}), g) == {"budget": budget}
