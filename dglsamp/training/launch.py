@@ -17,6 +17,10 @@ import cloudpickle
 import torch
 import torch.distributed as dist
 
+# DDP would import this once the group exists. Its default arguments would then keep the group, and so its
+# threads, until Python shuts down, where they can abort or hang the process.
+import torch.distributed.nn
+
 from dglsamp.store.errors import DglsampError
 from dglsamp.training.process import choose_device
 

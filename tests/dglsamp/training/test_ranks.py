@@ -215,3 +215,16 @@ def test_ranks_predict_what_one_process_does(g, tmp_path):
     assert dglsamp.predict(tmp_path / "run", model=Local, procs=2) == dglsamp.predict(
         tmp_path / "run", model=Local
     )
+
+
+def test_the_process_group_ends_with_the_run(g, tmp_path):
+    """If gloo's threads live until Python shuts down, the process now and then aborts or hangs there."""
+    script = """
+import sys, weakref, dglsamp, torch.distributed as dist
+groups = []
+note = lambda *_: groups.append(weakref.ref(dist.group.WORLD))
+dglsamp.train(sys.argv[1], output=sys.argv[2], epochs=1, procs=2, progress=note)
+print(groups[0]())
+"""
+    command = [sys.executable, "-c", script, g.store.path, tmp_path / "run"]
+    assert subprocess.check_output(command, env=LOOPBACK, text=True, timeout=120) == "None\n"
