@@ -13,22 +13,22 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import psutil
 import pyarrow as pa
 
+from dglsamp.store import machine
 from dglsamp.store.arrays import map_file
 from dglsamp.store.errors import DglsampError
 
 T = TypeVar("T")
 Progress = Callable[..., None]
 LEAST_MEMORY = 16 * 10**6
-THREADS = min(8, pa.cpu_count())
+THREADS = min(8, pa.cpu_count(), machine.cores())
 
 
 def parse_memory(memory: int | str | None) -> int:
     """Bytes from a number or from text such as "4GB". None is half of what is free."""
     if memory is None:
-        return max(psutil.virtual_memory().available // 2, LEAST_MEMORY)
+        return max(machine.free_memory() // 2, LEAST_MEMORY)
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(memory).strip().lower())
     if not match:
         raise DglsampError(f"--memory {memory} is not a size. Write it like 4GB or 500MB.")
@@ -40,9 +40,9 @@ def parse_memory(memory: int | str | None) -> int:
 
 def require_memory(size: int, what: str, remedy: str, limit: int | None = None) -> None:
     """Refuse what cannot fit before allocating it, since the system may kill the process instead."""
-    if size > (total := limit or psutil.virtual_memory().total):
+    if size > (total := limit or machine.total_memory()):
         raise DglsampError(
-            f"{what} need {size / 1e9:,.0f} GB of memory, and there are {total / 1e9:,.0f} GB. {remedy}"
+            f"{what} need {size / 1e9:,.1f} GB of memory, and there are {total / 1e9:,.1f} GB. {remedy}"
         )
 
 

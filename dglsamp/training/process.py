@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import platform
 import signal
 import threading
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 import psutil
 import torch
 
+from dglsamp.store import machine
 from dglsamp.store.errors import DglsampError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
@@ -31,6 +33,20 @@ def choose_device(wanted: str | torch.device, local_rank: int = 0) -> torch.devi
     device = torch.device("cuda", int(index or local_rank % torch.cuda.device_count()))
     torch.cuda.set_device(device)
     return device
+
+
+@contextmanager
+def allowed_threads() -> Iterator[None]:
+    """Keep torch within a container's CPU quota, which it does not read. OMP_NUM_THREADS overrules this."""
+    before = torch.get_num_threads()
+    if "OMP_NUM_THREADS" in os.environ or before <= machine.cores():
+        yield
+        return
+    torch.set_num_threads(machine.cores())
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 @contextmanager
@@ -79,7 +95,7 @@ def memory_limit(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
-    total = psutil.virtual_memory().total + psutil.swap_memory().total
+    total = machine.total_memory(swap=True)
     return min(cap, total) if cap > 0 else total
 
 
