@@ -36,6 +36,8 @@ class Graph:
     """An open store. Nodes are its row numbers and edges their CSC positions; `ids` gives the user's own.
 
     Node data: `feat`, `label`, `train_mask`, `val_mask`, `test_mask`. Edge data: `weight`.
+
+    With `unit_loops`, a self-loop weighs 1 whatever the edges weigh, as runs of format 1 were trained.
     """
 
     device = CPU
@@ -44,13 +46,13 @@ class Graph:
     etypes = ["_E"]
     canonical_etypes = [("_N", "_E", "_N")]
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, unit_loops: bool = False) -> None:
+        self.store, self.unit_loops = store, unit_loops
         self._gpu_caches: dict[str, dict] = {"node": {}, "edge": {}}
         self._storages: dict[str, _Storage] = {}
 
     def __reduce__(self) -> tuple:
-        return Graph, (self.store,)
+        return Graph, (self.store, self.unit_loops)
 
     def __repr__(self) -> str:
         return f"Graph({str(self.store.path)!r}, nodes={self.num_nodes()}, edges={self.num_edges()})"
@@ -67,14 +69,21 @@ class Graph:
 
     @cached_property
     def topology(self) -> Topology:
-        return Topology(self.store.indptr, self.store.indices, self.store.weights)
+        return Topology(self.store.indptr, self.store.indices, self.store.weights, unit_loops=self.unit_loops)
+
+    @property
+    def cache_key(self) -> object:
+        """Names the store and its self-loops, for cached tables that are made with its edges."""
+        if self.unit_loops or self.store.weights is None:
+            return self.store.fingerprint
+        return self.store.fingerprint, "mean loops"
 
     @cached_property
     def features(self) -> np.ndarray:
         """The stored features or, where there are none, features made from the graph's structure."""
         if self.store.features is not None:
             return self.store.features
-        return structure_features(self.topology, self.store.ids, self.store.fingerprint)
+        return structure_features(self.topology, self.store.ids, self.cache_key)
 
     @property
     def num_features(self) -> int:

@@ -24,8 +24,10 @@ class Factors(NamedTuple):
 class Norm:
     """How to normalise A, whose row v holds the edges u -> v. D is the weighted in-degree.
 
-    gcn:  (D + I)^-1/2 (A + I) (D + I)^-1/2
-    row:  (D + I)^-1 (A + I)
+    S is the diagonal of self-loops. Each weighs the mean of its node's edges, so without weights S is I.
+
+    gcn:  (D + S)^-1/2 (A + S) (D + S)^-1/2
+    row:  (D + S)^-1 (A + S)
     mean: D^-1 A, without self-loops
 
     The first two then gain `diagonal` times their own diagonal, and `identity` times I.
@@ -49,10 +51,12 @@ class Norm:
     def loops(self) -> bool:
         return self.kind != "mean"
 
-    def factors(self, degree: np.ndarray) -> Factors:
-        total = degree.astype(np.float32) + self.loops
+    def factors(self, degree: np.ndarray, own: np.ndarray = ONES) -> Factors:
+        """From the diagonals of D and S."""
+        unit = own if len(own) else 1
+        total = degree.astype(np.float32) + unit * self.loops
         inverse = np.divide(1, total, out=np.zeros_like(total), where=total > _NO_WEIGHT)
-        loop = (1 + self.diagonal + self.identity * total) * self.loops
+        loop = ((1 + self.diagonal) * unit + self.identity * total) * self.loops
         left = np.sqrt(inverse) if self.kind == "gcn" else inverse
         left.flags.writeable = False  # like ONES, so that kernels compile once
         return Factors(left, loop, left if self.kind == "gcn" else ONES)

@@ -20,7 +20,9 @@ def precompute(g: Any, norm: Norm | str = "gcn", root: bool = False) -> torch.Te
     graph = topology_of(g)
     if isinstance(g, dgl.DGLGraph):
         features = g.ndata["feat"].detach().float().contiguous().numpy()
-        key: object = derive_key(graph.indptr, graph.indices, graph.weights, features.shape, features)
+        key: object = derive_key(
+            "mean loops", graph.indptr, graph.indices, graph.weights, features.shape, features
+        )
     else:
-        features, key = g.features, g.store.fingerprint
+        features, key = g.features, g.cache_key
     return view(propagate(graph, Norm.of(norm), features, key, root))

@@ -12,11 +12,14 @@ import torch
 
 from dglsamp._dgl import dgl
 from dglsamp.kernels.pick import LOOP
-from dglsamp.kernels.scan import row_sums
+from dglsamp.kernels.scan import incident_weights, row_sums, weight_range
 from dglsamp.norm import ONES, Factors, Norm
 from dglsamp.store.errors import DglsampError
 
 T = TypeVar("T")
+
+_PLAIN_WEIGHT = 2.0**64  # within this factor of 1, float32 has room for sums, inverses and a sampler's scale
+_WIDEST_WEIGHT = 2.0**93
 
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
@@ -41,8 +44,23 @@ def checked_ids(ids: Any, limit: int, noun: str) -> np.ndarray:
     return array.astype(np.int64)
 
 
+def _in_a_safe_unit(weights: np.ndarray) -> np.ndarray:
+    """Only the weights' ratios count, so equal ones become ones and extreme ones are centred on 1."""
+    least, largest, zeros = weight_range(weights)
+    if least == largest and not zeros:
+        return ONES
+    if least > 1 / _PLAIN_WEIGHT and largest < _PLAIN_WEIGHT:
+        return weights
+    with np.errstate(over="ignore"):
+        centred = np.ldexp(weights, -round(np.log2(least * largest) / 2))
+    return frozen(np.clip(centred, 1 / _WIDEST_WEIGHT, _WIDEST_WEIGHT, out=centred, where=weights > 0))
+
+
 class Topology:
-    """CSC arrays, and the tables derived from them. Row v of `indices` lists the sources of edges u -> v."""
+    """CSC arrays, and the tables derived from them. Row v of `indices` lists the sources of edges u -> v.
+
+    With `unit_loops`, a self-loop weighs 1 whatever the edges weigh.
+    """
 
     def __init__(
         self,
@@ -50,11 +68,14 @@ class Topology:
         indices: np.ndarray,
         weights: np.ndarray | None = None,
         edge_ids: np.ndarray | None = None,
+        unit_loops: bool = False,
     ) -> None:
         self.indptr = frozen(indptr, np.int64)
         self.indices = frozen(indices)
-        self.weighted = weights is not None
+        self.weighted, self.unit_loops = weights is not None, unit_loops
         self.weights = ONES if weights is None else frozen(weights, np.float32)
+        if self.weighted and not unit_loops:
+            self.weights = _in_a_safe_unit(self.weights)
         # Empty where an edge's id is its position.
         self.edge_ids = frozen(np.empty(0) if edge_ids is None else edge_ids, np.int64)
         self.num_nodes = len(indptr) - 1
@@ -82,10 +103,23 @@ class Topology:
             return positions
         return np.where(positions == LOOP, LOOP, self.edge_ids.take(positions))
 
+    def loop_weights(self) -> np.ndarray:
+        """The mean weight of each node's edges, in and out; empty for all ones.
+
+        It carries the weights' unit, and depends on nothing far from the node, so it means the same in a subgraph.
+        """
+
+        def make() -> np.ndarray:
+            total, count = incident_weights(self.indptr, self.indices, self.weights).T
+            return np.where(count, total / count.clip(1), 1).astype(np.float32)
+
+        return ONES if self.unit_loops or not len(self.weights) else self.derived("loop weights", make)
+
     def factors(self, norm: Norm) -> Factors:
         def make() -> Factors:
-            if self.weighted:
-                return norm.factors(row_sums(self.indptr, self.indices, self.weights, ONES))
+            if len(self.weights):
+                degree = row_sums(self.indptr, self.indices, self.weights, ONES)
+                return norm.factors(degree, self.loop_weights() if norm.loops else ONES)
             return norm.factors(np.diff(self.indptr))
 
         return self.derived(norm, make)

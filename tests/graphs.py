@@ -70,12 +70,18 @@ def adjacency(source, store=None):
     return a[np.ix_(order, order)]
 
 
-def propagation(a, norm):
+def loop_weights(a):
+    """The mean weight of each node's edges."""
+    return np.array([ends[ends > 0].mean() if ends.any() else 1 for ends in np.c_[a, a.T]])
+
+
+def propagation(a, norm, loops=None):
     degree = a.sum(1)
     if norm.kind == "mean":
         return a / np.where(degree, degree, 1)[:, None]
-    looped = a + np.eye(len(a))
-    p = looped / (np.sqrt(np.outer(degree + 1, degree + 1)) if norm.kind == "gcn" else (degree + 1)[:, None])
+    looped = a + np.diag(loop_weights(a) if loops is None else loops)
+    degree = looped.sum(1)
+    p = looped / (np.sqrt(np.outer(degree, degree)) if norm.kind == "gcn" else degree[:, None])
     return p + norm.diagonal * np.diag(np.diag(p)) + norm.identity * np.eye(len(a))
 
 

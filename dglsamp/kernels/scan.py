@@ -22,6 +22,28 @@ def row_sums(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, right
 
 
 @kernel
+def weight_range(weights: np.ndarray) -> tuple[float, float, bool]:
+    """The least and the largest weight above 0, and whether any is 0."""
+    least, largest, zeros = np.inf, 0.0, False
+    for weight in weights:
+        least, largest = min(least, weight if weight > 0 else np.inf), max(largest, weight)
+        zeros |= weight == 0
+    return least, largest, zeros
+
+
+@kernel
+def incident_weights(indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For every node, the total weight of its edges in and out, and how many of them weigh more than 0."""
+    totals = np.zeros((len(indptr) - 1, 2))
+    for v in range(len(totals)):
+        for e in range(unsigned(indptr[v]), unsigned(indptr[v + 1])):
+            for node in (unsigned(v), unsigned(indices[e])):
+                totals[node, 0] += weights[e]
+                totals[node, 1] += weights[e] > 0
+    return totals
+
+
+@kernel
 def reach(
     starts: np.ndarray, degrees: np.ndarray, indices: np.ndarray, rows: np.ndarray, marks: np.ndarray
 ) -> np.ndarray:

@@ -31,7 +31,7 @@ _NODES_A_BATCH = 8192
 class ClusterSampler(SubgraphSampler):
     """Items are partition numbers. Every block is the subgraph induced on the union of those partitions.
 
-    It is normalised with its own degrees: (D + I)^-1 (A + I), plus `diagonal` times that matrix's diagonal.
+    It is normalised with its own degrees: (D + S)^-1 (A + S), plus `diagonal` times that matrix's diagonal.
     `output_nodes` are all its nodes, so mask the loss with `train_mask`.
 
     A store brings its partitions. `parts` replaces them, and is needed for a DGLGraph: a count for METIS (or
@@ -92,7 +92,8 @@ class ClusterSampler(SubgraphSampler):
         if len(weights) and len(nodes):
             stored = np.where(hop.positions == LOOP, 0, weights.take(hop.positions))
             degree = np.add.reduceat(stored, hop.offsets[:-1])
-        left, loop, right = self.norm.factors(degree)
+        own = draw.graph.loop_weights()
+        left, loop, right = self.norm.factors(degree, own.take(nodes) if len(own) else own)
         edges = hop.offsets, hop.positions, hop.columns, weights
         hop.weight = coefficients(*edges, left.copy(), loop, right)
         if not isinstance(g, dgl.DGLGraph) and not g.store.directed and draw.excluded is None:

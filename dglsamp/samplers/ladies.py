@@ -24,7 +24,7 @@ _NORM = Norm("row")
 class LADIESSampler(LayerSampler):
     """Draws about t nodes a layer without replacement, by q(u) ~ sum over the upper layer's v of P[v, u]^2.
 
-    P is (D + I)^-1 (A + I), and the seeds join every layer. By default node u is kept with probability
+    P is (D + S)^-1 (A + S), and the seeds join every layer. By default node u is kept with probability
     pi(u) = min(1, c q(u)), where the pi sum to t, and its edges weigh P[v, u] / pi(u): unbiased.
     `normalise` gives the paper's estimator, which is biased: exactly t successive draws, weights
     P[v, u] / q(u), and each row rescaled to sum to 1.

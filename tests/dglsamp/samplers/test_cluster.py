@@ -18,11 +18,13 @@ def test_a_batch_is_the_induced_subgraph_normalised_by_its_own_degrees(pair, dia
     for parts in [*itertools.combinations(range(4), 2), (0, 1, 2, 3), (2, 2)]:
         _, nodes, blocks = sampler.sample(g, parts)
         assert nodes.tolist() == [v for p in sorted(set(parts)) for v in range(bounds[p], bounds[p + 1])]
-        inside = a[np.ix_(nodes, nodes)]
+        inside, loops = a[np.ix_(nodes, nodes)], graphs.loop_weights(a)[nodes]
         for block in blocks:
             rows = graphs.block_rows(block, len(a))
-            np.testing.assert_allclose(rows[:, nodes], graphs.propagation(inside, sampler.norm), rtol=1e-5)
-            np.testing.assert_allclose(rows.sum(1), 1 + diagonal / (inside.sum(1) + 1), rtol=1e-5)
+            np.testing.assert_allclose(
+                rows[:, nodes], graphs.propagation(inside, sampler.norm, loops), rtol=1e-5
+            )
+            np.testing.assert_allclose(rows.sum(1), 1 + diagonal * loops / (inside.sum(1) + loops), rtol=1e-5)
 
 
 def test_diagonal_enhancement_by_hand():
