@@ -84,7 +84,8 @@ def compare(
             raise DglsampError(f"{result['store']} was replaced during the comparison: run it again")
         result |= judge(result["methods"], val_nodes)
         result["command"] = result["recommended"] and _command(result, given)
-        if folder is not None:  # after each method, so that an interruption loses little
+        # After each method, so that an interruption loses little. Failures alone replace no comparison.
+        if folder is not None and result["recommended"]:
             for file_name, text in ((DATA, json.dumps(result)), (PAGE, page(result))):
                 with replacing(folder / file_name) as file:
                     file.write(text.encode())

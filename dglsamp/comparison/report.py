@@ -23,8 +23,8 @@ tr.chosen { background: #eef4ee; font-weight: 600 }
 """
 _NOTES = (
     "Scores are the mean and standard deviation over seeds, at each run's best validation epoch. ≈ marks methods "
-    "within the noise of the best: the seeds' 95% margin or the validation set's standard error, whichever is "
-    "larger. Times include validation, except for an epoch's. Memory is the process's private memory. Bias and "
+    "within the noise of the best, after each mean is lowered by its standard error over seeds. "
+    "Times include validation, except for an epoch's. Memory is the process's private memory. Bias and "
     "variance are measured at trained weights without dropout, as shares of the exact value's length and squared "
     "length: for the top layer's aggregation of exact inputs, and for the gradient on the same output nodes. "
     "An unbiased method can show a small bias, since the draws are few."

@@ -6,8 +6,6 @@ import math
 import statistics
 from typing import Any
 
-from scipy.special import stdtrit
-
 TARGET_GAP = 0.02  # the common score lies this far below the best method's
 
 
@@ -18,17 +16,20 @@ def _summary(values: list[float | None]) -> dict[str, float | None] | None:
     return {"mean": statistics.mean(known), "spread": statistics.stdev(known) if len(known) > 1 else None}
 
 
-def _noise(best: dict[str, Any], other: dict[str, Any], val_nodes: int) -> float:
-    """The larger of the seeds' 95% margin for the difference, and the validation set's own standard error."""
-    seeds, mean = len(best["runs"]), best["val"]["mean"]
-    margin = 0.0
-    if seeds > 1:
-        margin = (
-            stdtrit(2 * seeds - 2, 0.975)
-            * math.hypot(best["val"]["spread"], other["val"]["spread"])
-            / seeds**0.5
-        )
-    return max(float(margin), (mean * (1 - mean) / val_nodes) ** 0.5)
+def _seed_error(trial: dict[str, Any]) -> float:
+    """The standard error of the mean validation score over seeds."""
+    return (trial["val"]["spread"] or 0) / len(trial["runs"]) ** 0.5
+
+
+def _dependable(trial: dict[str, Any]) -> float:
+    """The score by which methods are ranked, so that a method's own noise counts against it."""
+    return trial["val"]["mean"] - _seed_error(trial)
+
+
+def _noise(best: dict[str, Any], val_nodes: int) -> float:
+    """How far a method may trail the best and still tie with it. It is the same for all."""
+    mean = best["val"]["mean"]
+    return max(min(_seed_error(best), TARGET_GAP), (mean * (1 - mean) / val_nodes) ** 0.5)
 
 
 def judge(trials: list[dict[str, Any]], val_nodes: int) -> dict[str, Any]:
@@ -40,16 +41,19 @@ def judge(trials: list[dict[str, Any]], val_nodes: int) -> dict[str, Any]:
         for split in ("val", "test"):
             trial[split] = _summary([run[split] for run in trial["runs"]])
         trial["seconds_per_epoch"] = statistics.median(run["seconds_per_epoch"] for run in trial["runs"])
-    best = max(ran, key=lambda trial: trial["val"]["mean"])
+    best = max(ran, key=_dependable)
     target = best["val"]["mean"] - TARGET_GAP
     for trial in ran:
         times = [next((at for at, val in run["curve"] if val >= target), math.inf) for run in trial["runs"]]
-        trial["seconds_to_target"] = middle if (middle := statistics.median_low(times)) < math.inf else None
-        trial["within_noise"] = best["val"]["mean"] - trial["val"]["mean"] <= _noise(best, trial, val_nodes)
+        middle = statistics.median_high(times)  # of two seeds, not the luckier
+        trial["seconds_to_target"] = middle if middle < math.inf else None
+        trial["within_noise"] = _dependable(best) - _dependable(trial) <= _noise(best, val_nodes)
     tied = [trial for trial in ran if trial["within_noise"]]
-    chosen = min(tied, key=lambda trial: (trial["seconds_to_target"] or math.inf, -trial["val"]["mean"]))
+    chosen = min(tied, key=lambda trial: (trial["seconds_to_target"] or math.inf, -_dependable(trial)))
     others = ", ".join(trial["method"] for trial in tied if trial is not best)
     reason = f"{best['method']} has the best validation score"
+    if any(trial["val"]["mean"] > best["val"]["mean"] for trial in ran):
+        reason += " after allowing for the spread over seeds"
     if others:
         reason += f", but its lead over {others} is within the noise. "
         reason += f"Of these, {chosen['method']} reaches {target:.3f} first."

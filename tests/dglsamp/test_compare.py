@@ -54,6 +54,33 @@ def test_the_quickest_within_the_noise_of_the_best_validation_score_is_recommend
     assert "more than the noise" in judge(trials[::2], 10_000)["reason"]
 
 
+@pytest.mark.parametrize("vals", [[0.70, 0.85], [0.80, 0.99], [0.83, 0.99], [0.75, 0.80, 0.95]], ids=str)
+def test_noise_earns_no_mark_and_no_recommendation(vals):
+    trials = [made_up("steady", [0.90, 0.902, 0.901][: len(vals)], 9, 0), made_up("noisy", vals, 1, 0)]
+    assert judge(trials, 1000)["recommended"] == "steady"
+    assert [trial["within_noise"] for trial in trials] == [True, False]
+
+
+def test_a_noisy_best_method_does_not_tie_with_far_worse_ones():
+    trials = [made_up("best", [0.80, 0.95], 9, 0), made_up("worse", [0.75, 0.75], 1, 0)]
+    judge(trials, 1000)
+    assert [trial["within_noise"] for trial in trials] == [True, False]
+
+
+def test_one_lucky_seed_of_two_does_not_make_a_method_the_quickest():
+    trials = [made_up("steady", [0.9, 0.9], 5, 0), made_up("lucky", [0.9, 0.9], 60, 0)]
+    trials[1]["runs"][0]["curve"] = [[1, 0.9]]
+    assert judge(trials, 1000)["recommended"] == "steady"
+
+
+def test_a_comparison_in_which_all_fail_leaves_the_earlier_one(learnable, tmp_path, monkeypatch):
+    (tmp_path / "compare.json").write_text("earlier")
+    monkeypatch.setattr(compare, "_trial", lambda job: {"error": "the loss diverged"})
+    with pytest.raises(DglsampError, match="every method failed"):
+        dglsamp.compare(learnable, "sage", tmp_path, overwrite=True)
+    assert (tmp_path / "compare.json").read_text() == "earlier"
+
+
 def test_a_failure_loses_nothing_and_names_stay_text(tmp_path, monkeypatch):
     source, store = graphs.communities(), tmp_path / "<img src=x> 's.store"
     edges = pa.table(dict(zip(("src", "dst"), (ends.numpy() for ends in source.edges()))))
