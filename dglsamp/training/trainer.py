@@ -90,7 +90,8 @@ class Trainer:
         self.model.load_state_dict(state["weights"])
         self.model.restore(state["memory"])
         self.optimiser.restore(state["optimiser"])
-        self.at.out_of_time = bool(self.s.seconds) and self.seconds() >= self.s.seconds
+        # Time that ran out within an epoch is left to that epoch, which is then scored as in an unbroken run.
+        self.at.out_of_time = bool(self.s.seconds) and self._closed_seconds() >= self.s.seconds
         if self.at.ranks != self.ranks.size:  # the epoch's steps are others now
             self.at.ranks, self.at.step = self.ranks.size, 0
 
@@ -100,7 +101,10 @@ class Trainer:
 
     def seconds(self) -> float:
         """Spent on training and validation."""
-        return (self.at.metrics[-1]["elapsed"] if self.at.metrics else 0) + self.at.tally.get("seconds", 0)
+        return self._closed_seconds() + self.at.tally.get("seconds", 0)
+
+    def _closed_seconds(self) -> float:
+        return self.at.metrics[-1]["elapsed"] if self.at.metrics else 0
 
     def fit(self, report: Report, checkpoint: Callable[[], None], stop_asked: Callable[[], bool]) -> None:
         """Train until finished or interrupted. `checkpoint` is offered every point that can be resumed."""

@@ -59,6 +59,22 @@ def test_a_finished_run_can_go_on_for_more_epochs(learnable, tmp_path):
     assert graphs.same_weights(final_state(tmp_path / "whole"), final_state(tmp_path / "run"))
 
 
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+@pytest.mark.parametrize(("earlier_ranks", "steps"), [(1, 3), (2, 1)])
+def test_a_first_epoch_resumed_with_its_seconds_spent_is_scored(learnable, tmp_path, earlier_ranks, steps):
+    with pytest.raises(KeyboardInterrupt):
+        dglsamp.train(learnable, "sage", tmp_path, batch_size=30, progress=at_step(3, interrupt))
+    state = Run(tmp_path).tensors("checkpoint.pt")
+    state["position"]["ranks"], state["position"]["tally"]["seconds"] = earlier_ranks, 100.0
+    torch.save(state, tmp_path / "checkpoint.pt")
+    result = dglsamp.train(learnable, output=tmp_path, resume=True, seconds=1e-3 if steps == 1 else 50)
+    assert (result["epochs"], result["best_epoch"]) == (1, 1) and len(dglsamp.predict(tmp_path)) == 600
+    assert steps / 10 <= Run(tmp_path).metrics()[0]["share"] < 1
+
+
 @pytest.fixture
 def run(learnable, tmp_path):
     dglsamp.train(learnable, "sage", tmp_path / "run", epochs=1)
