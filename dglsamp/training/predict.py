@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +9,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 import torch
 
 from dglsamp.features import Scaler
-from dglsamp.folders import writable_folder
 from dglsamp.graph import Graph, open
 from dglsamp.nn.model import Model
 from dglsamp.ranks import Ranks
@@ -25,14 +20,13 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.training.inference import Inference
 from dglsamp.training.inputs import Inputs
 from dglsamp.training.launch import launch
+from dglsamp.training.output import WRITERS, write
 from dglsamp.training.process import memory_errors, reused_memory
-from dglsamp.training.run import BEST, RESULT, Run, replacing
+from dglsamp.training.run import BEST, RESULT, Run
 from dglsamp.training.setup import build_model
 from dglsamp.training.train import silent
 from dglsamp.training.trainer import Report
 from dglsamp.waits import announced_to
-
-_WRITERS = {".parquet": pa.parquet.ParquetWriter, ".csv": pa.csv.CSVWriter}
 
 
 def predict(
@@ -56,7 +50,7 @@ def predict(
     folder = Run(run)
     saved = folder.description()
     path = None if output is None else Path(output).expanduser()
-    if path is not None and path.suffix.lower() not in _WRITERS:
+    if path is not None and path.suffix.lower() not in WRITERS:
         raise DglsampError(f"cannot tell the format of {path}: end its name in .parquet or .csv")
     if path is not None and path.is_dir():
         raise DglsampError(f"{path} is a folder: choose another -o")
@@ -96,7 +90,7 @@ def predict(
         with memory_errors(), reused_memory(), announced_to(report):
             if path is None:
                 return pa.concat_tables(tables())
-            return {"output": str(path), "nodes": graph.num_nodes(), "columns": _write(tables(), path)}
+            return {"output": str(path), "nodes": graph.num_nodes()} | write(tables(), path)
 
     return launch(assist, lead, device, procs)
 
@@ -173,32 +167,3 @@ def _columns(rows: torch.Tensor, model: Model, trained: dict[str, Any], embeddin
         scores, prediction = rows.softmax(1), classes.take(rows.argmax(1).cpu().numpy())
     names = (f"score_{name}" for name in trained["classes"])
     return {"prediction": prediction} | dict(zip(names, scores.T.contiguous().cpu().numpy()))
-
-
-def _write(tables: Iterator[pa.Table], path: Path) -> int:
-    writable_folder(path.parent)
-    is_csv = path.suffix.lower() == ".csv"
-    tables = map(_for_csv, tables) if is_csv else tables
-    first = next(tables)
-    options = {} if is_csv else {"use_dictionary": ["prediction"]}  # scores never repeat
-    with replacing(path) as file, _WRITERS[path.suffix.lower()](file, first.schema, **options) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
-    return first.num_columns
-
-
-def _for_csv(table: pa.Table) -> pa.Table:
-    """A list of labels becomes JSON, and text that a spreadsheet would run as a formula gains a leading '."""
-    for place, column in enumerate(table.columns[:2]):
-        if pa.types.is_list(column.type):
-            column = pa.array([json.dumps(labels, ensure_ascii=False) for labels in column.to_pylist()])
-        elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-            is_word = pc.match_substring_regex(
-                column, r"^[+@-][\pL\pN_.]*$"
-            )  # @name or -1.5 must still join back
-            column = pc.if_else(
-                is_word, column, pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
-            )
-        table = table.set_column(place, table.column_names[place], column)
-    return table

@@ -84,6 +84,26 @@ def test_predictions_join_back_on_the_users_ids_whatever_the_partition(tmp_path)
             dglsamp.predict(tmp_path / "run", tmp_path / name)
 
 
+def test_csv_changes_only_text_that_would_run_and_counts_it(tmp_path, monkeypatch):
+    plain = ["-1-qtGY", "--", "-_x-é", "-1.5", "@name", "a=b", "x-1"]
+    formulas = ["=1+1", "-1+2", "+A1*2", "@SUM(A1)", "-a-b(1)", "-a-b\n=1"]
+    ids, classes = plain + formulas, ["-2-b", '=x("a,b")']
+    edges = pa.table({"src": ids, "dst": ids[1:] + ids[:1]})
+    nodes = pa.table(
+        {"id": ids, "label": (classes * 7)[:13], "x": ([-1.0, 1.0] * 7)[:13], "split": ["train"] * 13}
+    )
+    dglsamp.ingest(output=tmp_path / "g", edges=edges, nodes=nodes)
+    dglsamp.train(tmp_path / "g", "sage", tmp_path / "run", epochs=30)
+    monkeypatch.setattr("dglsamp.training.inference.CHUNK_EDGES", 200)
+    summary = dglsamp.predict(tmp_path / "run", tmp_path / "out.csv")
+    with open(tmp_path / "out.csv", newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert sorted(header) == sorted(["id", "prediction", *(f"score_{name}" for name in classes)])
+    written = plain + ["'" + name for name in formulas]
+    assert {row[0]: row[1] for row in rows} == dict(zip(written, [classes[0], "'" + classes[1]] * 7))
+    assert summary["escaped"] == 6 + 6
+
+
 def test_multi_label_predictions_are_json_lists_in_csv(tmp_path):
     g = graphs.stored(graphs.communities(multilabel=True), tmp_path / "g")
     dglsamp.train(g, "full", tmp_path / "run", epochs=10)
