@@ -15,6 +15,9 @@ from dglsamp.cli.train import device_option, is_first_rank, procs_option
 @click.option("--embeddings", is_flag=True, help="Write the last hidden layer instead of classes.")
 @click.option("--model", metavar="MODULE:CLASS", help="The run's model, where it is your own.")
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@click.option(
+    "--unfinished", is_flag=True, help="Accept a run that has not finished, at its best epoch so far."
+)
 @device_option
 @procs_option
 @json_option

@@ -17,8 +17,9 @@ from dglsamp.cache import cached_rows
 from dglsamp.draw import Draw
 from dglsamp.kernels.jit import halves_as_bits
 from dglsamp.kernels.random import derive_key, uniforms
+from dglsamp.kernels.scan import row_sums
 from dglsamp.kernels.sparsify import nonzero_entries, nonzero_offsets
-from dglsamp.norm import Norm
+from dglsamp.norm import ONES, Norm
 from dglsamp.store.arrays import spans
 from dglsamp.table import Rows, Table
 from dglsamp.topology import Topology, frozen
@@ -28,6 +29,8 @@ _CHUNK = 1 << 21  # numbers handled at a time
 _SPARSE_SHARE = 0.15  # of non-zeros, below which sparse products win
 _MOST_NONZEROS = 1 << 24  # a sparse copy is private memory
 _STRUCTURE_WIDTH = 64
+_WALK_STEPS = 3
+_UNKNOWN_WEIGHT = np.float32(1e-5)  # counts only where there is no known node
 
 
 def _slices(count: int, width: int) -> Iterator[slice]:
@@ -143,13 +146,23 @@ def propagate(
     return cached_rows((key, norm, with_own), (graph.num_nodes, width), chunks)
 
 
-def structure_features(graph: Topology, ids: pa.Array, key: object) -> np.ndarray:
+def structure_features(
+    graph: Topology, ids: pa.Array, key: object, known: np.ndarray | None = None
+) -> np.ndarray:
     """For a graph without features: each node's log degree, and a random projection of its surroundings.
 
     The projection is of the two- and three-step walk distributions (after FastRP, Chen et al. 2019). A node's
     random vector comes from its user's id, so it is the same in every graph that holds the node.
+
+    `known` masks the nodes of the graph that a model trained on. Other nodes' vectors are noise to that model,
+    so walks and degrees keep to the known nodes wherever one is in reach. A known node then has the features that
+    it trained with, and a new one those that it would have had beside them.
     """
     count, width = graph.num_nodes, _STRUCTURE_WIDTH
+    degrees, scales = np.diff(graph.indptr), [None] * _WALK_STEPS
+    if known is not None and not known.all():
+        key = key, derive_key(known)
+        degrees, scales = _known_degrees(graph, known), _step_scales(graph, known, key)
 
     def signs() -> Iterator[np.ndarray]:
         for part in _slices(count, width):
@@ -158,13 +171,39 @@ def structure_features(graph: Topology, ids: pa.Array, key: object) -> np.ndarra
             yield np.sign(draws - 0.5).reshape(-1, width)
 
     powers = [cached_rows((key, "signs"), (count, width), signs)]
-    for power in range(1, 4):
-        powers.append(propagate(graph, Norm("row"), powers[-1], (key, "signs", power)))
+    for power, scale in enumerate(scales, 1):
+        table = powers[-1] if scale is None else _scaled(powers[-1], scale, (key, "scaled signs", power))
+        powers.append(propagate(graph, Norm("row"), table, (key, "signs", power)))
 
     def chunks() -> Iterator[np.ndarray]:
-        degrees, unit = np.diff(graph.indptr), Scaler("unit").apply
+        unit = Scaler("unit").apply
         for part in _slices(count, width):
             surroundings = unit(unit(powers[2][part]) + unit(powers[3][part])) * width**0.5
             yield np.column_stack([np.log1p(degrees[part]), surroundings])
 
     return cached_rows((key, "structure"), (count, width + 1), chunks)
+
+
+def _scaled(table: np.ndarray, scale: np.ndarray, key: tuple) -> np.ndarray:
+    return cached_rows(
+        key, table.shape, lambda: (table[part] * scale[part] for part in _slices(*table.shape))
+    )
+
+
+def _step_scales(graph: Topology, known: np.ndarray, key: object) -> list[Any]:
+    """What to multiply rows by before each product with P, so that walks enter, and end on, known nodes."""
+    weight = np.where(known, np.float32(1), _UNKNOWN_WEIGHT)[:, None]
+    total = propagate(graph, Norm("row"), weight, (key, "known weight")).clip(_UNKNOWN_WEIGHT)
+    return [weight * weight] + [weight / total] * (_WALK_STEPS - 1)
+
+
+def _known_degrees(graph: Topology, known: np.ndarray) -> np.ndarray:
+    """The number of known neighbours; of all neighbours, where no walk reaches a known node."""
+
+    def neighbours_in(mask: np.ndarray) -> np.ndarray:
+        return row_sums(graph.indptr, graph.indices, ONES, frozen(mask, np.float32))
+
+    reached = known
+    for _ in range(_WALK_STEPS):
+        reached = reached | (neighbours_in(reached) > 0)
+    return np.where(reached, neighbours_in(known), np.diff(graph.indptr))

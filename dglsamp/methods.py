@@ -57,6 +57,12 @@ METHODS = dict(
             unsupervised=Option(
                 bool, False, "Learn embeddings from random walks, without labels.", shapes_model=True
             ),
+            walk_loss=Option(
+                str,
+                None,
+                "The loss of --unsupervised; sigmoid is the paper's.  [default: softmax]",
+                choices=("softmax", "sigmoid"),
+            ),
         ),
         _entry(
             "fastgcn",

@@ -60,6 +60,10 @@ def chosen(method: str, preset: str | None, model: str | None, options: dict[str
     s.fill({name: option.default for name, option in known.items()})
     s.fill({"layers": 2})
     s.fill({"precompute": s.layers > 1 and not model})
+    if getattr(s, "unsupervised", False):
+        s.fill({"walk_loss": "softmax"})
+    elif "walk_loss" in given:
+        raise DglsampError("--walk-loss applies to --unsupervised")
     if sampled_layers(s) == 0:
         raise DglsampError(
             "--precompute leaves nothing to sample in one layer: use --layers 2 or --no-precompute"

@@ -1,13 +1,16 @@
-"""A store and a run in format version 1, kept as they were written. Every later version must open them."""
+"""Stores and runs in format version 1, kept as they were written. Every later version must open them."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
 
 import dglsamp
 from dglsamp.store.verify import verify
+from dglsamp.training.run import Run
 
 KEPT = Path(__file__).parent / "formats" / "1"
 
@@ -25,12 +28,29 @@ def test_the_store_opens_whole():
     assert sorted(g.ids(g.split("val"))) == ["n8", "n9"]
 
 
+def assert_same_predictions(run, store, path):
+    now, then = dglsamp.predict(run, store=store), pq.read_table(path)
+    assert now.column_names == then.column_names and now.select([0, 1]) == then.select([0, 1])
+    np.testing.assert_allclose(now.columns[2:], then.columns[2:], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["transductive", "inductive", "unsupervised"])
+def test_runs_on_a_weighted_graph_without_features_predict_and_resume_as_they_did(tmp_path, name):
+    """Each trained for 2 epochs. The version that wrote it also resumed a copy to 4."""
+    kept, run = KEPT / "featureless", tmp_path / "run"
+    shutil.copytree(kept / name, run)
+    assert_same_predictions(run, kept / "store", kept / f"{name}.parquet")
+    for epochs in (3, 4):  # the second time, from the description that the first wrote
+        dglsamp.train(kept / "store", output=run, resume=True, epochs=epochs)
+    assert json.loads((run / "settings.json").read_text())["version"] == 2
+    losses = [[row["loss"], row["val_loss"]] for row in Run(run).metrics()]
+    np.testing.assert_allclose(
+        losses, json.loads((kept / "resumed-losses.json").read_text())[name], rtol=1e-4
+    )
+    assert_same_predictions(run, kept / "store", kept / f"{name}-resumed.parquet")
+
+
 def test_the_run_predicts_as_it_did_and_resumes(tmp_path):
     shutil.copytree(KEPT / "run", tmp_path / "run")
-    now, then = (
-        dglsamp.predict(tmp_path / "run", store=KEPT / "store"),
-        pq.read_table(KEPT / "predictions.parquet"),
-    )
-    assert now.select([0, 1]) == then.select([0, 1])
-    np.testing.assert_allclose(now.columns[2:], then.columns[2:], atol=1e-5)
+    assert_same_predictions(tmp_path / "run", KEPT / "store", KEPT / "predictions.parquet")
     assert dglsamp.train(KEPT / "store", output=tmp_path / "run", resume=True, epochs=4)["epochs"] == 4

@@ -2,25 +2,51 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 
 from dglsamp.cache import cached_path
-from dglsamp.features import Features, Scaler
-from dglsamp.graph import Graph, open
+from dglsamp.features import Features, Scaler, structure_features
+from dglsamp.graph import Graph
+from dglsamp.kernels.random import derive_key
 from dglsamp.nn.model import Model
+from dglsamp.store.reader import Store
 from dglsamp.table import Table
 from dglsamp.waits import announce
 
 
-class Inputs:
-    """A graph's features, scaled, on the device where they fit."""
+@dataclass(frozen=True)
+class Reading:
+    """How a run's model reads a graph. The run keeps this, since its weights fit no other way."""
 
-    def __init__(self, graph: Graph, scaler: Scaler, model: Model, device: torch.device) -> None:
+    unit_loops: bool = False  # a self-loop weighs 1 whatever the edges weigh
+    known_nodes: bool = True  # made features keep to the nodes of the graph that trained
+
+    def of(self, graph: Graph) -> Graph:
+        return graph if graph.unit_loops == self.unit_loops else Graph(graph.store, self.unit_loops)
+
+
+class Inputs:
+    """A graph's features, scaled, on the device where they fit. For `known`, see `structure_features`."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        scaler: Scaler,
+        model: Model,
+        device: torch.device,
+        known: np.ndarray | None = None,
+    ) -> None:
         self.graph, self.device, self._model = graph, device, model
-        self._features = Features(graph.topology, graph.features, graph.store.fingerprint, scaler)
+        if known is None:
+            raw, key = graph.features, graph.cache_key
+        else:
+            raw = structure_features(graph.topology, graph.store.ids, graph.cache_key, known)
+            key = graph.cache_key, derive_key(known)
+        self._features = Features(graph.topology, raw, key, scaler)
         self._allow_sparse = device.type == "cpu"
 
     @cached_property
@@ -49,4 +75,5 @@ def training_subgraph(graph: Graph, nodes: np.ndarray, scheme: str | None) -> Gr
         announce("Writing the training subgraph to the cache")
         write_subgraph(graph.store, nodes, str(path), None)
 
-    return open(cached_path((graph.store.fingerprint, "training subgraph", scheme), ".store", write))
+    path = cached_path((graph.store.fingerprint, "training subgraph", scheme), ".store", write)
+    return Graph(Store(path), graph.unit_loops)

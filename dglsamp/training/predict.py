@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from dglsamp.features import Scaler
@@ -18,11 +19,11 @@ from dglsamp.ranks import Ranks
 from dglsamp.settings import Settings
 from dglsamp.store.errors import DglsampError
 from dglsamp.training.inference import Inference
-from dglsamp.training.inputs import Inputs
+from dglsamp.training.inputs import Inputs, Reading
 from dglsamp.training.launch import launch
 from dglsamp.training.output import WRITERS, write
 from dglsamp.training.process import memory_errors, reused_memory
-from dglsamp.training.run import BEST, RESULT, Run
+from dglsamp.training.run import BEST, RESULT, SETTINGS, Run
 from dglsamp.training.setup import build_model
 from dglsamp.training.train import silent
 from dglsamp.training.trainer import Report
@@ -39,13 +40,14 @@ def predict(
     device: str = "auto",
     procs: int | None = None,
     overwrite: bool = False,
+    unfinished: bool = False,
     progress: Report | None = None,
 ) -> Any:
     """Write Parquet or CSV to `output` and return a summary; without `output`, return an Arrow table.
 
     The columns are `id`, `prediction` and `score_<class>`; with `embeddings`, `id` and `embedding_<i>`.
     `store` is another graph with the same features. A run of your own model needs that `model` again,
-    since loading a run executes no code.
+    since loading a run executes no code. `unfinished` accepts a run that has not finished, at its best epoch so far.
     """
     folder = Run(run)
     saved = folder.description()
@@ -56,12 +58,14 @@ def predict(
         raise DglsampError(f"{path} is a folder: choose another -o")
     if path is not None and path.exists() and not overwrite:
         raise DglsampError(f"{path} exists: pass --overwrite or another -o")
-    graph = _served_graph(saved["store"], store)
+    _check_finished(folder, unfinished)
+    graph = Reading(**saved["reading"]).of(_served_graph(saved["store"], store))
+    known = _known_nodes(folder, saved, graph)
     network = _trained_model(folder, saved, model, embeddings)
     embeddings = embeddings or not saved["store"]["classes"]
 
     def outputs(own: torch.device) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        inputs = Inputs(graph, Scaler(**saved["scaler"]), network.to(own), own)
+        inputs = Inputs(graph, Scaler(**saved["scaler"]), network.to(own), own, known)
         inference = Inference(network, inputs, np.arange(graph.num_nodes()), Ranks.current())
         for nodes, rows in inference(embeddings):
             if not rows.isfinite().all():
@@ -80,6 +84,8 @@ def predict(
             return assist(own)
         report = progress or silent
         report(f"Predicting {graph.num_nodes():,} nodes on {own}")
+        if folder.replacement.has(SETTINGS):
+            report(f"The run that is to replace {folder.folder} has not finished, so this is the earlier one")
 
         def tables() -> Iterator[pa.Table]:
             for nodes, rows in outputs(own):
@@ -93,6 +99,29 @@ def predict(
             return {"output": str(path), "nodes": graph.num_nodes()} | write(tables(), path)
 
     return launch(assist, lead, device, procs)
+
+
+def _check_finished(run: Run, unfinished: bool) -> None:
+    if run.has(RESULT) or (unfinished and run.has(BEST)):
+        return
+    otherwise = ", or pass --unfinished to use its best epoch so far" if run.has(BEST) else ""
+    raise DglsampError(
+        f"{run.folder} has not finished: it is still training, or it stopped. "
+        f"Continue it with train --resume{otherwise}"
+    )
+
+
+def _known_nodes(run: Run, saved: dict[str, Any], graph: Graph) -> np.ndarray | None:
+    """For made features, the mask of the nodes that were in the graph that trained."""
+    trained = saved["store"]
+    if not (trained["structure_features"] and saved["reading"]["known_nodes"]):
+        return None
+    if graph.store.fingerprint == trained["fingerprint"] and not saved["settings"]["inductive"]:
+        return None
+    ids, known = graph.store.ids, run.ids()
+    if ids.type != known.type:  # one new id that is no number makes all of them text
+        ids, known = ids.cast(pa.large_string()), known.cast(pa.large_string())
+    return pc.is_in(ids, value_set=known).to_numpy(zero_copy_only=False)
 
 
 def _served_graph(trained: dict[str, Any], store: Any) -> Graph:

@@ -5,23 +5,37 @@ from __future__ import annotations
 import json
 import os
 import pickle
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import pyarrow as pa
 import torch
 from filelock import FileLock, Timeout
 
-from dglsamp.folders import writable_folder
+from dglsamp.folders import writable_folder, writing_to
 from dglsamp.store.errors import DglsampError
 
-FORMAT, VERSION = "dglsamp-run", 1
+FORMAT, VERSION = "dglsamp-run", 2
 SETTINGS, METRICS, RESULT = "settings.json", "metrics.jsonl", "result.json"
-BEST, CHECKPOINT = "best.pt", "checkpoint.pt"
-_FILES = (CHECKPOINT, BEST, RESULT, METRICS, SETTINGS)  # in the order in which it is safe to remove them
-_LOCK = ".lock"
+BEST, CHECKPOINT, IDS = "best.pt", "checkpoint.pt", "ids.arrow"
+_FILES = (
+    SETTINGS,
+    IDS,
+    METRICS,
+    BEST,
+    CHECKPOINT,
+    RESULT,
+)  # safe to add in this order, and remove in reverse
+_LOCK, _REPLACEMENT = ".lock", ".replacement"
+_DISK_ADVICE = "if the disk is full, free some space or choose another -o"
+
+
+class Diverged(DglsampError):
+    """The loss is not finite, so resuming would not help."""
 
 
 @contextmanager
@@ -53,6 +67,18 @@ def default_folder(store: Path, method: str, resume: bool) -> Path:
     raise AssertionError
 
 
+def _migrated(described: dict[str, Any]) -> dict[str, Any]:
+    """A description of format 1, with what that format took for granted written out."""
+    settings = described["settings"]
+    if "unsupervised" in settings:
+        settings = settings | {"walk_loss": "sigmoid" if settings["unsupervised"] else None}
+    return described | {
+        "version": 2,
+        "settings": settings,
+        "reading": {"unit_loops": True, "known_nodes": False},
+    }
+
+
 class Run:
     def __init__(self, folder: str | os.PathLike) -> None:
         self.folder = Path(folder).expanduser()
@@ -60,9 +86,14 @@ class Run:
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
 
+    @property
+    def replacement(self) -> Run:
+        """Where a run that is to overwrite this one trains until it has finished."""
+        return Run(self.folder / _REPLACEMENT)
+
     @contextmanager
-    def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
-        """Hold the folder for one training. Nothing that is there is touched yet."""
+    def claimed(self, resume: bool, overwrite: bool) -> Iterator[Run]:
+        """Hold the folder for one training, and yield the run to write. Nothing that is there is touched yet."""
         if self.has(SETTINGS):
             self.description()
             if not (resume or overwrite):
@@ -77,7 +108,18 @@ class Run:
         except Timeout:
             raise DglsampError(f"another training is writing to {self.folder}") from None
         try:
-            yield
+            self._settle_replacement()
+            replaces = self.has(SETTINGS) and (overwrite or self.replacement.has(SETTINGS))
+            try:
+                yield self.replacement if replaces else self
+            except Diverged:
+                shutil.rmtree(self.replacement.folder, ignore_errors=True)
+                raise
+            except Exception:
+                if not self.replacement.has(CHECKPOINT):  # or it can be resumed
+                    shutil.rmtree(self.replacement.folder, ignore_errors=True)
+                raise
+            self._settle_replacement()
         finally:
             lock.release()
             if not self.has(SETTINGS) and {entry.name for entry in self.folder.iterdir()} <= {_LOCK}:
@@ -85,22 +127,50 @@ class Run:
                 with suppress(OSError):  # the current folder, or a mount point
                     self.folder.rmdir()
 
-    def begin(self, description: dict[str, Any], resumed: bool) -> None:
-        for name in (RESULT,) if resumed else _FILES[:-1]:
+    def _settle_replacement(self) -> None:
+        """Move a finished replacement in. Two runs' files never mix, and a move that is cut short can go on."""
+        new = self.replacement
+        if not new.has(RESULT):
+            return
+        if new.has(SETTINGS):
+            self._clear()
+        for name in filter(new.has, _FILES):
+            (new.folder / name).replace(self.folder / name)
+        shutil.rmtree(new.folder)
+
+    def _clear(self) -> None:
+        """Remove all but the settings, which mark the folder as a run."""
+        for name in reversed(_FILES[1:]):
             (self.folder / name).unlink(missing_ok=True)
+
+    def begin(self, description: dict[str, Any], resumed: bool, ids: pa.Array | None) -> None:
+        """`ids` are those of the graph that trains, where the features are made from them."""
+        writable_folder(self.folder)
+        (self.folder / RESULT).unlink(missing_ok=True)
+        if not resumed:
+            self._clear()
         self.write_json(SETTINGS, {"format": FORMAT, "version": VERSION, **description})
+        if ids is not None:
+            table = pa.table({"id": ids})
+            with self._writing(IDS) as file, pa.ipc.new_file(file, table.schema) as writer:
+                writer.write_table(table)
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[BinaryIO]:
+        with writing_to(self.folder, _DISK_ADVICE), replacing(self.folder / name) as file:
+            yield file
 
     def write_json(self, name: str, value: Any) -> None:
         lines = map(json.dumps, value) if name.endswith(".jsonl") else [json.dumps(value, indent=1)]
-        with replacing(self.folder / name) as file:
+        with self._writing(name) as file:
             file.write("".join(line + "\n" for line in lines).encode())
 
     def write_tensors(self, name: str, value: Any) -> None:
-        with replacing(self.folder / name) as file:
+        with self._writing(name) as file:
             try:
                 torch.save(value, file)
             except RuntimeError as error:  # how torch reports a failed write
-                raise DglsampError(f"cannot write {self.folder / name}: is the disk full?") from error
+                raise DglsampError(f"cannot write {self.folder / name}: {_DISK_ADVICE}") from error
 
     def _read(self, name: str, load: Callable[[Path], Any]) -> Any:
         if not self.has(name):
@@ -126,7 +196,10 @@ class Run:
             raise DglsampError(
                 f"{self.folder} has run format {described['version']}: upgrade dglsamp to read it"
             )
-        return described
+        return _migrated(described) if described["version"] == 1 else described
+
+    def ids(self) -> pa.ChunkedArray:
+        return self._read(IDS, lambda path: pa.ipc.open_file(pa.memory_map(str(path))).read_all()["id"])
 
     def metrics(self) -> list[dict[str, Any]]:
         return self._read(METRICS, lambda path: list(map(json.loads, path.read_bytes().splitlines())))

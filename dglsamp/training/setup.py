@@ -21,7 +21,7 @@ from dglsamp.settings import Settings, fill_from_size, fill_from_steps
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.workspace import require_memory
 from dglsamp.training.classification import Batch, Classification, labelled_split, required_split
-from dglsamp.training.inputs import Inputs, training_subgraph
+from dglsamp.training.inputs import Inputs, Reading, training_subgraph
 from dglsamp.training.process import memory_limit
 from dglsamp.training.walks import Walks
 from dglsamp.transfer import copying, send
@@ -49,21 +49,33 @@ class Setup:
     """Completes `s` in place. `graph` is what trains: the whole store, or its training subgraph."""
 
     def __init__(
-        self, whole: Graph, s: Settings, device: torch.device, ranks: Ranks = Ranks(), custom: Any = None
+        self,
+        whole: Graph,
+        s: Settings,
+        device: torch.device,
+        ranks: Ranks = Ranks(),
+        custom: Any = None,
+        reading: Reading | None = None,
     ) -> None:
         self.s, self.device, self.ranks = s, device, ranks
+        self.reading = reading = reading or Reading()
+        whole = reading.of(whole)
+        self.keeps_ids = reading.known_nodes and whole.store.features is None
         method, unsupervised = method_named(s.method).module, getattr(s, "unsupervised", False)
         s.fill({"split": whole.store.schemes[0]})
         if unsupervised:
             labelled = labelled_split(whole, "train", s.split)
         else:
             labelled = required_split(whole, "train", s.split, ", or use --method sage --unsupervised")
-        self.graph, nodes = whole, labelled
+        self.graph, nodes, known = whole, labelled, None
         if s.inductive:
             if not len(kept := whole.store.split("train", s.split)):
                 raise DglsampError(f"--inductive needs training nodes, but {whole.store.path} has none")
             self.graph = training_subgraph(whole, kept, s.split)
             nodes = labelled_split(self.graph, "train", None)
+            if self.keeps_ids:
+                known = np.zeros(whole.num_nodes(), bool)
+                known[kept] = True
         everyone = np.arange(self.graph.num_nodes()) if unsupervised else nodes
         self.scaler = Scaler.fit(s.scale, self.graph.features, everyone)
         general = Settings(**vars(s))  # a method's defaults may read the general ones, and overrule them
@@ -73,17 +85,19 @@ class Setup:
         s.fill(method.defaults(general, self.graph))
         s.fill(vars(general))
         if custom is None:
-            _check_fit(s, whole.num_features, device)
+            _check_fit(s, self.graph.num_features, device)
 
         torch.default_generator.manual_seed(s.seed)
         self.outputs = outputs = whole.num_classes if len(labelled) else 0
-        self.model = build_model(s, whole.num_features, outputs, whole.store.multilabel, custom).to(device)
-        self.whole = Inputs(whole, self.scaler, self.model, device)
+        self.model = build_model(s, self.graph.num_features, outputs, whole.store.multilabel, custom).to(
+            device
+        )
+        self.whole = Inputs(whole, self.scaler, self.model, device, known)
         self.inputs = Inputs(self.graph, self.scaler, self.model, device) if s.inductive else self.whole
         self.objective: Classification | Walks
         if unsupervised:
             labels = Classification(whole, labelled, self.whole, s, ranks) if outputs else None
-            self.objective = Walks(self.graph, self.whole, ranks, labels)
+            self.objective = Walks(self.graph, self.whole, ranks, labels, s.walk_loss)
             for name, parameter in self.model.named_parameters():
                 parameter.requires_grad_(not name.startswith("classifier"))
         else:

@@ -18,6 +18,7 @@ from dglsamp.options import flag
 from dglsamp.ranks import Ranks
 from dglsamp.settings import Settings, checked_options, chosen
 from dglsamp.store.errors import DglsampError, Interrupted
+from dglsamp.training.inputs import Reading
 from dglsamp.training.launch import launch
 from dglsamp.training.process import memory_errors, reused_memory, stop_requests
 from dglsamp.training.run import BEST, CHECKPOINT, METRICS, RESULT, SETTINGS, Run, default_folder
@@ -108,38 +109,42 @@ class _Job:
             stack.enter_context(announced_to(report))
             stack.enter_context(torch.random.fork_rng([device] * (device.type == "cuda")))
             stack.enter_context(torch.enable_grad())
-            folder, fingerprint, saved, state = ranks.from_leader(lambda: self._claim(stack))
+            folder, working, fingerprint, saved, state = ranks.from_leader(lambda: self._claim(stack))
             if ranks.add(fingerprint != self.graph.store.fingerprint)[0]:
                 raise DglsampError("the ranks have opened different stores: give every machine the same one")
-            run, s = Run(folder), self.resumed_settings(saved) if saved else self.fresh_settings()
+            reading = Reading(**saved["reading"]) if saved else None
+            run, s = Run(working), self.resumed_settings(saved) if saved else self.fresh_settings()
             place = f"{device} with {ranks.size} ranks" if ranks.size > 1 else str(device)
             report(f"{'Resuming' if state else 'Training'} {s.method} on {place}, into {folder}")
-            trainer = Trainer(Setup(self.graph, s, device, ranks, self.model))
+            if working != folder:
+                report("The run that is there stays until this one has finished")
+            setup = Setup(self.graph, s, device, ranks, self.model, reading)
+            trainer = Trainer(setup)
             if state:
                 trainer.restore(state)
             del state
-            ranks.from_leader(lambda: run.begin(_description(trainer.setup), bool(saved)))
-            return _fit(trainer, run, report)
+            ids = setup.graph.store.ids if setup.keeps_ids else None
+            ranks.from_leader(lambda: run.begin(_description(setup), bool(saved), ids))
+            return _fit(trainer, run, folder, report)
 
-    def _claim(self, stack: ExitStack) -> tuple[str, str, dict | None, dict | None]:
+    def _claim(self, stack: ExitStack) -> tuple[str, str, str, dict | None, dict | None]:
         store = self.graph.store
-        run = Run(self.output or default_folder(store.path, self.method or DEFAULT_METHOD, self.resume))
-        stack.enter_context(run.claimed(self.resume, self.overwrite))
+        named = Run(self.output or default_folder(store.path, self.method or DEFAULT_METHOD, self.resume))
+        run = stack.enter_context(named.claimed(self.resume, self.overwrite))
         saved = run.description() if self.resume and run.has(SETTINGS) else None
         state = run.tensors(CHECKPOINT) if saved and run.has(CHECKPOINT) else None
-        return str(run.folder), store.fingerprint, saved, state
+        return str(named.folder), str(run.folder), store.fingerprint, saved, state
 
 
 def _description(setup: Setup) -> dict[str, Any]:
     """What resuming and predicting need, besides weights."""
-    whole = setup.whole.graph
-    store = whole.store
+    store = setup.whole.graph.store
     return {
         "settings": vars(setup.s),
         "store": {
             "path": str(store.path),
             "fingerprint": store.fingerprint,
-            "features": whole.num_features,
+            "features": setup.graph.num_features,
             "structure_features": store.features is None,
             "feature_names": store.feature_names,
             "classes": store.classes if setup.outputs else [],
@@ -148,10 +153,12 @@ def _description(setup: Setup) -> dict[str, Any]:
             "weighted": store.weights is not None,
         },
         "scaler": asdict(setup.scaler),
+        "reading": asdict(setup.reading),
     }
 
 
-def _fit(trainer: Trainer, run: Run, report: Report) -> dict[str, Any]:
+def _fit(trainer: Trainer, run: Run, folder: str, report: Report) -> dict[str, Any]:
+    """`folder` is where `run` will lie once it has finished."""
     ranks, due = trainer.ranks, 0.0
 
     def save() -> None:
@@ -171,7 +178,7 @@ def _fit(trainer: Trainer, run: Run, report: Report) -> dict[str, Any]:
         trainer.fit(report, save_if_due, stop_asked)
         ranks.from_leader(save)
     if trainer.interrupted:
-        raise Interrupted(f"Stopped in epoch {trainer.at.epoch + 1}. Continue {run.folder} with --resume.")
+        raise Interrupted(f"Stopped in epoch {trainer.at.epoch + 1}. Continue {folder} with --resume.")
     report("Scoring the best epoch on the test nodes", 1.0)
     at = trainer.at
     result = {
@@ -182,7 +189,7 @@ def _fit(trainer: Trainer, run: Run, report: Report) -> dict[str, Any]:
         "seconds_per_epoch": statistics.median(row["seconds"] / row["share"] for row in at.metrics),
         "device": trainer.setup.device.type,
         "procs": ranks.size,
-        "run": str(run.folder),
+        "run": folder,
     }
 
     def publish() -> dict[str, Any]:

@@ -13,9 +13,9 @@ import torch.distributed as dist
 from torch import nn
 
 from dglsamp.kernels.random import derive_key
-from dglsamp.store.errors import DglsampError
 from dglsamp.training.adam import Adam
 from dglsamp.training.classification import Batch, Score
+from dglsamp.training.run import Diverged
 from dglsamp.training.setup import Setup
 
 Report = Callable[..., None]  # report(text, share=None)
@@ -196,7 +196,7 @@ class Trainer:
 
     def _check_finite(self, loss: float, where: str) -> None:
         if not math.isfinite(loss):
-            raise DglsampError(f"the loss diverged {where}: lower --lr from {self.s.lr:g}")
+            raise Diverged(f"the loss diverged {where}: lower --lr from {self.s.lr:g}")
 
     def _keep_if_best(self, row: dict[str, Any], score: Score | None) -> None:
         at = self.at

@@ -21,6 +21,8 @@ from dglsamp.transfer import send
 
 WALK_STEPS = 4
 NEGATIVES = 20
+TEMPERATURE = 0.1  # of the softmax over unit-length embeddings, whose products span only -1 to 1
+_BORROWED_PAIRS = 256  # whose nodes serve as further negatives in the softmax
 _SCORED_WALKS = 5000
 _CLASSIFIER_NODES = 100_000
 _CLASSIFIER_PENALTY = 0.05  # on the summed loss
@@ -52,8 +54,26 @@ def affinities(z: torch.Tensor, places: dict[str, torch.Tensor]) -> tuple[torch.
 
 
 def walk_loss(positive: torch.Tensor, negative: torch.Tensor) -> torch.Tensor:
-    """Summed over pairs, and over each pair's negatives."""
+    """The paper's: summed over pairs, and over each pair's negatives.
+
+    The 20 negatives outweigh the context, and have higher degrees than the starts. So where degrees are uneven,
+    this is lowest for embeddings that set the hubs opposite all other nodes, their own neighbours included.
+    """
     return F.softplus(-positive).sum() + F.softplus(negative).sum()
+
+
+def softmax_loss(z: torch.Tensor, places: dict[str, torch.Tensor], temperature: float) -> torch.Tensor:
+    """The summed cross-entropy of picking each context from among it and the negatives.
+
+    Only differences between products count, so nothing is gained by pushing all of them down.
+    """
+    positive, negative = affinities(z, places)
+    starts, contexts, negatives = places.values()
+    in_pair = (negatives == starts[:, None]) | (negatives == contexts[:, None])
+    logits = (
+        torch.cat([positive[:, None], negative.float().masked_fill(in_pair, -torch.inf)], 1) / temperature
+    )
+    return -logits.log_softmax(1)[:, 0].sum()
 
 
 class Walks:
@@ -64,18 +84,29 @@ class Walks:
 
     metric = "mrr"
 
-    def __init__(self, graph: Graph, whole: Inputs, ranks: Ranks, labels: Classification | None) -> None:
+    def __init__(
+        self, graph: Graph, whole: Inputs, ranks: Ranks, labels: Classification | None, loss: str
+    ) -> None:
         if graph.num_edges() == 0:
             raise DglsampError("--unsupervised learns from walks, but the graph has no edges")
         self.graph, self.whole, self.ranks, self.labels = graph, whole, ranks, labels
+        self.softmax = loss == "softmax"
         self.nodes = np.flatnonzero(np.diff(graph.topology.indptr))
 
     def batch(self, sampler: Sampler, draw: Draw, items: np.ndarray) -> Batch:
         nodes, places = walk_pairs(draw, items)
+        if self.softmax:  # the batch's own nodes are embedded anyway
+            borrowed = places["starts"][:_BORROWED_PAIRS], places["contexts"][:_BORROWED_PAIRS]
+            places["negatives"] = np.unique(np.concatenate([places["negatives"], *borrowed]))
         return Batch(sampler.hops(self.graph, draw, nodes), places, len(places["starts"]))
 
     def loss(self, model: Any, batch: Batch) -> torch.Tensor:
-        return walk_loss(*affinities(model.encode(batch.hops, batch.x), batch.targets))
+        return self._loss(model, model.encode(batch.hops, batch.x), batch.targets)
+
+    def _loss(self, model: Any, z: torch.Tensor, places: dict[str, torch.Tensor]) -> torch.Tensor:
+        if self.softmax:
+            return softmax_loss(z, places, TEMPERATURE if model.l2_norm else 1.0)
+        return walk_loss(*affinities(z, places))
 
     def score(self, model: Any, split: str) -> Score | None:
         """On walks that the split's name fixes, over the whole graph."""
@@ -84,9 +115,10 @@ class Walks:
         if not len(places["starts"]):
             return None
         z = Inference(model, self.whole, nodes, self.ranks).table(embeddings=True)
-        positive, negative = affinities(z, {name: send(index, z.device) for name, index in places.items()})
+        sent = {name: send(index, z.device) for name, index in places.items()}
+        positive, negative = affinities(z, sent)
         rank = 1 + (negative >= positive[:, None]).sum(1)
-        return Score(float((1 / rank).mean()), float(walk_loss(positive, negative)) / len(rank))
+        return Score(float((1 / rank).mean()), float(self._loss(model, z, sent)) / len(rank))
 
     def finish(self, model: Any) -> Any:
         if self.labels is None:

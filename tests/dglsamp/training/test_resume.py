@@ -1,6 +1,8 @@
+import errno
 import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ import dglsamp
 from dglsamp import DglsampError
 from dglsamp.methods import METHODS
 from dglsamp.training.run import Run
+from dglsamp.training.trainer import Trainer
 from tests import graphs
 
 SEVERAL_STEPS = {"cluster": dict(parts_per_batch=2), "saint": dict(budget=50)}
@@ -97,6 +100,75 @@ def test_nothing_is_overwritten_unasked(learnable, run, tmp_path):
     with pytest.raises(DglsampError, match="is not a run"):
         dglsamp.train(learnable, output=tmp_path, overwrite=True)
     assert dglsamp.train(learnable, "full", run, epochs=1, overwrite=True)["method"] == "full"
+
+
+def files_of(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_an_overwrite_that_diverges_leaves_the_old_run(learnable, run, monkeypatch):
+    before, step = files_of(run), Trainer.step
+    with pytest.raises(DglsampError, match="diverged"):
+        dglsamp.train(learnable, "full", run, overwrite=True, lr=1e6, layers=12)
+    assert files_of(run) == before
+    monkeypatch.setattr("dglsamp.training.train._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Trainer, "step", lambda self, *batch: step(self, *batch) / (self.at.epoch < 3))
+    with pytest.raises(DglsampError, match="diverged in epoch 4"):
+        dglsamp.train(learnable, "full", run, overwrite=True)
+    assert files_of(run) == before
+
+
+@pytest.mark.parametrize("room", [0, 2, 3, 4])
+def test_an_overwrite_that_fills_the_disk_leaves_the_old_run(learnable, run, monkeypatch, room):
+    before, written = files_of(run), iter(range(100))
+
+    def sync(file):
+        if next(written) >= room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(DglsampError, match="No space left.*another -o"):
+        patch.setattr("os.fsync", sync)
+        dglsamp.train(learnable, "full", run, overwrite=True, epochs=2)
+    assert files_of(run).items() >= before.items()
+    assert dglsamp.train(learnable, output=run, resume=True)["method"] == ("full" if room else "sage")
+
+
+def test_an_interrupted_overwrite_serves_the_old_run_and_resumes_the_new(learnable, run, tmp_path):
+    before = dglsamp.predict(run)
+    dglsamp.train(learnable, "full", tmp_path / "whole", epochs=5)
+    with pytest.raises(KeyboardInterrupt, match=f"Continue {run} with"):
+        dglsamp.train(learnable, "full", run, epochs=5, overwrite=True, progress=at_step(3, interrupt))
+    assert dglsamp.predict(run) == before
+    assert dglsamp.train(learnable, output=run, resume=True)["run"] == str(run)
+    assert graphs.same_weights(final_state(tmp_path / "whole"), final_state(run))
+    assert files_of(run).keys() == files_of(tmp_path / "whole").keys()
+
+
+@pytest.mark.parametrize("name", ["settings.json", "best.pt", "result.json"])
+def test_a_crash_while_a_replacement_moves_in_loses_nothing(learnable, run, tmp_path, monkeypatch, name):
+    dglsamp.train(learnable, "full", tmp_path / "whole", epochs=2)
+    move = Path.replace
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Path, "replace", lambda path, to: crash() if to == run / name else move(path, to))
+        dglsamp.train(learnable, "full", run, epochs=2, overwrite=True)
+    with pytest.raises(DglsampError, match="--resume"):
+        dglsamp.predict(run)
+    dglsamp.train(learnable, output=run, resume=True)
+    assert dglsamp.predict(run) == dglsamp.predict(tmp_path / "whole")
+
+
+def test_a_killed_run_predicts_only_when_asked(learnable, tmp_path, monkeypatch):
+    monkeypatch.setattr("dglsamp.training.train._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("dglsamp.training.train._CHECKPOINT_SHARE", float("inf"))
+    for name, step in (("early", 1), ("killed", 2)):
+        with pytest.raises(SystemExit):
+            dglsamp.train(learnable, "full", tmp_path / name, progress=at_step(step, crash))
+    with pytest.raises(DglsampError, match="not finished.*--resume, or pass --unfinished"):
+        dglsamp.predict(tmp_path / "killed")
+    with pytest.raises(DglsampError, match="not finished.*--resume$"):
+        dglsamp.predict(tmp_path / "early", unfinished=True)
+    dglsamp.train(learnable, "full", tmp_path / "one", epochs=1)
+    assert dglsamp.predict(tmp_path / "killed", unfinished=True) == dglsamp.predict(tmp_path / "one")
 
 
 def test_two_trainings_cannot_share_a_folder(learnable, run):

@@ -217,6 +217,7 @@ def test_a_diverging_loss_is_an_error(tmp_path, method):
         (dict(fanouts="ten"), "--fanouts must be"),
         (dict(fanouts=[5, 5, 5], layers=2), "3 numbers for 2 layers"),
         (dict(method="fastgcn", layers=1, precompute=True), "nothing to sample"),
+        (dict(walk_loss="sigmoid"), "applies to --unsupervised"),
         (dict(preset="mars"), "no preset"),
         (dict(split="other"), "no split scheme"),
         (dict(weighted_sampling=True), "needs edge weights"),
@@ -245,14 +246,25 @@ def test_cuda_without_a_gpu_is_a_clear_error(learnable):
         dglsamp.train(learnable, device="cuda")
 
 
-def test_every_preset_is_valid_and_names_its_scaling():
-    for method, by_name in presets().items():
-        for name, options in by_name.items():
-            s = chosen(method, name, None, {})
-            assert "scale" in options and (
-                name in ("reddit", "ppi") or (s.layers == 2 and "split" in options)
-            )
-    assert {"sage", "fastgcn", "vrgcn", "asgcn", "cluster", "full"} <= set(presets())
+PRESETS = [(method, name) for method, named in presets().items() for name in named]
+
+
+@pytest.mark.parametrize(("method", "preset"), PRESETS)
+def test_every_preset_learns(tmp_path, method, preset):
+    """On a small stand-in, so with its split, and fewer units and partitions."""
+    g = graphs.stored(graphs.communities(multilabel=preset == "ppi", noise=0.5), tmp_path / "g")
+    smaller = dict(split=g.store.schemes[0], hidden=32, epochs=40)
+    if "parts" in presets()[method][preset]:
+        smaller |= dict(parts=4, parts_per_batch=2)
+    result = dglsamp.train(g, method, tmp_path / "run", preset=preset, **smaller)
+    assert result["test"] > 0.7  # a constant answer scores 0.25, or 0.6 with several labels
+
+
+@pytest.mark.parametrize(("method", "preset"), [pair for pair in PRESETS if pair[1] == "cora"])
+def test_the_cora_presets_reach_the_published_accuracy(data, tmp_path, method, preset):
+    dglsamp.ingest(data / "planetoid-cora", tmp_path / "g")
+    published = {"fastgcn": 0.85, "asgcn": 0.874, "sage": 0.822}.get(method, 0.815)
+    assert dglsamp.train(tmp_path / "g", method, tmp_path / "run", preset=preset)["test"] > published - 0.02
 
 
 def test_training_leaves_the_callers_generator_alone(learnable, tmp_path):
@@ -336,14 +348,18 @@ def test_divergence_at_the_last_step_gives_no_score_and_no_predictions(tmp_path)
     with pytest.raises(DglsampError, match="diverged on the test nodes"):
         dglsamp.train(g, "full", tmp_path / "run", lr=1e6, layers=12, epochs=1)
     with pytest.raises(DglsampError, match="not finite"):
-        dglsamp.predict(tmp_path / "run")
+        dglsamp.predict(tmp_path / "run", unfinished=True)
 
 
 @pytest.mark.parametrize("method", ["sage", "labor", "saint"])
-def test_vanishing_edge_weights_train(tmp_path, method):
+def test_vanishing_edge_weights_train_as_well_as_ordinary_ones(weighted, tmp_path, method):
     source = graphs.communities(weighted=True)
     source.edata["weight"] *= 1e-42
-    dglsamp.train(graphs.stored(source, tmp_path / "g"), method, tmp_path / "run", epochs=1)
+    tiny, ordinary = (
+        dglsamp.train(g, method, tmp_path / name, epochs=15)["test"]
+        for name, g in (("tiny", graphs.stored(source, tmp_path / "g", parts=8)), ("ordinary", weighted))
+    )
+    assert tiny > 0.7 and tiny == pytest.approx(ordinary, abs=0.05)  # the features alone give about 0.5
 
 
 def test_an_empty_training_split_is_not_blamed_on_labels(tmp_path):
