@@ -1,9 +1,12 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pyarrow.csv
 import pytest
 from click.testing import CliRunner
 
 from benchmarks import graphs, partition
+from dglsamp.store.partition import multilevel
 
 
 @pytest.mark.parametrize(("name", "scale"), [("arxiv", 0.05), ("reddit", 0.02), ("products", 0.003)])
@@ -31,9 +34,12 @@ def test_the_files_hold_the_generated_graph(tmp_path):
     assert np.array_equal(np.load(tmp_path / "features.npy"), graph.features)
 
 
-def test_the_benchmark_reports_both_partitioners_on_the_demo(tmp_path):
-    graphs.write("demo", tmp_path)
-    result = CliRunner().invoke(partition.main, [str(tmp_path / "edges.csv"), "--parts", "10"])
+def test_the_multilevel_partitioner_cuts_no_more_edges_than_metis(tmp_path, monkeypatch):
+    graphs.write("arxiv", tmp_path, 0.1)
+    monkeypatch.setattr("dglsamp.store.partition.METIS_MAX_ENTRIES", 0)  # or METIS would meet itself
+    monkeypatch.setattr(multilevel, "multilevel", spy := Mock(wraps=multilevel.multilevel))
+    result = CliRunner().invoke(partition.main, [str(tmp_path / "edges.csv"), "--parts", "20"])
     rows = (line.split() for line in result.output.splitlines() if "%" in line)
     cuts = {row[0]: float(row[2].rstrip("%")) for row in rows}
-    assert 0 < cuts["dglsamp"] <= cuts["METIS"] + 2 < 50
+    assert spy.call_args.args[1] == 20
+    assert 0 < cuts["dglsamp"] <= cuts["METIS"] < 50
