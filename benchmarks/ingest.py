@@ -4,7 +4,6 @@ Each side is a whole process, imports included, and the files are in the page ca
 """
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -13,13 +12,17 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-ROOT = Path(__file__).parent.parent
-WORK = ROOT / "build" / "benchmarks"
+from benchmarks import conditions
+from benchmarks.conditions import ALLOCATORS, BUILD, ROOT
+from benchmarks.public import print_header, print_row
+from benchmarks.saved import Saved
+
 PARTS = {"arxiv": 500, "reddit": 500, "products": 6000}
 INPUTS = ("edges.csv", "nodes.csv", "features.npy")
 MB = 10**6
@@ -31,14 +34,21 @@ class Run:
     peak: int  # resident bytes, mapped files included
     peak_anonymous: int
     result: dict[str, Any]
+    account: dict[str, Any]
 
 
-def run(*arguments: Any) -> Run:
-    """Run Python with these arguments. It prints one JSON object."""
-    environment = os.environ | {"DGLBACKEND": "pytorch", "DGLSAMP_CACHE": str(WORK / "ingest-cache")}
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+def run(module: str, *arguments: Any, allocator: str = "default") -> Run:
+    """Run a module that prints one JSON object."""
+    with (
+        tempfile.TemporaryFile("w+") as out,
+        tempfile.TemporaryFile("w+") as errors,
+        tempfile.NamedTemporaryFile("w+") as account,
+    ):
+        command, environment = (
+            conditions.command(account.name, module, *arguments),
+            conditions.environment(allocator),
+        )
         start, peaks = time.perf_counter(), {"VmHWM": 0, "RssAnon": 0}
-        command = [sys.executable, *map(str, arguments)]
         process = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=out, stderr=errors)
         while process.poll() is None:
             with suppress(OSError):
@@ -50,11 +60,12 @@ def run(*arguments: Any) -> Run:
         out.seek(0), errors.seek(0)
         if process.returncode:
             raise click.ClickException(f"{' '.join(command)} failed:\n{errors.read()[-2000:]}")
-        return Run(seconds, peaks["VmHWM"], peaks["RssAnon"], json.loads(out.read().splitlines()[-1]))
+        result = json.loads(out.read().splitlines()[-1])
+        return Run(seconds, peaks["VmHWM"], peaks["RssAnon"], result, json.load(account))
 
 
 def stand_in(name: str, scale: float) -> Path:
-    folder = WORK / (name if scale == 1 else f"{name}-x{scale:g}")
+    folder = BUILD / (name if scale == 1 else f"{name}-x{scale:g}")
     if not (folder / "edges.csv").exists():
         command = [sys.executable, "-m", "benchmarks.graphs", name, str(folder), "--scale", str(scale)]
         subprocess.run(command, cwd=ROOT, check=True)
@@ -65,57 +76,84 @@ def stand_in(name: str, scale: float) -> Path:
     return folder
 
 
-def ingest(folder: Path, store: Path, parts: int, *options: Any) -> Run:
+def ingest(folder: Path, store: Path, parts: int, *options: Any, allocator: str = "default") -> Run:
     shutil.rmtree(store, ignore_errors=True)
     files = [word for file in INPUTS for word in (f"--{Path(file).stem}", folder / file)]
-    return run("-m", "dglsamp", "ingest", *files, "-o", store, "--parts", parts, "--json", *options)
+    return run(
+        "dglsamp", "ingest", *files, "-o", store, "--parts", parts, "--json", *options, allocator=allocator
+    )
 
 
-def with_pandas_and_dgl(folder: str, output: str, parts: str) -> None:
-    """The usual recipe. The stand-ins' ids are already 0..n-1, so it is spared the numbering of ids."""
-    import dgl
-    import numpy as np
-    import pandas as pd
-    import torch
-
-    nodes, edges = pd.read_csv(f"{folder}/nodes.csv"), pd.read_csv(f"{folder}/edges.csv")
-    ends = tuple(torch.from_numpy(edges[end].to_numpy()) for end in ("src", "dst"))
-    graph = dgl.to_bidirected(dgl.graph(ends, num_nodes=len(nodes)))
-    del edges, ends
-    graph.ndata["feat"] = torch.from_numpy(np.load(f"{folder}/features.npy"))
-    graph.ndata["label"] = torch.tensor(nodes["label"].to_numpy())
-    for split in ("train", "val", "test"):
-        graph.ndata[f"{split}_mask"] = torch.tensor((nodes["split"] == split).to_numpy())
-    part = graph.ndata["part"] = dgl.metis_partition_assignment(graph, int(parts))
-    dgl.save_graphs(output, [graph])
-
-    start = time.perf_counter()
-    cut = sum(int((part[u] != part[v]).sum()) for u, v in zip(*(end.split(1 << 20) for end in graph.edges())))
-    sizes = torch.bincount(part, minlength=int(parts))
-    result = {"nodes": graph.num_nodes(), "edges": graph.num_edges(), "edge_cut": cut / graph.num_edges()}
-    result["part_sizes"] = {"smallest": int(sizes.min()), "largest": int(sizes.max())}
-    print(json.dumps(result | {"seconds_measuring": time.perf_counter() - start}))
+def baseline(folder: Path, output: Path, parts: int, allocator: str = "default") -> Run:
+    return run("benchmarks.ingest_baseline", folder, output, parts, allocator=allocator)
 
 
-def compare(name: str, scale: float, parts: int, out: Path) -> None:
-    folder = stand_in(name, scale)
-    ours = ingest(folder, out / "graph.store", parts)
+def _figures(measured: Run, parts: int) -> dict[str, Any]:
+    result = measured.result
+    return {
+        "seconds": measured.seconds - result.get("seconds_measuring", 0),
+        "peak": result.get("peak", measured.peak),
+        "edge_cut": result["edge_cut"],
+        "sizes": [result["part_sizes"][end] * parts / result["nodes"] for end in ("smallest", "largest")],
+        "account": measured.account,
+    }
+
+
+def compare(folder: Path, parts: int, out: Path, allocator: str) -> dict[str, Any]:
+    ours = ingest(folder, out / "graph.store", parts, allocator=allocator)
     shutil.rmtree(out / "graph.store")
-    call = "import sys; from benchmarks.ingest import with_pandas_and_dgl as f; f(*sys.argv[1:])"
-    theirs = run("-c", call, folder, out / "graph.bin", parts)
+    theirs = baseline(folder, out / "graph.bin", parts, allocator)
+    (out / "graph.bin").unlink()
     if theirs.result["edges"] != ours.result["edges"]:
         raise click.ClickException(f"The two sides hold different graphs: {ours.result}, {theirs.result}")
-    seconds = {"dglsamp": ours.seconds, "pandas + DGL": theirs.seconds - theirs.result["seconds_measuring"]}
-    click.echo(f"{ours.result['nodes']:,} nodes, {ours.result['edges']:,} edges, {parts:,} parts")
-    click.echo(f"{'':14}{'seconds':>9}{'peak MB':>9}{'anonymous':>11}{'edge cut':>10}{'part sizes':>14}")
-    for side, measured in zip(seconds, (ours, theirs)):
-        low, high = (size * parts / ours.result["nodes"] for size in measured.result["part_sizes"].values())
-        click.echo(
-            f"{side:14}{seconds[side]:9.1f}{measured.peak / MB:9.0f}{measured.peak_anonymous / MB:11.0f}"
-            f"{measured.result['edge_cut']:10.1%}{low:9.2f}-{high:.2f}"
-        )
-    speed, share = seconds["pandas + DGL"] / ours.seconds, ours.peak / theirs.peak
-    click.echo(f"{speed:.1f} times as fast, in {share:.0%} of the peak memory")
+    return {"parts": parts, "ours": _figures(ours, parts), "peer": _figures(theirs, parts)}
+
+
+def _cells(result: dict[str, Any]) -> list[str]:
+    if "failure" in result:
+        return ["", f"failed: {result['failure']}", *[""] * 4]
+    sides = result["ours"], result["peer"]
+    forms = (
+        lambda side: f"{side['seconds']:.1f}",
+        lambda side: f"{side['peak'] / MB:,.0f}",
+        lambda side: f"{side['edge_cut']:.1%}",
+        lambda side: "{:.2f} to {:.2f}".format(*side["sizes"]),
+    )
+    ratio = f"**{sides[1]['seconds'] / sides[0]['seconds']:.1f}x**"
+    return [f"{result['parts']:,}", ratio, *(" / ".join(map(form, sides)) for form in forms)]
+
+
+def print_table(results: dict[str, dict[str, Any]]) -> None:
+    rows = [(name, *row) for name, measured in results.items() for row in measured.items()]
+    figures = "Seconds (ours / baseline)", "Peak MB", "Edge cut", "Partition sizes over the mean"
+    print_header("Stand-in", "Allocator", "Partitions", "Ratio", *figures)
+    for name, allocator, result in rows:
+        print_row(name, allocator, *_cells(result))
+    print_header("Side", "Ran with")
+    for side, title in (("ours", "dglsamp"), ("peer", "baseline")):
+        for text in sorted({conditions.described(row[side]["account"]) for _, _, row in rows if side in row}):
+            print_row(title, text)
+    for name, allocator, result in rows:
+        if "later_failure" in result:
+            click.echo(
+                f"\n{name}, {allocator}, is from an earlier run. The last one failed: {result['later_failure']}"
+            )
+
+
+def compare_and_save(name: str, scale: float, parts: int, out: Path, allocators: tuple[str, ...]) -> None:
+    saved, failed = Saved("ingest", scale), False
+    baseline(stand_in("arxiv", 0.02), out / "graph.bin", 2)  # brings its libraries into the page cache
+    for allocator in allocators:
+        try:
+            result = compare(stand_in(name, scale), parts, out, allocator)
+        except click.ClickException as error:
+            error.show()
+            result, failed = {"failure": error.message.strip().splitlines()[-1]}, True
+        saved.add(name, allocator, result)
+        print_row(name, allocator, *_cells(result))
+    print_table(saved.results)
+    if failed:
+        raise click.ClickException("Some rows failed.")
 
 
 def check_memory(name: str, scale: float, parts: int, out: Path, interpreter: int) -> None:
@@ -129,7 +167,7 @@ def check_memory(name: str, scale: float, parts: int, out: Path, interpreter: in
     for method in ("sage", "cluster"):
         options = "--method", method, "--seconds=3", "-o", out / "run", "--overwrite", "--json"
         tiny, large = (
-            run("-m", "dglsamp", "train", out / store, *options, *small).peak_anonymous
+            run("dglsamp", "train", out / store, *options, *small).peak_anonymous
             for store, small in (("tiny.store", ["--hidden=4", "--epochs=1"]), ("graph.store", []))
         )
         click.echo(
@@ -148,24 +186,37 @@ def check_scaling(name: str, scale: float, parts: int, out: Path) -> None:
 
 
 @click.command()
-@click.argument("name", type=click.Choice(list(PARTS)))
+@click.argument("name", type=click.Choice(list(PARTS)), default="reddit")
 @click.option(
     "--mode", type=click.Choice(["compare", "memory", "scaling"]), default="compare", show_default=True
 )
 @click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiplies the nodes.")
 @click.option("--parts", type=click.IntRange(2), help="[default: 500, or 6000 for products, times the scale]")
-def main(name: str, mode: str, scale: float, parts: int | None) -> None:
+@click.option(
+    "--allocator",
+    "allocators",
+    multiple=True,
+    type=click.Choice(list(ALLOCATORS)),
+    help="For both sides. [default: each in turn]",
+)
+@click.option("--show", is_flag=True, help="Print the saved comparisons, and measure nothing.")
+def main(
+    name: str, mode: str, scale: float, parts: int | None, allocators: tuple[str, ...], show: bool
+) -> None:
     """compare: beside pandas and DGL. memory: with a quarter of the input. scaling: against a tenth."""
+    if show:
+        return print_table(Saved("ingest", scale).results)
     parts = parts or max(2, round(PARTS[name] * scale))
-    WORK.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+    BUILD.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         out, tiny = Path(scratch), stand_in("arxiv", 0.02)
         # With so little memory even a tiny graph takes the large graphs' path, and compiles its kernels.
-        warm_ups = [ingest(tiny, out / "graph.store", 1500, "--memory", "16MB") for _ in range(2)]
+        warm_up = partial(ingest, tiny, out / "graph.store", 1500, "--memory", "16MB")
+        warm_up()
         if mode == "compare":
-            compare(name, scale, parts, out)
+            compare_and_save(name, scale, parts, out, allocators or tuple(ALLOCATORS))
         elif mode == "memory":
-            check_memory(name, scale, parts, out, warm_ups[-1].peak_anonymous)
+            check_memory(name, scale, parts, out, warm_up().peak_anonymous)
         else:
             check_scaling(name, scale, parts, out)
 

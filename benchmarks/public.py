@@ -11,17 +11,19 @@ STORES = Path("build/benchmarks/stores")
 PLANETOID = ("cora", "citeseer", "pubmed")
 
 
-def store(name):
+def ingested(name, path):
     """`name` is a folder under $DGLSAMP_DATA, or one of PLANETOID."""
     if "DGLSAMP_DATA" not in os.environ:
         raise SystemExit("Set DGLSAMP_DATA to the folder of public graphs: see docs/accuracy.md.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    folder = f"planetoid-{name}" if name in PLANETOID else name
+    dglsamp.ingest(Path(os.environ["DGLSAMP_DATA"]) / folder, path)
+    return path
+
+
+def store(name):
     path = STORES / name
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        dglsamp.ingest(
-            Path(os.environ["DGLSAMP_DATA"]) / (f"planetoid-{name}" if name in PLANETOID else name), path
-        )
-    return dglsamp.open(path)
+    return dglsamp.open(path if path.exists() else ingested(name, path))
 
 
 def results(name, method, seeds, **options):

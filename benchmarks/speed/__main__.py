@@ -1,40 +1,65 @@
 """The command line of the speed benchmark."""
 
-import json
+import os
 import time
+import traceback
 from contextlib import closing
 from pathlib import Path
 
 import click
 
+from benchmarks.graphs import SHAPES as STAND_INS
+from benchmarks.saved import Saved
 from benchmarks.speed.contest import Contest, log
-from benchmarks.speed.environments import BUILD
-from benchmarks.speed.inputs import SHAPES, prepared
+from benchmarks.speed.environments import python_for
+from benchmarks.speed.inputs import SHAPES, prepared, title_of
 from benchmarks.speed.processes import Failure
-from benchmarks.speed.report import draw_chart, print_table
+from benchmarks.speed.report import draw_chart, print_result, print_table
 from benchmarks.speed.rows import ROWS
 
-_USUAL_GRAPHS = ("reddit", "products")
+
+def _plan(graphs, rows):
+    """Each graph's rows. A row runs on a graph outside its usual ones only where both are named."""
+    usual = [name for name in SHAPES if name in STAND_INS or "DGLSAMP_DATA" in os.environ]
+    plan = {
+        graph: [name for name in rows or ROWS if (graphs and rows) or graph in ROWS[name].graphs]
+        for graph in graphs or usual
+    }
+    return {graph: names for graph, names in plan.items() if names}
+
+
+def _prepare(plan, scale, only_ours):
+    for graph, names in plan.items():
+        for entry in (
+            entry for name in names for entry in ROWS[name].ours + ROWS[name].peers * (not only_ours)
+        ):
+            python_for(entry.side)
+            prepared(graph, scale, entry.order)
 
 
 def _measurements(graph, row_names, probes, only_ours):
     with closing(Contest(graph, probes)) as contest:
-        for name in row_names or [name for name, row in ROWS.items() if graph.name not in row.skips]:
+        for name in row_names:
             log(f"{graph.title}: {name}")
-            if ROWS[name].kind == "infer" or ROWS[name].fresh_process:
-                contest.close()  # these want the memory that idle workers hold
             start = time.monotonic()
             try:
                 result = contest.measure(ROWS[name], only_ours)
-            except Failure as failure:
-                result = {"failure": str(failure)}
+            except Exception as error:  # the other rows must still run
+                if not isinstance(error, Failure):
+                    traceback.print_exc()
+                result = {"failure": str(error) or repr(error)}
+                contest.close()
             log(f"  {result.get('failure', 'done')} ({time.monotonic() - start:.0f} s)")
             yield name, result
 
 
 @click.command()
 @click.option(
-    "--graph", "graphs", multiple=True, type=click.Choice(list(SHAPES)), help="[default: reddit, products]"
+    "--graph",
+    "graphs",
+    multiple=True,
+    type=click.Choice(list(SHAPES)),
+    help="[default: all that are at hand]",
 )
 @click.option(
     "--row", "rows", multiple=True, type=click.Choice(list(ROWS)), help="[default: all that suit the graph]"
@@ -44,30 +69,36 @@ def _measurements(graph, row_names, probes, only_ours):
 )
 @click.option("--only-ours", is_flag=True, help="Time dglsamp alone, and save nothing.")
 @click.option("--probe", is_flag=True, help="Try the peers' settings again instead of remembering the best.")
-@click.option("--prepare", is_flag=True, help="Prepare the graphs, and measure nothing.")
+@click.option("--missing", is_flag=True, help="Skip the rows that have a saved result.")
+@click.option("--prepare", is_flag=True, help="Prepare the graphs and the peers, and measure nothing.")
 @click.option("--show", is_flag=True, help="Print the saved results, and measure nothing.")
 @click.option(
     "--chart", type=click.Path(dir_okay=False, path_type=Path), help="Draw the saved headline ratios."
 )
-def main(graphs, rows, scale, only_ours, probe, prepare, show, chart):
+def main(graphs, rows, scale, only_ours, probe, missing, prepare, show, chart):
     """Time dglsamp beside its peers. Results are merged, row by row, into build/benchmarks/speed.json."""
-    path = BUILD / ("speed.json" if scale == 1 else f"speed-x{scale:g}.json")
-    saved = json.loads(path.read_text()) if path.exists() else {"probes": {}, "results": {}}
+    saved, plan = Saved("speed", scale), _plan(graphs, rows)
     if show or chart:
-        titles = [title for title in saved["results"] if not graphs or title.startswith(graphs)]
-        results = {title: saved["results"][title] for title in titles}
+        titles = [title_of(graph, scale) for graph in graphs or SHAPES]
+        results = {title: saved.results[title] for title in titles if title in saved.results}
         return draw_chart(results, chart) if chart else print_table(results)
-    ready = [prepared(name, scale) for name in graphs or _USUAL_GRAPHS]
+    if missing:
+        plan = {
+            graph: left
+            for graph, names in plan.items()
+            if (left := [name for name in names if not saved.has(title_of(graph, scale), name)])
+        }
+    _prepare(plan, scale, only_ours)
     if prepare:
         return
-    results, probes = {}, {} if probe else saved["probes"]
-    for graph in ready:
-        for name, result in _measurements(graph, rows, probes, only_ours):
+    results, probes = {}, {} if probe else saved.probes
+    for graph, names in ((prepared(graph, scale), names) for graph, names in plan.items()):
+        for name, result in _measurements(graph, names, probes, only_ours):
             results.setdefault(graph.title, {})[name] = result
             if not only_ours:
-                saved["results"].setdefault(graph.title, {})[name] = result
-                saved["probes"].update(probes)
-                path.write_text(json.dumps(saved, indent=1))
+                saved.probes.update(probes)
+                saved.add(graph.title, name, result)
+            print_result(ROWS[name], graph.title, result)
     print_table(results)
     if any("failure" in result for measured in results.values() for result in measured.values()):
         raise SystemExit("Some rows failed.")

@@ -22,6 +22,12 @@ def same_work(job, side, ours, theirs):
             raise Failure(f"unequal work: {theirs[name]:,.0f} {name} a batch to dglsamp's {ours[name]:,.0f}")
 
 
+def same_settings(ours, theirs):
+    """Of two accounts from `conditions.account`."""
+    if any(ours[part] != theirs[part] for part in ("settings", "threads")):
+        raise Failure(f"unequal settings: {theirs} to dglsamp's {ours}")
+
+
 def same_accuracy(ours, theirs, guessing):
     if not abs(ours - theirs) <= ACCURACY_TOLERANCE:
         raise Failure(f"unequal accuracy: {theirs:.3f} to dglsamp's {ours:.3f}")

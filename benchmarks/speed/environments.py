@@ -3,10 +3,8 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-BUILD = ROOT / "build" / "benchmarks"
+from benchmarks.conditions import BUILD
 
 _CONDA = {
     "dgl": "dgl=2.3.0 pytorch=2.3.1=cpu_mkl* pip pandas pyyaml pydantic scipy",

@@ -1,12 +1,15 @@
-"""Each graph, prepared once: a store for dglsamp, and arrays that the peers use without converting them.
+"""Each graph, prepared once: a store for dglsamp, and arrays in the store's node order for the peers.
 
 The benchmark draws its own short training split, so that an epoch takes seconds, and keeps the held-out nodes
 out of the store, so that `dglsamp train` spends no time evaluating.
 """
 
+import hashlib
 import json
+import shutil
 import tempfile
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +19,13 @@ import scipy.sparse as sp
 
 import dglsamp
 from benchmarks import graphs, public
-from benchmarks.speed.environments import BUILD
+from benchmarks.conditions import BUILD
 
 BATCH = 1024
 PARTS_A_BATCH = 10
 _NODES_A_PART = 500
 _HELD_OUT = 4096
+SPARSE_SHARE = 0.25  # of non-zeros, below which the peers are offered sparse features
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,20 @@ SHAPES = {
 @dataclass(frozen=True)
 class Prepared:
     name: str
-    title: str
+    scale: float
     folder: Path
     features: int
+    nonzero_share: float
     classes: int
     parts: int
     epoch_steps: int
+
+    @property
+    def title(self):
+        return title_of(self.name, self.scale)
+
+    def in_order(self, order):
+        return prepared(self.name, self.scale, order)
 
 
 def _read_stand_in(folder):
@@ -57,23 +69,23 @@ def _read_stand_in(folder):
     return *ends, np.load(folder / "features.npy"), nodes["label"].to_numpy()
 
 
-def _stand_in(name, scale):
+def _stand_in(name, scale, folder):
     if scale == 1:
         return _read_stand_in(graphs.cached(name))
-    with tempfile.TemporaryDirectory() as folder:
-        graphs.write(name, Path(folder), scale)
-        return _read_stand_in(Path(folder))
+    graphs.write(name, folder, scale)
+    return _read_stand_in(folder)
 
 
-def _public(name):
-    store = public.store(name).store
+def _public(name, folder):
+    store = dglsamp.open(public.ingested(name, folder / "graph.store")).store
     rows = pc.sort_indices(store.ids).to_numpy().astype(np.int64)  # back into the order of the input's ids
     node_of = np.argsort(rows)
     ends = node_of[store.indices], np.repeat(node_of, np.diff(store.indptr))
-    return *ends, store.features[rows].astype(np.float32), store.labels[rows]
+    features = store.features[rows].astype(np.float32)
+    return *ends, features.toarray() if sp.issparse(features) else features, store.labels[rows]
 
 
-def _write(folder, shape, src, dst, features, labels):
+def _write(folder, shape, order, src, dst, features, labels):
     import dgl
     import torch
 
@@ -87,42 +99,69 @@ def _write(folder, shape, src, dst, features, labels):
     if not steps:
         raise SystemExit(f"{len(labelled)} labelled nodes are too few for a batch: raise --scale.")
     train, held_out = np.split(labelled[: steps * BATCH + _HELD_OUT], [steps * BATCH])
-    save(features=features, labels=labels, train=train, held_out=held_out)
-    save(seeds=rng.permutation(count)[: min(count // BATCH, 256) * BATCH])
+    seeds = rng.permutation(count)[: min(count // BATCH, 256) * BATCH]
 
     graph = dgl.graph((torch.tensor(src), torch.tensor(dst)), num_nodes=count)
     graph.ndata.update(feat=torch.from_numpy(features), label=torch.from_numpy(labels))
     graph.ndata["train_mask"] = torch.from_numpy(np.isin(np.arange(count), train))
     parts = PARTS_A_BATCH * max(2, round(count / _NODES_A_PART / PARTS_A_BATCH))
-    dglsamp.ingest(graph, folder / "graph.store", parts=parts, overwrite=True)
+    dglsamp.ingest(graph, folder / "graph.store", parts=parts if order == "partition" else 1)
+    del graph
     store = dglsamp.open(folder / "graph.store").store
-    rows = np.argsort(store.ids.to_numpy())
-    save(store_rows=rows, parts=np.searchsorted(store.part_bounds, rows, side="right") - 1)
+    nodes = store.ids.to_numpy()
+    if order == "input" and (np.diff(nodes) < 0).any():
+        raise RuntimeError("a store of one partition did not keep the input's order")
+    rows = np.argsort(nodes)
+    save(features=features[nodes], labels=labels[nodes])
+    save(train=rows[train], held_out=rows[held_out], seeds=rows[seeds])
+    save(parts=np.searchsorted(store.part_bounds, np.arange(count), side="right") - 1)
+    nonzero_share = np.count_nonzero(features) / features.size
+    if nonzero_share < SPARSE_SHARE:
+        sp.save_npz(folder / "features.npz", sp.csr_matrix(features)[nodes])
 
-    matrix = sp.csr_matrix((np.ones(len(src), bool), (dst, src)), (count, count))
+    rows = rows.astype(np.int32)
+    matrix = sp.csr_matrix((np.ones(len(src), bool), (rows[dst], rows[src])), (count, count))
     matrix = matrix + matrix.T
     matrix.sum_duplicates()
     destinations = np.repeat(np.arange(count), np.diff(matrix.indptr))
     save(indptr=matrix.indptr.astype(np.int64), indices=matrix.indices.astype(np.int32))
     save(edges=np.stack([matrix.indices, destinations]))
     if matrix.nnz != store.num_edges:
-        raise SystemExit(f"The peers' graph has {matrix.nnz:,} edges, but the store {store.num_edges:,}.")
+        raise RuntimeError(f"the peers' graph has {matrix.nnz:,} edges, but the store {store.num_edges:,}")
     return {
         "features": features.shape[1],
+        "nonzero_share": nonzero_share,
         "classes": len(store.classes),
         "parts": parts,
         "epoch_steps": steps,
     }
 
 
-def prepared(name, scale):
-    generated = name in graphs.SHAPES
-    suffix = f"-x{scale:g}" if generated and scale != 1 else ""
-    folder = BUILD / "speed" / f"{name}{suffix}"
-    sizes = folder / "sizes.json"  # written last
-    if not sizes.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        arrays = _stand_in(name, scale) if generated else _public(name)
-        sizes.write_text(json.dumps(_write(folder, SHAPES[name], *arrays)))
-    title = folder.name + " stand-in" * generated
-    return Prepared(name, title, folder, **json.loads(sizes.read_text()))
+def _recipe():
+    """Changes with the code that makes a prepared graph, ingest included."""
+    store = Path(find_spec("dglsamp.store").origin).parent
+    sources = [Path(__file__), *sorted(store.rglob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _scaled_name(name, scale):
+    return f"{name}-x{scale:g}" if name in graphs.SHAPES and scale != 1 else name
+
+
+def title_of(name, scale):
+    return _scaled_name(name, scale) + " stand-in" * (name in graphs.SHAPES)
+
+
+def prepared(name, scale, order="partition"):
+    """`order` is that of the nodes, in the store and in the arrays alike: partition or input."""
+    folder = BUILD / "speed" / f"{_scaled_name(name, scale)}-{order}"
+    sizes, recipe = folder / "sizes.json", folder / "recipe.txt"
+    if not (recipe.exists() and recipe.read_text() == _recipe()):
+        with tempfile.TemporaryDirectory() as scratch:
+            generated = name in graphs.SHAPES
+            arrays = _stand_in(name, scale, Path(scratch)) if generated else _public(name, Path(scratch))
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        sizes.write_text(json.dumps(_write(folder, SHAPES[name], order, *arrays)))
+        recipe.write_text(_recipe())  # last, so that half a folder does not pass for a whole one
+    return Prepared(name, scale, folder, **json.loads(sizes.read_text()))

@@ -13,6 +13,7 @@ class Job:
     batch: int  # nodes, partitions or subgraphs
     epoch_steps: int
     first_only: bool = False  # only the first batch is wanted, with its features
+    steps: int = 1  # the most that a side is asked for
 
     dropout = 0.5
     layer_size = 4096

@@ -1,9 +1,7 @@
 """Running a side: in a worker process that takes turns, or through `dglsamp train`."""
 
 import json
-import os
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -13,7 +11,8 @@ from statistics import fmean
 
 import psutil
 
-from benchmarks.speed.environments import ROOT, python_for
+from benchmarks import conditions
+from benchmarks.speed.environments import python_for
 from dglsamp.options import flag
 
 
@@ -21,10 +20,10 @@ class Failure(Exception):
     """A side crashed, or the two sides did not do the same."""
 
 
-def _start(command, log, **pipes):
-    environment = os.environ | {"DGLBACKEND": "pytorch", "CUDA_VISIBLE_DEVICES": ""}
+def _start(command, allocator, log, **pipes):
+    place = {"cwd": conditions.ROOT, "env": conditions.environment(allocator)}
     with log.open("w") as errors:
-        return subprocess.Popen(command, cwd=ROOT, env=environment, stderr=errors, text=True, **pipes)
+        return subprocess.Popen(command, stderr=errors, text=True, **place, **pipes)
 
 
 def _crash(process, log):
@@ -35,11 +34,11 @@ def _crash(process, log):
 class Worker:
     """`mapped` maps the arrays instead of reading them, which starts sooner and takes less private memory."""
 
-    def __init__(self, side, graph, mapped=False):
+    def __init__(self, side, graph, allocator, mapped=False):
         loading = "mapped" if mapped else "read"
         command = [python_for(side), "-m", "benchmarks.speed.worker", side, graph.folder, loading]
         self.log, self.started, self._begin = graph.folder / f"{side}-{loading}.log", time.time(), None
-        self.process = _start(command, self.log, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = _start(command, allocator, self.log, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def begin(self, job, setting):
         self._begin = {"job": asdict(job), "setting": setting}
@@ -47,7 +46,8 @@ class Worker:
     def turn(self, warm, count, save=None):
         request = {"begin": self._begin, "warm": warm, "count": count, "save": save and str(save)}
         self._begin = None
-        print(json.dumps(request), file=self.process.stdin, flush=True)
+        with suppress(BrokenPipeError):  # the empty answer reports it
+            print(json.dumps(request), file=self.process.stdin, flush=True)
         if not (answer := self.process.stdout.readline()):
             raise _crash(self.process, self.log)
         return json.loads(answer)
@@ -65,8 +65,8 @@ class CommandLine:
 
     process = None
 
-    def __init__(self, graph):
-        self.folder = graph.folder
+    def __init__(self, graph, allocator):
+        self.folder, self.allocator = graph.folder, allocator
 
     def begin(self, job, setting):
         self.job, self.steps = job, 0
@@ -74,11 +74,12 @@ class CommandLine:
     def turn(self, warm, count, save=None):
         job, run, log = self.job, self.folder / "run", self.folder / "command_line.log"
         self.steps += warm + count
-        command = [sys.executable, "-m", "dglsamp", "train", self.folder / "graph.store", "-o", run]
+        account = self.folder / "account.json"
+        command = conditions.command(account, "dglsamp", "train", self.folder / "graph.store", "-o", run)
         options = {"method": job.method, "epochs": -(-self.steps // job.epoch_steps), "patience": 0}
         for name, value in (options | job.options | {"overwrite": True, "json": True}).items():
             command += [flag(name)] if value is True else [flag(name), str(value)]
-        self.process = _start(command, log, stdout=subprocess.DEVNULL)
+        self.process = _start(command, self.allocator, log, stdout=subprocess.DEVNULL)
         if self.process.wait():
             raise _crash(self.process, log)
         if save:
@@ -90,7 +91,7 @@ class CommandLine:
 
         repeats = len(job.widths) - 1 if job.subgraphs else 1
         work = {"nodes": mean("nodes_per_batch"), "edges": mean("edges_per_batch") / repeats}
-        return work | {"value": mean("seconds") / job.epoch_steps}
+        return work | {"value": mean("seconds") / job.epoch_steps, "account": json.loads(account.read_text())}
 
     def close(self):
         if self.process:

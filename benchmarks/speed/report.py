@@ -2,6 +2,7 @@
 
 from statistics import median
 
+from benchmarks.conditions import described
 from benchmarks.public import print_header, print_row
 from benchmarks.speed.rows import ROWS
 
@@ -41,16 +42,49 @@ def _cells(row, result):
     return [f"**{median(ratios):.1f}x**{spread}", *amounts, peer["entry"], floor, accuracy]
 
 
+def print_result(row, graph, result):
+    cells = _cells(row, result)
+    print_row(row.title, graph, *(cells[:3] + cells[5:] if row.compares_orders else cells))
+
+
+def _print_versions(rows):
+    """A line for each side, or more where its rows ran with different versions."""
+    seen = {}
+    for _, _, result in rows:
+        for side in filter(None, map(result.get, ("ours", "peer"))):
+            account, kinds = side["account"], seen.setdefault(side["name"], [])
+            for kind in kinds:  # a row may load fewer libraries than another
+                if kind["versions"] | account["versions"] == account["versions"] | kind["versions"]:
+                    kind["versions"] = kind["versions"] | account["versions"]
+                    break
+            else:
+                kinds.append(dict(account))
+    print_header("Side", "Ran with")
+    for name, kinds in seen.items():
+        for kind in kinds:
+            print_row(name, described(kind))
+
+
 def print_table(results):
-    print_header(
-        "", "Graph", "Ratio (range)", "dglsamp", "Peer", "Best peer", "Floor", "Accuracy (ours / peer)"
-    )
-    for row, graph, result in _in_order(results):
-        print_row(row.title, graph, *_cells(row, result))
+    rows, accuracy = _in_order(results), "Accuracy (ours / peer)"
+    for orders, columns in (
+        (False, ["dglsamp", "Peer", "Best peer", "Floor", accuracy]),
+        (True, ["Partition order", "Input order", "Accuracy"]),
+    ):
+        if shown := [each for each in rows if each[0].compares_orders == orders]:
+            print_header("", "Graph", "Ratio (range)", *columns)
+            for each in shown:
+                print_result(*each)
     print("\nSampling and training times are for one batch.")
-    for row, graph, result in _in_order(results):
+    _print_versions(rows)
+    print()
+    for row, graph, result in rows:
         for entry, reason in result.get("refused", {}).items():
             print(f"Left out of {row.title}, {graph}: {entry}, {reason}")
+        if "later_failure" in result:
+            print(
+                f"{row.title}, {graph}, is from an earlier run. The last one failed: {result['later_failure']}"
+            )
 
 
 def draw_chart(results, path):
@@ -63,7 +97,7 @@ def draw_chart(results, path):
     axes, colours = figure.subplots(), {graph: f"C{index}" for index, graph in enumerate(results)}
     bars = {}
     for place, (_, graph, result) in enumerate(shown):
-        ratios, peer = _ratios(result), result["peer"]["entry"].partition(" (")[0]
+        ratios, peer = _ratios(result), result["peer"]["name"]
         middle = median(ratios)
         spread = [[middle - min(ratios)], [max(ratios) - middle]]
         bars[graph] = axes.barh(place, middle, 0.7, xerr=spread, color=colours[graph], ecolor="0.25")

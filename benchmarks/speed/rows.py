@@ -1,23 +1,30 @@
 """The rows of the table: who takes part, with which settings, and for how many batches."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
-from benchmarks.speed.inputs import BATCH, PARTS_A_BATCH, SHAPES
+from benchmarks.speed.inputs import BATCH, PARTS_A_BATCH, SHAPES, SPARSE_SHARE
 from benchmarks.speed.job import Job
 
 NAMES = {"dgl_peer": "DGL", "graphbolt_peer": "GraphBolt", "pyg_peer": "PyG", "plain_peer": "SciPy + DGL"}
 COMMAND_LINE = "command_line"
+_HOPELESS_SHARE = 0.02  # of non-zeros, below which dense features are not worth a probe
 
 
 class Entry(NamedTuple):
     side: str
     setting: dict
+    order: str = "partition"  # of the nodes
+
+    @property
+    def name(self):
+        return NAMES.get(self.side, "dglsamp")
 
     def __str__(self):
-        setting = ", ".join(f"{name}={value}" for name, value in self.setting.items())
-        return NAMES.get(self.side, "dglsamp") + f" ({setting})" * bool(setting)
+        shown = self.setting if self.order == "partition" else self.setting | {"order": self.order}
+        setting = ", ".join(f"{name}={value}" for name, value in shown.items())
+        return self.name + f" ({setting})" * bool(setting)
 
 
 def _entries(side, **choices):
@@ -54,17 +61,38 @@ class Row:
     method: str
     peers: list[Entry]
     ours: list[Entry] = field(default_factory=lambda: _entries("our_loaders"))
-    skips: tuple[str, ...] = ()  # graphs that it runs on only when asked for by name
+    graphs: tuple[str, ...] = ("reddit",)  # it runs on others only when asked for by name
     headline: bool = False
 
     @property
-    def fresh_process(self):
-        return self.kind in ("start", "start-after-imports", "memory")
+    def allocator(self):
+        """Keeping freed blocks saves time and costs memory, so the memory row does not impose it on a peer."""
+        return "default" if self.kind == "memory" else "keep-freed"
+
+    @property
+    def compares_orders(self):
+        return self.peers[0].order == "input"
+
+    def fresh_process(self, graph):
+        """Whether each turn has a process of its own. Two sides' inference on products would not fit in memory."""
+        return self.kind not in ("sample", "train") and (self.kind != "infer" or graph.name == "products")
+
+    def peers_on(self, graph):
+        """dglsamp multiplies sparse features as such, so GraphSAGE's peers may too."""
+        has_model = self.method == "sage" and self.kind in ("train", "infer", "memory")
+        if not has_model or self.compares_orders or graph.nonzero_share >= SPARSE_SHARE:
+            return self.peers
+        sparse = [
+            entry._replace(setting=entry.setting | {"sparse": way})
+            for entry in self.peers
+            for way in ("bags", "csr")
+        ]
+        return sparse if graph.nonzero_share < _HOPELESS_SHARE else self.peers + sparse
 
     def job(self, graph):
         shape, starts = SHAPES[graph.name], self.kind.startswith("start")
         layers = {"sage": len(shape.fanouts), "cluster": 3}.get(self.method, 2)
-        return Job(
+        job = Job(
             task="sample" if starts else "train" if self.kind == "memory" else self.kind,
             method=self.method,
             widths=[graph.features, *[shape.hidden] * (layers - 1), graph.classes],
@@ -74,18 +102,20 @@ class Row:
             epoch_steps=graph.parts // PARTS_A_BATCH if self.method == "cluster" else graph.epoch_steps,
             first_only=starts,
         )
+        probe, turns = self.schedule(graph, job)
+        return replace(job, steps=sum(probe) + sum(map(sum, turns)))
 
-    def schedule(self, graph):
-        job = self.job(graph)
+    def schedule(self, graph, job):
         large, epoch = graph.name == "products", job.epoch_steps
         if self.kind == "sample":
             turn = (10, 30 if len(job.fanouts) > 2 and self.method in ("sage", "labor") else 100)
             return Schedule(turn if job.subgraphs else (6, turn[1] // 3), [turn] * 5)
         if self.kind == "train":
             steps = epoch * (1 if self.method == "sage" else -(-40 // epoch))
-            warm = 84 if large else epoch if len(job.widths) <= 3 else 5 * epoch  # three layers learn late
-            probe = (1, 2 if large else 4) if self.method == "sage" else (4, steps)
-            return Schedule(probe, [(warm, steps), (0, steps), (0, steps)])
+            probe = (2, 3 if large else 6) if self.method == "sage" else (6, steps)
+            # Three layers learn late. `dglsamp train` starts anew at each turn, so the long wait comes last.
+            last_warm = epoch * (12 if large else 1 if len(job.widths) <= 3 else 3)
+            return Schedule(probe, [(epoch, steps), (epoch, steps), (last_warm, steps)])
         if self.kind == "infer":
             return Schedule((0, 1), [(0, 1)] if large else [(1, 1), (0, 1), (0, 1)])
         if self.kind == "memory":
@@ -94,19 +124,28 @@ class Row:
 
 
 _TRAIN = _entries(COMMAND_LINE)
-_MEDIUM = {"skips": ("products",)}
-_LARGE = {"skips": tuple(name for name in SHAPES if name != "products")}
+_DGL_TRAIN = _entries("dgl_peer", bits=[64], fused=[True], workers=[0])
+_ALL, _LARGE, _BOTH = tuple(SHAPES), ("products",), ("reddit", "products")
 _LAYERWISE = {"fastgcn": "FastGCN", "asgcn": "AS-GCN", "vrgcn": "VR-GCN"}
 _PLAIN = _entries("plain_peer", workers=_WORKERS)
 
+
+def _order_row(title, entries):
+    shuffled = [entry._replace(order="input") for entry in entries]
+    return Row(title, "train", "sage", shuffled, entries)
+
+
 ROWS = {
-    "sage-sampling": Row("Neighbour sampling", "sample", "sage", _neighbour_peers(), headline=True),
+    "sage-sampling": Row(
+        "Neighbour sampling", "sample", "sage", _neighbour_peers(), graphs=_ALL, headline=True
+    ),
     "sage-dgl-loader": Row(
         "Neighbour sampling in DGL's loader",
         "sample",
         "sage",
         _neighbour_peers(),
         _entries("our_loaders", loader=["dgl"], workers=_WORKERS),
+        _BOTH,
     ),
     "sage-drop-in": Row(
         "Neighbour sampling, drop-in on a DGLGraph",
@@ -114,26 +153,21 @@ ROWS = {
         "sage",
         _neighbour_peers(),
         _entries("our_loaders", loader=["dgl"], graph=["DGLGraph"], bits=_BITS, workers=_WORKERS),
+        _BOTH,
     ),
     "sage-epoch": Row(
-        "GraphSAGE epoch", "train", "sage", _neighbour_peers(layout=_LAYOUTS), _TRAIN, headline=True
+        "GraphSAGE epoch", "train", "sage", _neighbour_peers(layout=_LAYOUTS), _TRAIN, _ALL, headline=True
     ),
-    "cluster-loading": Row("Cluster-GCN loading", "sample", "cluster", _cluster_peers(), **_MEDIUM),
+    "cluster-loading": Row("Cluster-GCN loading", "sample", "cluster", _cluster_peers()),
     "cluster-epoch": Row(
-        "Cluster-GCN epoch",
-        "train",
-        "cluster",
-        _cluster_peers(layout=_LAYOUTS),
-        _TRAIN,
-        headline=True,
-        **_MEDIUM,
+        "Cluster-GCN epoch", "train", "cluster", _cluster_peers(layout=_LAYOUTS), _TRAIN, headline=True
     ),
     **{
-        f"{method}-sampling": Row(f"{title} sampling", "sample", method, _PLAIN, **_MEDIUM)
+        f"{method}-sampling": Row(f"{title} sampling", "sample", method, _PLAIN)
         for method, title in _LAYERWISE.items()
     },
     **{
-        f"{method}-epoch": Row(f"{title} epoch", "train", method, _PLAIN, _TRAIN, headline=True, **_MEDIUM)
+        f"{method}-epoch": Row(f"{title} epoch", "train", method, _PLAIN, _TRAIN, headline=True)
         for method, title in _LAYERWISE.items()
     },
     "labor-sampling": Row(
@@ -142,22 +176,24 @@ ROWS = {
         "labor",
         _entries("dgl_peer", bits=_BITS, workers=_WORKERS)
         + _entries("graphbolt_peer", bits=[32], workers=_WORKERS),
-        **_MEDIUM,
     ),
     "saint-sampling": Row(  # DGL's walk sampler draws int64 roots, which an int32 graph refuses
-        "GraphSAINT sampling", "sample", "saint", _entries("dgl_peer", bits=[64], workers=_WORKERS), **_MEDIUM
+        "GraphSAINT sampling", "sample", "saint", _entries("dgl_peer", bits=[64], workers=_WORKERS)
     ),
+    "order": _order_row("GraphSAGE epoch in dglsamp", _TRAIN),
+    "order-dgl": _order_row("GraphSAGE epoch in DGL", _DGL_TRAIN),
     "inference": Row(
         "Whole-graph inference",
         "infer",
         "sage",
         _entries("dgl_peer", bits=[32]) + _entries("pyg_peer", layout=_LAYOUTS),
         _entries("our_models"),
+        _ALL,
         headline=True,
     ),
-    "first-batch": Row("Process start to first batch", "start", "sage", _neighbour_peers([0]), **_LARGE),
+    "first-batch": Row("Process start to first batch", "start", "sage", _neighbour_peers([0]), graphs=_LARGE),
     "first-batch-after-imports": Row(
-        "Imports done to first batch", "start-after-imports", "sage", _neighbour_peers([0]), **_LARGE
+        "Imports done to first batch", "start-after-imports", "sage", _neighbour_peers([0]), graphs=_LARGE
     ),
     "memory": Row(
         "Private memory while training",
@@ -165,6 +201,6 @@ ROWS = {
         "sage",
         _neighbour_peers([0], layout=_LAYOUTS),
         _TRAIN,
-        **_LARGE,
+        _LARGE,
     ),
 }

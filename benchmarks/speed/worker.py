@@ -8,10 +8,8 @@ import time
 from importlib import import_module
 from statistics import fmean
 
-import torch
-
+from benchmarks import conditions
 from benchmarks.speed.job import Job
-from benchmarks.speed.sides.data import Data
 
 _SETTLE_SECONDS = 0.3  # OpenMP threads spin for up to 0.2 s after their work, which would slow the next turn
 
@@ -23,6 +21,8 @@ def _turn(steps, warm, count, save):
     timed = [next(steps) for _ in range(count)]
     seconds, finished = time.perf_counter() - start, time.time()
     if save:
+        import torch
+
         torch.save(timed[-1].outcome(), save)
     work = {name: fmean(getattr(step, name) for step in timed) for name in ("nodes", "edges")}
     return work | {"value": seconds / count, "finished": finished}
@@ -31,6 +31,11 @@ def _turn(steps, warm, count, save):
 def main(side_name, folder, loading):
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # libraries print
+    conditions.collect_rarely()
+    import torch
+
+    from benchmarks.speed.sides.data import Data
+
     side = import_module(f"benchmarks.speed.sides.{side_name}")
     imported, data, steps = time.time(), Data(folder, loading == "mapped"), None
     torch.manual_seed(0)
@@ -41,7 +46,7 @@ def main(side_name, folder, loading):
                 gc.collect()
             job = Job(**begin["job"])
             steps = getattr(side, job.task)(data, job, **begin["setting"])
-        answer = _turn(steps, **request) | {"imported": imported}
+        answer = _turn(steps, **request) | {"imported": imported, "account": conditions.account()}
         time.sleep(_SETTLE_SECONDS)
         print(json.dumps(answer), file=answers)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-_STREAM_BATCHES = 2000  # more than any row takes, so that no loader restarts while it is timed
+_SPARE_BATCHES = 16  # loaders work ahead, and would have less to do near the end
 
 
 class Step(NamedTuple):
@@ -34,19 +34,29 @@ class Data:
         return self._tensors[name]
 
     def stream(self, job):
-        """Items for many batches, shuffled anew for each pass, in the input's own ids."""
+        """Items for all the job's batches, so that no loader restarts. Each pass is shuffled anew."""
+        batches = job.steps + _SPARE_BATCHES
         if job.method == "saint":
-            return torch.arange(_STREAM_BATCHES)
+            return torch.arange(batches)
         if job.method == "cluster":
             items = np.arange(job.parts)
         else:
             items = self["train" if job.task == "train" else "seeds"].numpy()
-        rng, passes = np.random.default_rng(0), -(-_STREAM_BATCHES * job.batch // len(items))
-        passes = 1 if job.first_only else passes
+        rng, passes = np.random.default_rng(0), -(-batches * job.batch // len(items))
         return torch.from_numpy(np.concatenate([rng.permutation(items) for _ in range(passes)]))
+
+    def sparse_features(self):
+        import scipy.sparse  # here, or the start-up rows would pay for it
+
+        return scipy.sparse.load_npz(self.folder / "features.npz")
 
     def train_mask(self):
         return torch.zeros(len(self["labels"]), dtype=torch.bool).index_fill_(0, self["train"], True)
+
+
+def score_weight(job):
+    """A w for AS-GCN's sampling row, large enough that the scores change what is drawn."""
+    return torch.randn(job.widths[0], generator=torch.Generator().manual_seed(0)) / job.widths[0] ** 0.5
 
 
 def initial_weights(job):

@@ -11,7 +11,7 @@ from dgl.nn import GraphConv, SAGEConv
 
 from benchmarks.speed.sides.data import Step, block_step
 from benchmarks.speed.sides.dgl_graph import dgl_graph
-from benchmarks.speed.sides.network import Network, inference, masked_loss, training
+from benchmarks.speed.sides.network import SAGE, Network, inference, masked_loss, training
 
 
 def _cluster_sampler(data, job, graph):
@@ -23,7 +23,7 @@ def _cluster_sampler(data, job, graph):
         return dataloading.ClusterGCNSampler(graph, job.parts, cache.name, prefetch_ndata=list(graph.ndata))
 
 
-def _loader(data, job, bits, workers, fused=True):
+def _loader(data, job, bits, workers, fused=True, sparse=None):
     graph = dgl_graph(data, bits)
     if job.subgraphs:  # walks and induced subgraphs read other formats
         graph = graph.formats(["coo", "csr", "csc"])
@@ -31,7 +31,9 @@ def _loader(data, job, bits, workers, fused=True):
         graph = graph.add_self_loop()  # once, not for each batch
         graph.ndata["train_mask"] = data.train_mask()
     if job.features:
-        graph.ndata.update(feat=data["features"], label=data["labels"])
+        graph.ndata["label"] = data["labels"]
+        if not sparse:
+            graph.ndata["feat"] = data["features"]
     if job.method == "cluster":
         sampler = _cluster_sampler(data, job, graph)
     elif job.method == "saint":
@@ -39,7 +41,8 @@ def _loader(data, job, bits, workers, fused=True):
     elif job.method == "labor":
         sampler = dataloading.LaborSampler(job.fanouts)
     else:
-        sampler = dataloading.NeighborSampler(job.fanouts, fused=fused, **job.prefetch)
+        prefetch = {"prefetch_labels": ["label"]} if sparse else job.prefetch
+        sampler = dataloading.NeighborSampler(job.fanouts, fused=fused, **prefetch)
     items = data.stream(job).to(graph.idtype)
     return dataloading.DataLoader(graph, items, sampler, batch_size=job.batch, num_workers=workers)
 
@@ -53,12 +56,23 @@ def sample(data, job, **setting):
     return map(_subgraph_step, batches) if job.subgraphs else (block_step(batch[2]) for batch in batches)
 
 
-def sage_network(job):
-    return Network(
-        job,
-        lambda inputs, outputs: SAGEConv(inputs, outputs, "mean"),
-        lambda layer: (layer.fc_self.weight.T, layer.fc_neigh.weight.T, layer.fc_self.bias),
-    )
+class DGLSAGE(SAGE):
+    def __init__(self, job, sparse):
+        super().__init__(
+            job,
+            lambda inputs, outputs: SAGEConv(inputs, outputs, "mean"),
+            lambda layer: (layer.fc_self.weight.T, layer.fc_neigh.weight.T, layer.fc_self.bias),
+            sparse,
+        )
+
+    def mean(self, graph, h):
+        return dgl.ops.copy_u_mean(graph, h)
+
+    def convolve_dense(self, layer, graph, h):
+        """A SAGEConv that narrows would project all of a block's sources, many times dglsamp's products."""
+        if graph.is_block:
+            return layer.fc_self(h[: graph.num_dst_nodes()]) + layer.fc_neigh(self.mean(graph, h))
+        return layer(graph, h)
 
 
 def _cluster_network(job):
@@ -69,21 +83,23 @@ def _cluster_network(job):
     )
 
 
-def train(data, job, **setting):
-    model = _cluster_network(job) if job.subgraphs else sage_network(job)
+def train(data, job, sparse=None, **setting):
+    model = _cluster_network(job) if job.subgraphs else DGLSAGE(job, sparse)
+    table = data.sparse_features() if sparse else None
 
     def subgraph_loss(graph: dgl.DGLGraph):
         logits = model([graph] * len(model.layers), graph.ndata["feat"])
         return masked_loss(logits, graph.ndata["label"], graph.ndata["train_mask"]), _subgraph_step(graph)
 
     def block_loss(batch):
-        blocks = batch[2]
-        logits = model(blocks, blocks[0].srcdata["feat"])
+        inputs, _, blocks = batch
+        logits = model(blocks, table[inputs.numpy()] if sparse else blocks[0].srcdata["feat"])
         return F.cross_entropy(logits, blocks[-1].dstdata["label"]), block_step(blocks)
 
-    return training(model, job, _loader(data, job, **setting), subgraph_loss if job.subgraphs else block_loss)
+    batches = _loader(data, job, sparse=sparse, **setting)
+    return training(model, job, batches, subgraph_loss if job.subgraphs else block_loss)
 
 
-def infer(data, job, bits):
-    graph = dgl_graph(data, bits)
-    return inference(sage_network(job), graph, data["features"], data["held_out"], graph.num_edges())
+def infer(data, job, bits, sparse=None):
+    graph, features = dgl_graph(data, bits), data.sparse_features() if sparse else data["features"]
+    return inference(DGLSAGE(job, sparse), graph, features, data["held_out"], graph.num_edges())

@@ -5,16 +5,16 @@ from dgl import graphbolt as gb
 
 from benchmarks.speed.sides.data import block_step
 from benchmarks.speed.sides.dgl_graph import adjacency
-from benchmarks.speed.sides.dgl_peer import sage_network
+from benchmarks.speed.sides.dgl_peer import DGLSAGE
 from benchmarks.speed.sides.network import training
 
 
-def _loader(data, job, bits, workers):
+def _loader(data, job, bits, workers, sparse=None):
     indptr, indices = adjacency(data, bits)
     graph = gb.fused_csc_sampling_graph(indptr, indices)
     pipe = gb.ItemSampler(gb.ItemSet(data.stream(job).to(indices.dtype), names="seeds"), job.batch)
     pipe = (pipe.sample_layer_neighbor if job.method == "labor" else pipe.sample_neighbor)(graph, job.fanouts)
-    if job.features:
+    if job.features and not sparse:
         features = gb.BasicFeatureStore({("node", None, "feat"): gb.TorchBasedFeature(data["features"])})
         pipe = pipe.fetch_feature(features, node_feature_keys=["feat"])
     return gb.DataLoader(pipe, num_workers=workers)
@@ -24,12 +24,12 @@ def sample(data, job, **setting):
     return (block_step(batch.blocks) for batch in _loader(data, job, **setting))
 
 
-def train(data, job, **setting):
-    model, labels = sage_network(job), data["labels"]
+def train(data, job, sparse=None, **setting):
+    model, labels, table = DGLSAGE(job, sparse), data["labels"], data.sparse_features() if sparse else None
 
     def loss_of(batch):
         blocks = batch.blocks
-        logits = model(blocks, batch.node_features["feat"])
+        logits = model(blocks, table[batch.input_nodes.numpy()] if sparse else batch.node_features["feat"])
         return F.cross_entropy(logits, labels[batch.seeds]), block_step(blocks)
 
-    return training(model, job, _loader(data, job, **setting), loss_of)
+    return training(model, job, _loader(data, job, sparse=sparse, **setting), loss_of)

@@ -41,6 +41,38 @@ class Network(torch.nn.Module):
         return layer(graph, h)
 
 
+def _as_bags(matrix, weight):
+    columns, offsets, values = map(torch.from_numpy, (matrix.indices, matrix.indptr[:-1], matrix.data))
+    return F.embedding_bag(columns, weight.contiguous(), offsets, mode="sum", per_sample_weights=values)
+
+
+def csr_product(matrix, dense):
+    """Through torch, whose sparse product uses every core."""
+    arrays = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
+    return torch.sparse_csr_tensor(*arrays, matrix.shape) @ dense
+
+
+class SAGE(Network):
+    """With `sparse` its input is a SciPy CSR matrix, which it projects before it aggregates."""
+
+    def __init__(self, job, make_layer, parameters_of, sparse):
+        super().__init__(job, make_layer, parameters_of)
+        self.project = {None: None, "bags": _as_bags, "csr": csr_product}[sparse]
+
+    def mean(self, graph, h):
+        raise NotImplementedError
+
+    def convolve(self, layer, graph, h):
+        if torch.is_tensor(h):
+            return self.convolve_dense(layer, graph, h)
+        root, neighbours, bias = self.parameters_of(layer)
+        total = self.mean(graph, self.project(h, neighbours))
+        return total + self.project(h[: len(total)], root) + bias
+
+    def convolve_dense(self, layer, graph, h):
+        raise NotImplementedError
+
+
 def training(model, job, batches, loss_of):
     """`loss_of(batch)` gives the loss and the batch's Step."""
     optimiser = torch.optim.Adam(model.parameters(), job.lr, fused=torch.__version__ >= "2.4")
@@ -62,4 +94,4 @@ def inference(model, graph, features, checked, edges):
     while True:
         with torch.no_grad():
             logits = model([graph] * len(model.layers), features)[checked]
-        yield Step(len(features), edges, {"logits": logits}.copy)
+        yield Step(features.shape[0], edges, {"logits": logits}.copy)

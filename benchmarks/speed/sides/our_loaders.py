@@ -3,9 +3,16 @@
 import dgl
 
 import dglsamp
-from benchmarks.speed.sides.data import block_step
+from benchmarks.speed.sides.data import block_step, score_weight
 from benchmarks.speed.sides.dgl_graph import dgl_graph
 from dglsamp import DataLoader, SAGESampler  # by name, so that loading them counts as importing
+
+
+def _scoring_model(job):
+    """Without a model the sampler would skip the scores, and the terms of the variance loss."""
+    model = dglsamp.nn.ASGCN(job.widths[0], job.widths[-1])
+    model.score_weight.data.copy_(score_weight(job))
+    return model
 
 
 def _sampler(job):
@@ -19,18 +26,14 @@ def _sampler(job):
         ),
         "saint": lambda: dglsamp.SAINTSampler(layers, job.roots, walk_length=job.walk_length),
         "fastgcn": lambda: dglsamp.FastGCNSampler(sizes, **alone),
-        "asgcn": lambda: dglsamp.ASGCNSampler(sizes, **alone),
+        "asgcn": lambda: dglsamp.ASGCNSampler(sizes, _scoring_model(job), **alone),
         "vrgcn": lambda: dglsamp.VRGCNSampler([job.vrgcn_fanout] * layers),
     }[job.method]()
 
 
 def sample(data, job, loader="dglsamp", graph="store", bits=64, workers=0):
     items = data.stream(job)
-    if graph == "store":
-        g = dglsamp.open(data.folder / "graph.store")
-        items = items if job.subgraphs else data["store_rows"][items]
-    else:
-        g = dgl_graph(data, bits)
+    g = dglsamp.open(data.folder / "graph.store") if graph == "store" else dgl_graph(data, bits)
     make = DataLoader if loader == "dglsamp" else dgl.dataloading.DataLoader
     batches = make(g, items.to(g.idtype), _sampler(job), batch_size=job.batch, num_workers=workers)
     return (block_step(blocks[:1] if job.subgraphs else blocks) for _, _, blocks in batches)

@@ -9,7 +9,6 @@ import dglsamp
 from benchmarks.speed.sides.data import Step, initial_weights
 from dglsamp.settings import chosen
 from dglsamp.training.inference import Inference
-from dglsamp.training.process import reused_memory
 from dglsamp.training.setup import Setup
 
 
@@ -19,12 +18,11 @@ def _setup(data, job):
 
 
 def _logits(setup, nodes):
-    with reused_memory():  # as in `dglsamp predict`
-        return Inference(setup.model, setup.whole, nodes).table()
+    return Inference(setup.model, setup.whole, nodes).table()
 
 
 def infer(data, job):
-    setup, checked = _setup(data, job), data["store_rows"][data["held_out"]]
+    setup, checked = _setup(data, job), data["held_out"]
     setup.model.load_state_dict(initial_weights(job))
 
     def passes():
@@ -39,8 +37,8 @@ def score(data, job, weights):
     """One exact evaluation judges the weights of every side."""
     setup = _setup(data, job)
     setup.model.load_state_dict(torch.load(weights))
-    rows, order = data["store_rows"][data["held_out"]].sort()
-    labels = data["labels"][data["held_out"][order]]
+    rows = data["held_out"].sort().values
+    labels = data["labels"][rows]
     accuracy = (_logits(setup, rows.numpy()).argmax(1) == labels).float().mean()
     outcome = {"accuracy": accuracy, "guessing": labels.bincount().max() / len(labels)}
     return iter([Step(len(rows), 0, outcome.copy)])

@@ -5,8 +5,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from benchmarks.speed.sides.data import block_step
-from benchmarks.speed.sides.network import Network, training
+from benchmarks.speed.sides.data import block_step, score_weight
+from benchmarks.speed.sides.network import Network, csr_product, training
 from benchmarks.speed.sides.plain_samplers import SAMPLERS, gcn_matrix
 
 
@@ -31,14 +31,10 @@ def _loader(data, job, sampler, depth, workers):
 
 def sample(data, job, workers):
     sampler = SAMPLERS[job.method](gcn_matrix(data), job)
+    if job.method == "asgcn":
+        sampler.score(data["features"], score_weight(job))
     batches = _loader(data, job, sampler, len(job.widths) - 1, workers)
     return (block_step([layer.block() for layer in layers]) for _, layers in batches)
-
-
-def _product(matrix, dense):
-    """Through torch, whose sparse product uses every core."""
-    arrays = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
-    return torch.sparse_csr_tensor(*arrays, matrix.shape) @ dense
 
 
 def _aggregate(block, h):
@@ -70,7 +66,7 @@ class _ASGCN(_FastGCN):
 
     def top(self, layer, block, z):
         if self.steps % self.job.epoch_steps == 0:
-            self.sampler.scores.copy_((self.features @ self.score_weight.detach()).abs() + 1)
+            self.sampler.score(self.features, self.score_weight)
         self.steps += 1
         h, (candidates, mass, drawn, share) = self.activate(z), map(torch.from_numpy, layer.extra)
         q = mass * self.scores(candidates)
@@ -86,14 +82,14 @@ class _VRGCN(_FastGCN):
     def top(self, layer, block, z):
         h, sources = z.relu_(), torch.from_numpy(layer.sources)
         total = _aggregate(block, h - self.history.index_select(0, sources))
-        total = total + _product(layer.extra, self.history)
+        total = total + csr_product(layer.extra, self.history)
         self.history.index_copy_(0, sources, h.detach())
         return self.layers[1](F.dropout(total, self.dropout)), 0
 
 
 def train(data, job, workers):
     matrix, features, labels = gcn_matrix(data), data["features"], data["labels"]
-    sampler, propagated = SAMPLERS[job.method](matrix, job), _product(matrix, features)
+    sampler, propagated = SAMPLERS[job.method](matrix, job), csr_product(matrix, features)
     model = {"fastgcn": _FastGCN, "asgcn": _ASGCN, "vrgcn": _VRGCN}[job.method](job, features, sampler)
 
     def loss_of(batch):

@@ -59,7 +59,10 @@ class ASGCN:
     def __init__(self, matrix, job):
         self.matrix, self.size = matrix, job.layer_size
         self.per_total = 1 / np.asarray(matrix.sum(1)).ravel()
-        self.scores = torch.ones(matrix.shape[0]).share_memory_()  # training renews them each epoch
+        self.scores = torch.ones(matrix.shape[0]).share_memory_()
+
+    def score(self, features, weight):
+        self.scores.copy_((features @ weight.detach()).abs() + 1)
 
     def __call__(self, nodes, rng):
         rows, per_total = self.matrix[nodes], self.per_total[nodes]
@@ -76,6 +79,7 @@ class VRGCN:
     def __init__(self, matrix, job):
         self.matrix, self.fanout, self.degree = matrix, job.vrgcn_fanout, np.diff(matrix.indptr)
         indptr, indices = torch.from_numpy(matrix.indptr), torch.from_numpy(matrix.indices)
+        self.trains = job.task == "train"  # dglsamp reads whole rows only in a training step
         self.graph = dgl.graph(("csc", (indptr, indices, indices[:0])), num_nodes=len(self.degree))
 
     def __call__(self, nodes, rng):
@@ -86,7 +90,7 @@ class VRGCN:
         values = self.matrix.data[positions] * np.repeat(degree / counts, counts).astype(np.float32)
         shape = (len(nodes), len(sources))
         matrix = sp.csr_matrix((values, columns[len(nodes) :], np.r_[0, counts.cumsum()]), shape)
-        return Layer(sources, matrix, self.matrix[nodes])
+        return Layer(sources, matrix, self.matrix[nodes] if self.trains else None)
 
 
 SAMPLERS = {"fastgcn": FastGCN, "asgcn": ASGCN, "vrgcn": VRGCN}

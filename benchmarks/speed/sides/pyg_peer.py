@@ -8,20 +8,20 @@ from torch_geometric.data import Data
 from torch_geometric.loader import ClusterData, ClusterLoader, NeighborLoader
 from torch_geometric.nn import GCNConv, SAGEConv
 from torch_geometric.typing import WITH_PYG_LIB
-from torch_geometric.utils import add_self_loops
+from torch_geometric.utils import add_self_loops, spmm
 from torch_sparse import SparseTensor
 
 from benchmarks.speed.sides.data import Step
-from benchmarks.speed.sides.network import Network, inference, masked_loss, training
+from benchmarks.speed.sides.network import SAGE, Network, inference, masked_loss, training
 
 if not WITH_PYG_LIB:
     raise ImportError("pyg-lib does not load, so PyG would sample with its slower fallback")
 
 
-def _loader(data, job, workers):
+def _loader(data, job, workers, sparse=None):
     graph = Data(edge_index=data["edges"], num_nodes=len(data["indptr"]) - 1)
     if job.features:
-        graph.x, graph.y = data["features"], data["labels"]
+        graph.x, graph.y = None if sparse else data["features"], data["labels"]
     shared = {"batch_size": job.batch, "num_workers": workers}
     if job.method == "sage":
         return NeighborLoader(graph, job.fanouts[::-1], data.stream(job), is_sorted=True, **shared)
@@ -45,13 +45,19 @@ def _adjacency(edges, sources, destinations, layout):
     return torch.sparse_csr_tensor(offsets, edges[0], torch.ones(edges.shape[1]), (destinations, sources))
 
 
-class _SAGE(Network):
-    def __init__(self, job):
+class _SAGE(SAGE):
+    def __init__(self, job, sparse):
         super().__init__(
-            job, SAGEConv, lambda layer: (layer.lin_r.weight.T, layer.lin_l.weight.T, layer.lin_l.bias)
+            job,
+            SAGEConv,
+            lambda layer: (layer.lin_r.weight.T, layer.lin_l.weight.T, layer.lin_l.bias),
+            sparse,
         )
 
-    def convolve(self, layer, graph, h):
+    def mean(self, graph, h):
+        return spmm(graph, h, "mean")
+
+    def convolve_dense(self, layer, graph, h):
         return layer((h, h[: graph.size(0)]), graph)
 
 
@@ -75,8 +81,9 @@ def sample(data, job, workers):
     return map(_step, _loader(data, job, workers))
 
 
-def train(data, job, workers, layout):
-    model = _ClusterGCN(job) if job.subgraphs else _SAGE(job)
+def train(data, job, workers, layout, sparse=None):
+    model = _ClusterGCN(job) if job.subgraphs else _SAGE(job, sparse)
+    table = data.sparse_features() if sparse else None
 
     def subgraph_loss(batch):
         graph = _adjacency(batch.edge_index, batch.num_nodes, batch.num_nodes, layout)
@@ -90,12 +97,14 @@ def train(data, job, workers, layout):
             _adjacency(batch.edge_index[:, : edges[hop]], nodes[hop + 1], nodes[hop], layout)
             for hop in reversed(range(len(edges)))
         ]
-        return F.cross_entropy(model(graphs, batch.x), batch.y[: batch.batch_size]), _step(batch)
+        x = table[batch.n_id.numpy()] if sparse else batch.x
+        return F.cross_entropy(model(graphs, x), batch.y[: batch.batch_size]), _step(batch)
 
-    return training(model, job, _loader(data, job, workers), subgraph_loss if job.subgraphs else trimmed_loss)
+    batches = _loader(data, job, workers, sparse)
+    return training(model, job, batches, subgraph_loss if job.subgraphs else trimmed_loss)
 
 
-def infer(data, job, layout):
-    edges, features = data["edges"], data["features"]
-    graph = _adjacency(edges, len(features), len(features), layout)
-    return inference(_SAGE(job), graph, features, data["held_out"], edges.shape[1])
+def infer(data, job, layout, sparse=None):
+    edges, features = data["edges"], data.sparse_features() if sparse else data["features"]
+    graph = _adjacency(edges, features.shape[0], features.shape[0], layout)
+    return inference(_SAGE(job, sparse), graph, features, data["held_out"], edges.shape[1])
