@@ -38,7 +38,8 @@ def _sets_allocator(name):
 def environment(allocator):
     inherited = {name: value for name, value in os.environ.items() if not _sets_allocator(name)}
     own = {"DGLBACKEND": "pytorch", "CUDA_VISIBLE_DEVICES": "", "DGLSAMP_CACHE": str(BUILD / "cache")}
-    return inherited | own | ALLOCATORS[allocator]
+    threads = {"OMP_NUM_THREADS": str(len(os.sched_getaffinity(0)))}  # the libraries' own defaults differ
+    return threads | inherited | own | ALLOCATORS[allocator]
 
 
 def collect_rarely():
