@@ -65,10 +65,10 @@ def held_out_gain(pairs, folder, epochs):
 
 def test_training_improves_held_out_links_where_degrees_are_uneven(tmp_path):
     rng = np.random.default_rng(0)
-    users, rank = rng.integers(120, size=9000), (200 * rng.random(9000) ** 3).astype(int)
-    taste = np.where(rng.random(9000) < 0.8, users % 6, rng.integers(6, size=9000))
-    before, after, epoch = held_out_gain(np.c_[users, 1000 + 6 * rank + taste], tmp_path, 15)
-    assert after > before + 0.02 and epoch > 5
+    users, rank = rng.integers(200, size=12_000), (500 * rng.random(12_000) ** 6).astype(int)
+    taste = np.where(rng.random(12_000) < 0.8, users % 4, rng.integers(4, size=12_000))
+    before, after, epoch = held_out_gain(np.c_[users, 1000 + 4 * rank + taste], tmp_path, 15)
+    assert after > before + 0.04 and epoch > 5
 
 
 @pytest.mark.parametrize("name", ["ml-latest-small/ratings.csv.gz", "snap-ca-astroph/ca-AstroPh.txt"])
