@@ -1,12 +1,17 @@
 """How kernels are compiled, and how they read float16."""
 
+import functools
+import platform
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import codegen, config, types
 
+from dglsamp.kernels import forks
 from dglsamp.store.compiled import compiled
 from dglsamp.store.prefetch import intrinsic
 
@@ -14,14 +19,51 @@ from dglsamp.store.prefetch import intrinsic
 kernel = compiled(error_model="numpy", fastmath={"contract"})
 # For sums that the compiler may reorder in order to vectorise them.
 reduction_kernel = compiled(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
-# Only the thread that runs the model may call these.
-parallel_kernel = compiled(parallel=True)
 
 # For the innermost functions, which allocate nothing: counting references would cost as much as their work.
 inner_kernel: Any = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 unsigned = np.uint64  # an unsigned index skips Numba's test for negative ones
 AHEAD = 16  # loop turns between a prefetch and its use
+
+# What Numba compiles for. It keeps a cache for each set of processor features.
+_CHOSEN_FEATURES = vars(config)["CPU_FEATURES"]
+CPU_FEATURES = (codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES).split(",")
+_CONVERTS_HALVES = {"+avx", "+f16c"} <= set(CPU_FEATURES) or platform.machine() in ("aarch64", "arm64")
+
+
+def parallel_kernel(function: Any) -> Callable[..., Any]:
+    """Only the thread that runs the model may call these. After a fork, `prange` may have to be a plain loop."""
+    copy = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
+    copy.__qualname__ += "_serial"  # the cache tells functions apart by name, and ignores their options
+    parallel = compiled(parallel=True)(function)
+    serial = functools.cache(lambda: compiled(error_model="numpy")(copy))
+
+    @functools.wraps(function)
+    def run(*args: Any) -> Any:
+        return serial()(*args) if forks.serial else parallel(*args)
+
+    return run
+
+
+def float_from_half(builder: Any, bits: Any) -> Any:
+    """Emit the float32 that the 16 `bits` of a float16 spell, or a vector of them."""
+
+    def shaped(kind: Any) -> Any:
+        return ir.VectorType(kind, bits.type.count) if isinstance(bits.type, ir.VectorType) else kind
+
+    word, single = shaped(ir.IntType(32)), shaped(ir.FloatType())
+    if _CONVERTS_HALVES:
+        return builder.fpext(builder.bitcast(bits, shaped(ir.HalfType())), single)
+    # Without the instruction, LLVM would call a library function that Numba does not link.
+    bits = builder.zext(bits, word)
+    size, sign = builder.and_(bits, word(0x7FFF)), builder.and_(bits, word(0x8000))
+    is_finite, is_subnormal = (builder.icmp_signed("<", size, word(bound)) for bound in (0x7C00, 0x400))
+    rebias = builder.select(is_finite, word((127 - 15) << 23), word((255 - 31) << 23))
+    normal = builder.add(builder.shl(size, word(13)), rebias)
+    subnormal = builder.bitcast(builder.fmul(builder.sitofp(size, single), single(2.0**-24)), word)
+    magnitude = builder.select(is_subnormal, subnormal, normal)
+    return builder.bitcast(builder.or_(magnitude, builder.shl(sign, word(16))), single)
 
 
 @intrinsic
@@ -30,7 +72,7 @@ def widen(typing_context: Any, value: Any) -> Any:
     is_half = value == types.uint16
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fpext(builder.bitcast(args[0], ir.HalfType()), ir.FloatType()) if is_half else args[0]
+        return float_from_half(builder, args[0]) if is_half else args[0]
 
     return (types.float32 if is_half else value)(value), generate
 

@@ -6,13 +6,13 @@ Numba's own loops keep a running row sum in memory, and handle a width's last fe
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, codegen, config, types
+from numba.core import cgutils, types
 from numba.extending import models, register_model
 
+from dglsamp.kernels.jit import CPU_FEATURES, float_from_half
 from dglsamp.store.prefetch import address_of, intrinsic
 
-# Whether registers hold 16 floats. Numba keeps a cache for each set of processor features.
-WIDE = "+avx512f" in (vars(config)["CPU_FEATURES"] or codegen.get_host_cpu_features())
+WIDE = "+avx512f" in CPU_FEATURES  # whether registers hold 16 floats
 
 
 class Lanes(types.Type):
@@ -51,13 +51,13 @@ def add_scaled(typing_context: Any, total: Any, factor: Any, x: Any, index: Any)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums, vector, is_half = args[0], args[0].type.element, x.dtype == types.uint16
-        stored = ir.VectorType(ir.HalfType(), vector.count) if is_half else vector
+        stored = ir.VectorType(ir.IntType(16), vector.count) if is_half else vector
         first = builder.insert_element(ir.Constant(vector, None), args[1], cgutils.int32_t(0))
         spread = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, vector.count)(None))
         start = address_of(context, builder, x, args[2], args[3])
         for number, pointer in enumerate(_pointers(builder, start, stored, sums.type.count)):
             row = builder.load(pointer, align=1)
-            term = builder.fmul(spread, builder.fpext(row, vector) if is_half else row, flags=["contract"])
+            term = builder.fmul(spread, float_from_half(builder, row) if is_half else row, flags=["contract"])
             added = builder.fadd(builder.extract_value(sums, number), term, flags=["contract"])
             sums = builder.insert_value(sums, added, number)
         return sums
