@@ -13,10 +13,12 @@ from contextlib import contextmanager
 import psutil
 import torch
 
+from dglsamp.kernels import forks
 from dglsamp.store import machine
 from dglsamp.store.errors import DglsampError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_HEAP_BLOCK = 31 << 20  # glibc maps blocks of 32 MiB or more, however often they are freed
+_LONGEST_GAP = 16 << 30
 
 
 def choose_device(wanted: str | torch.device, local_rank: int = 0) -> torch.device:
@@ -38,7 +40,7 @@ def choose_device(wanted: str | torch.device, local_rank: int = 0) -> torch.devi
 @contextmanager
 def allowed_threads() -> Iterator[None]:
     """Keep torch within a container's CPU quota, which it does not read. OMP_NUM_THREADS overrules this."""
-    before = torch.get_num_threads()
+    before, forks.team_started = torch.get_num_threads(), True
     if "OMP_NUM_THREADS" in os.environ or before <= machine.cores():
         yield
         return
@@ -51,24 +53,34 @@ def allowed_threads() -> Iterator[None]:
 
 @contextmanager
 def reused_memory() -> Iterator[None]:
-    """Have glibc keep freed blocks. It would unmap each large tensor, and fault its pages in again next step."""
-    if platform.libc_ver()[0] != "glibc":
+    """Have glibc keep freed blocks. It would unmap each large tensor, and fault its pages in again next step.
+
+    It maps a block only when the heap has no gap for it, and shrinks the heap only from the end. So this leaves
+    a long gap, which costs no memory until it is used, before a block that stays. `mallopt` would do the same,
+    but nothing can read its settings or undo it.
+    """
+    if platform.libc_ver()[0] != "glibc" or _address_space():
         yield
         return
     libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    libc.free(libc.malloc(_HEAP_BLOCK))  # once glibc has seen a size freed, it takes that size from the heap
+    count = min(machine.free_memory() // 2, _LONGEST_GAP) // _HEAP_BLOCK
+    *gap, end = sorted(libc.malloc(_HEAP_BLOCK) or 0 for _ in range(count + 1))
+    for block in gap:
+        libc.free(block)
+    libc.malloc_trim(0)
     try:
         yield
     finally:
-        # The values that glibc's own adaptation settles on.
-        for setting, value in (
-            (_M_MMAP_MAX, 65536),
-            (_M_MMAP_THRESHOLD, 32 << 20),
-            (_M_TRIM_THRESHOLD, 64 << 20),
-        ):
-            libc.mallopt(setting, value)
+        libc.free(end)
         libc.malloc_trim(0)
+
+
+def _address_space() -> int | None:
+    """The limit that `ulimit -v` sets."""
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
+    return limit if limit > 0 else None
 
 
 @contextmanager
@@ -94,9 +106,8 @@ def memory_limit(device: torch.device) -> int:
     """The bytes that this process could hold on `device`, at the very most."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
     total = machine.total_memory(swap=True)
-    return min(cap, total) if cap > 0 else total
+    return min(_address_space() or total, total)
 
 
 @contextmanager
