@@ -1,39 +1,62 @@
-"""Lets DGL 2.0 to 2.3 import beside a torch that their GraphBolt was not built for.
+"""Lets DGL import where it otherwise would not.
 
-Those releases load GraphBolt with the rest of DGL and fail when it does. An empty module takes its place
-then, and only then. `dglsamp.pth` runs this file when Python starts, so that `import dgl` works in any order:
-it must stay cheap and import nothing heavy.
+`dglsamp.pth` runs this file when Python starts, so that imports work in any order: it must stay cheap and
+import nothing heavy.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+
+# Their wheels link the C++ library. Our other compiled dependencies import NumPy first.
+_LINK_CXX = ("duckdb", "llvmlite", "numpy", "pyarrow", "pymetis")
 
 
-def _graphbolt_loads(dgl_folder: str) -> bool:
-    import torch
+class _OptionalGraphBolt(SourceFileLoader):
+    """DGL 2.0 to 2.3 load GraphBolt with the rest of DGL, and it fails beside most releases of torch."""
 
-    built_for = f"graphbolt_pytorch_{torch.__version__.split('+')[0]}."
-    torchdata = PathFinder.find_spec("torchdata")
-    return (
-        any(built_for in name for name in os.listdir(os.path.join(dgl_folder, "graphbolt")))
-        and torchdata is not None
-        and PathFinder.find_spec("datapipes", torchdata.submodule_search_locations) is not None
-    )
+    def exec_module(self, module: ModuleType) -> None:
+        empty = dict(vars(module))
+        try:
+            super().exec_module(module)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+
+            def missing(name: str) -> None:
+                raise AttributeError(f"dgl.graphbolt has no {name!r}, since it failed to import: {cause}")
+
+            for name in [name for name in sys.modules if name.startswith("dgl.graphbolt.")]:
+                del sys.modules[name]
+            vars(module).clear()
+            vars(module).update(empty, __getattr__=missing)
 
 
-class _GraphBoltStandIn:
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name != "dgl.graphbolt":
-            return None
-        dgl = sys.modules["dgl"]
-        loading_dgl = getattr(dgl.__spec__, "_initializing", False)
-        if loading_dgl and not _graphbolt_loads(dgl.__path__[0]):
-            return ModuleSpec(name, None, is_package=True)
+def _load_own_cxx_library() -> None:
+    """A process loads libstdc++ once. A wheel takes the system's, which can be too old for conda's torch and DGL."""
+    library = os.path.join(sys.base_prefix, "lib", "libstdc++.so.6")
+    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")) and os.path.exists(library):
+        import contextlib
+        import ctypes
+
+        with contextlib.suppress(OSError):  # what needs it will say so itself
+            ctypes.CDLL(library)
+
+
+class _Finder:
+    def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if name in _LINK_CXX:
+            _load_own_cxx_library()
+        # Only DGL's own import is spared: a program that asks for GraphBolt gets its error.
+        if name == "dgl.graphbolt" and getattr(sys.modules["dgl"].__spec__, "_initializing", False):
+            spec = PathFinder.find_spec(name, path)
+            if spec and isinstance(spec.loader, SourceFileLoader):
+                spec.loader = _OptionalGraphBolt(name, spec.loader.path)
+                return spec
         return None
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _GraphBoltStandIn())
+    sys.meta_path.insert(0, _Finder())
