@@ -3,12 +3,11 @@ BIN := .venv/bin
 PIP := pip install --quiet --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint test-dgl2 test-bounds
+.PHONY: demo test lint test-dgl2 test-lowest test-bounds
 
-.venv/ready: pyproject.toml constraints.txt
+.venv/ready: pyproject.toml constraints.txt setup.py dglsamp/dglsamp.pth
 	$(PYTHON) -m venv .venv
 	$(BIN)/$(PIP) --editable '.[dev]'
-	cp dglsamp/dglsamp.pth "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')"
 	touch $@
 
 demo: .venv/ready
@@ -36,6 +35,19 @@ test-dgl2: .venv/ready
 	PYTHONPATH=build/dgl2 $(BIN)/python -c 'import dgl; assert dgl.__version__ == "2.1.0"'
 	PYTHONPATH=build/dgl2 $(PYTEST) -k 'not unbiased' \
 		tests/dglsamp/test_loader.py tests/dglsamp/samplers/test_contract.py tests/dglsamp/samplers/test_sage.py
+
+# The lower bounds of pyproject.toml, laid over the environment. It keeps its own torch, since PyPI's older ones
+# are CUDA builds of several GB, and its own DGL, which is the lowest that this Python has a wheel for.
+build/lowest/pins.txt: pyproject.toml | .venv/ready
+	rm -rf build/lowest && mkdir -p build/lowest
+	sed -nE '/^dependencies/,/^]/ s/^ *"([^"]+)>=([^",]+).*/\1==\2/p' $< | grep -vE '^(torch|dgl)==' > $@.new
+	$(BIN)/pip install --quiet --only-binary :all: --no-compile --target build/lowest --requirement $@.new
+	mv $@.new $@
+
+# Pytest would look in the old packages for the plugins that the new ones declare.
+test-lowest: build/lowest/pins.txt
+	PYTHONPATH=$(CURDIR)/build/lowest NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+		$(PYTEST) -p xdist -p timeout tests/store tests/cli tests/test_released_formats.py
 
 # The suite with Numba's bounds checks on. Kernels compile afresh, so it is slow.
 test-bounds: .venv/ready
