@@ -11,6 +11,10 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 # Their wheels link the C++ library. Our other compiled dependencies import NumPy first.
 _LINK_CXX = ("duckdb", "llvmlite", "numpy", "pyarrow", "pymetis")
 
@@ -46,7 +50,7 @@ def _load_own_cxx_library() -> None:
 
 
 class _Finder:
-    def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if name in _LINK_CXX:
             _load_own_cxx_library()
         # Only DGL's own import is spared: a program that asks for GraphBolt gets its error.

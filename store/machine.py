@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 import psutil
 
 _PROCESS = Path("/proc/self")
+_OVERCOMMIT = Path("/proc/sys/vm/overcommit_memory")
 
 
 def total_memory(swap: bool = False) -> int:
@@ -35,6 +36,12 @@ def free_memory() -> int:
         )
         free = min(free, max(limit - max(used - cached, 0), 0))
     return free
+
+
+def rations_addresses() -> bool:
+    """Whether memory counts against a limit even while untouched: under `ulimit -v` or `-d`, or strict overcommit."""
+    limited = re.search(r"^Max (address space|data size) +\d", _read(_PROCESS / "limits"), re.MULTILINE)
+    return bool(limited) or _numbers(_OVERCOMMIT) == [2]
 
 
 def cores() -> int:

@@ -59,7 +59,7 @@ def reused_memory() -> Iterator[None]:
     a long gap, which costs no memory until it is used, before a block that stays. `mallopt` would do the same,
     but nothing can read its settings or undo it.
     """
-    if platform.libc_ver()[0] != "glibc" or _address_space():
+    if platform.libc_ver()[0] != "glibc" or machine.rations_addresses():
         yield
         return
     libc = ctypes.CDLL(None)
@@ -75,12 +75,6 @@ def reused_memory() -> Iterator[None]:
     finally:
         libc.free(end)
         libc.malloc_trim(0)
-
-
-def _address_space() -> int | None:
-    """The limit that `ulimit -v` sets."""
-    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
-    return limit if limit > 0 else None
 
 
 @contextmanager
@@ -106,8 +100,9 @@ def memory_limit(device: torch.device) -> int:
     """The bytes that this process could hold on `device`, at the very most."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
+    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
     total = machine.total_memory(swap=True)
-    return min(_address_space() or total, total)
+    return min(cap, total) if cap > 0 else total
 
 
 @contextmanager

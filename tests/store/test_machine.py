@@ -110,3 +110,10 @@ def test_an_ingest_stays_within_the_limits(confine):
     assert runpy.run_path(workspace.__file__)["THREADS"] == 3
     with pytest.raises(DglsampError, match=r"need 4\.5 GB of memory, and there are 4\.0 GB"):
         workspace.require_memory(4.5 * GB, "The ids", "")
+
+
+@pytest.mark.parametrize(("mode", "expected"), [(0, False), (2, True)])
+def test_strict_overcommit_rations_addresses(confine, tmp_path, monkeypatch, mode, expected):
+    (tmp_path / "overcommit").write_text(f"{mode}\n")
+    monkeypatch.setattr(machine, "_OVERCOMMIT", tmp_path / "overcommit")
+    assert machine.rations_addresses() == expected

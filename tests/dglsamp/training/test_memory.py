@@ -63,6 +63,18 @@ assert [given_back(8 << 20), given_back(100 << 20)] == [{expected}] * 2
     holds(script, **settings)
 
 
+@needs_glibc
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_a_limit_on_addresses_is_not_spent_on_the_heap(limit):
+    holds(f"""
+own = psutil.Process()
+before = own.memory_info().vms
+own.rlimit(psutil.{limit}, (before + 2**31,) * 2)
+with reused_memory():
+    assert own.memory_info().vms < before + 20e6
+""")
+
+
 def test_a_model_must_fit_the_container(monkeypatch):
     monkeypatch.setattr(machine, "total_memory", lambda swap: 10**8 + swap)
     assert memory_limit(torch.device("cpu")) == 10**8 + 1
