@@ -81,8 +81,7 @@ def _public(name, folder):
     rows = pc.sort_indices(store.ids).to_numpy().astype(np.int64)  # back into the order of the input's ids
     node_of = np.argsort(rows)
     ends = node_of[store.indices], np.repeat(node_of, np.diff(store.indptr))
-    features = store.features[rows].astype(np.float32)
-    return *ends, features.toarray() if sp.issparse(features) else features, store.labels[rows]
+    return *ends, store.features[rows].astype(np.float32), store.labels[rows]
 
 
 def _write(folder, shape, order, src, dst, features, labels):
