@@ -119,15 +119,31 @@ def test_dropout_drops_independently_at_its_rate(rate, relu):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 5 / first.size**0.5
 
 
-def test_results_do_not_depend_on_the_number_of_threads(block):
-    x, matrix, before = torch.randn(50, 700), Hop.of(block).matrix(CPU), torch.get_num_threads()
-    results = []
-    for threads in (1, 2):
+@pytest.mark.parametrize("sparse", [False, True])
+def test_threads_change_only_the_rounding_of_weight_gradients(monkeypatch, sparse):
+    """Each thread sums its own rows' share of those. Torch's own products promise no more than closeness."""
+    monkeypatch.setattr("dglsamp.ops.affine._FEWEST_TERMS", 0)
+    edges = torch.randint(600, (4000,)), torch.randint(500, (4000,))
+    matrix = Hop.of(dgl.create_block(edges, num_src_nodes=600, num_dst_nodes=500)).matrix(CPU)
+    table, grad = torch.randn(600, 40) * (torch.rand(600, 40) < 0.3), torch.randn(500, 48)
+    lower, weight, bias = (torch.randn(shape, requires_grad=True) for shape in ((40, 130), (130, 48), (48,)))
+
+    def step(threads):
         torch.set_num_threads(threads)
         torch.manual_seed(1)
-        results.append(outputs_and_gradient(lambda x: ops.Affine(ops.aggregate(matrix, x)).activated(0.5), x))
-    torch.set_num_threads(before)
-    assert_close(*results, atol=0, rtol=0)
+        h = ops.linear(Rows(Table(sp.csr_array(table.numpy()) if sparse else table)), lower)
+        out = ops.Affine(ops.aggregate(matrix, h), weight, bias).activated(0.5)
+        return out, *torch.autograd.grad(out, [h, lower, weight, bias], grad)
+
+    before = torch.get_num_threads()
+    try:
+        one, two, two_again = map(step, (1, 2, 2))
+    finally:
+        torch.set_num_threads(before)
+    assert_close(two, two_again, atol=0, rtol=0)
+    assert_close(one, two, atol=2e-3, rtol=1e-5)
+    if ops.cpu.runs(table):
+        assert_close(one[:2], two[:2], atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("shape", [(1, 64, 1), (97, 3, 5), (200, 200, 16), (61, 128, 64), (1000, 130, 147)])
