@@ -1,12 +1,14 @@
 """Large tables made from a store. They lie outside it, so a store never changes and may be read-only."""
 
 import hashlib
+import mmap
 import os
 import shutil
+import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from platformdirs import user_cache_path
 
 from dglsamp.folders import writable_folder, writing_to
 from dglsamp.store.arrays import PagedFile
+from dglsamp.store.errors import DglsampError
 from dglsamp.waits import announce
 
 IN_MEMORY_BYTES = 64 << 20  # a smaller table is quicker to make again than to keep
@@ -23,6 +26,7 @@ _LAYOUT = 1  # raise when the meaning of a key changes
 _NAME_LENGTH = 32
 _KEPT_SECONDS = 30 * 24 * 3600
 _QUIET_SECONDS = 1.0
+_NO_RESERVE = 0x4000  # Linux's MAP_NORESERVE, without which a private map must fit in memory
 _MOVE_CACHE = "set DGLSAMP_CACHE to another folder for the cache"
 
 
@@ -52,7 +56,7 @@ def cached_path(key: tuple, suffix: str, write: Callable[[Path], object]) -> Pat
 def _expire() -> None:
     """Delete what has long gone unused. The folder may hold others' files too, so only our names count."""
     for path in folder().glob("[0-9a-f]" * _NAME_LENGTH + ".*"):
-        if path.suffix in (".f32", ".store", ".partial"):
+        if path.suffix in (".f32", ".store", ".arrays", ".partial"):
             with suppress(OSError), FileLock(path.with_suffix(".lock"), timeout=0):  # in use, or just deleted
                 if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
                     stale = path.rename(path.with_suffix(".partial"))  # half a store must not pass for one
@@ -78,6 +82,35 @@ def cached_rows(key: tuple, shape: tuple[int, int], chunks: Callable[[], Iterabl
             partial.unlink(missing_ok=True)
 
     return np.asarray(np.memmap(cached_path(key, ".f32", write), np.float32, "r", shape=shape))
+
+
+def writable(table: np.ndarray) -> np.ndarray:
+    """What `cached_rows` gave, for a caller to change. A page is copied when written to, and the file stays."""
+    if not isinstance(table.base, np.memmap):
+        return table
+    with open(str(table.base.filename), "rb") as file:
+        if sys.platform == "linux":
+            pages = mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
+        else:
+            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    return np.ndarray(table.shape, table.dtype, pages)
+
+
+def cached_arrays(key: tuple, make: Callable[[], Sequence[np.ndarray]]) -> Sequence[np.ndarray]:
+    """The arrays that `make` gives, made by one process for all; by each, where there is no cache to write to."""
+
+    def write(path: Path) -> None:
+        partial = path.with_suffix(".partial")
+        partial.mkdir(exist_ok=True)
+        for number, array in enumerate(make()):
+            np.save(partial / f"{number}.npy", array)
+        partial.replace(path)
+
+    try:
+        path = cached_path(key, ".arrays", write)
+    except DglsampError:
+        return make()
+    return [np.asarray(np.load(file, "c")) for file in sorted(path.iterdir())]
 
 
 class Scratch:

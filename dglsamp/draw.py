@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dglsamp.exclusion import Exclusion
 from dglsamp.hop import Hop
 from dglsamp.kernels import link, pick, scan
 from dglsamp.kernels.pick import Picks
@@ -20,6 +21,7 @@ from dglsamp.topology import Topology, frozen
 
 NO_NODES = np.empty(0, np.int64)
 _EDGES_FOR_A_THREAD = 50_000
+_LEAST_MASS = 1e-20  # its inverse must fit float32; raising a chance keeps an estimate unbiased
 
 
 @cache
@@ -31,7 +33,8 @@ def _pool(process: int) -> ThreadPoolExecutor:
 class Draw:
     """The making of one batch: a graph, a random key, and the ids of edges to leave out.
 
-    All nodes are int64 arrays of the graph's ids. A sampler picks edges, then links them into a Hop.
+    All nodes are int64 arrays of the graph's ids. A sampler picks edges, then links them into a Hop. Every step
+    gives what it would give on the graph without the excluded edges.
     """
 
     def __init__(
@@ -40,7 +43,8 @@ class Draw:
         self.graph, self.threads = graph, threads
         self.seeds = NO_NODES  # the batch's output nodes, for the layers below the top
         self._key = key
-        self.excluded = None if excluded is None else np.sort(excluded)
+        positions = NO_NODES if excluded is None else graph.positions_of(excluded)
+        self.excluded = Exclusion(graph, positions) if len(positions) else None
 
     def key(self) -> int:
         """A fresh key at each call."""
@@ -52,11 +56,50 @@ class Draw:
 
     def extents(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's first position and its degree."""
-        return pick.row_extents(self.graph.indptr, rows)
+        starts, degrees = pick.row_extents(self.graph.indptr, rows)
+        return starts, degrees if self.excluded is None else degrees - self.excluded.lost(rows)[1]
 
-    def over(self, rows: np.ndarray, kernel: Callable[..., Any], *arguments: Any) -> Any:
+    def in_edges(self, rows: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray | None]:
+        """(starts, degrees, indices) for a kernel and, where these are a copy, its edges' positions."""
+        if self.excluded is None:
+            return (*self.extents(rows), self.graph.indices), None
+        offsets, positions, sources = self.excluded.remaining(rows)
+        return (offsets[:-1], np.diff(offsets), frozen(sources)), positions
+
+    def pick(self, rows: np.ndarray, kernel: Callable[..., Picks], *arguments: Any) -> Picks:
         """kernel(starts, degrees, indices, *arguments), which reads all in-edges of `rows`."""
-        return kernel(*self.extents(rows), self.graph.indices, *arguments)
+        edges, positions = self.in_edges(rows)
+        return _placed(kernel(*edges, *arguments), positions)
+
+    def row_factors(self, rows: np.ndarray, norm: Norm) -> tuple[np.ndarray, np.ndarray]:
+        """P's left factor and the self-loop's weight, for each of `rows`."""
+        left, loop = (factor.take(rows) for factor in self.graph.factors(norm)[:2])
+        if self.excluded is not None:
+            for values, changed in zip((left, loop), self.excluded.factors(norm)):
+                self.excluded.amend(rows, values, changed)
+        return left, loop
+
+    def right(self, norm: Norm) -> np.ndarray:
+        """P's right factor, for all nodes."""
+        return self.graph.factors(norm).right if self.excluded is None else self.excluded.right(norm)
+
+    def loop_weights(self, rows: np.ndarray) -> np.ndarray:
+        if not len(own := self.graph.loop_weights()):
+            return ONES
+        own = own.take(rows)
+        if self.excluded is not None:
+            self.excluded.amend(rows, own, self.excluded.loop_weights)
+        return own
+
+    def row_totals(self, rows: np.ndarray, norm: Norm) -> np.ndarray:
+        """The sum of each of `rows` in P."""
+        graph, right = self.graph, self.right(norm)
+        if self.excluded is None:
+            sums = graph.derived(("row sums", norm), lambda: scan.row_sums(*graph.edges, right)).take(rows)
+        else:
+            sums = self.excluded.row_sums(rows, right)
+        left, loop = self.row_factors(rows, norm)
+        return (left * (sums + (loop * right.take(rows) if len(right) else loop))).astype(np.float32)
 
     def uniform(self, rows: np.ndarray, fanout: int, replace: bool = False, loops: bool = False) -> Picks:
         starts, degrees = self.extents(rows)
@@ -70,38 +113,35 @@ class Draw:
         fill(0, bounds[1])
         for other in others:
             other.result()
+        if self.excluded is not None:
+            pick.step_over(self.excluded.positions, *self.excluded.lost(rows), self.graph.indices, picks)
         return picks
 
     def weighted(self, rows: np.ndarray, fanout: int, replace: bool, weights: np.ndarray) -> Picks:
-        """Pick in proportion to `weights`, one an edge id."""
+        """Pick in proportion to `weights`, one per edge id."""
+        edges, positions = self.in_edges(rows)
+        edge_ids = self.graph.edge_ids if positions is None else frozen(self.graph.ids_at(positions))
         try:
-            return self.over(
-                rows, pick.pick_weighted, weights, self.graph.edge_ids, fanout, replace, self.key()
-            )
+            picks = pick.pick_weighted(*edges, weights, edge_ids, fanout, replace, self.key())
         except ValueError as error:
             raise DglsampError(str(error)) from None
-
-    def allowed(self, picks: Picks) -> Picks:
-        if self.excluded is None:
-            return picks
-        return subset(picks, pick.not_excluded(self.graph.ids_at(picks[1]), self.excluded))
+        return _placed(picks, positions)
 
     def coefficients(
         self, rows: np.ndarray, picks: Picks, norm: Norm, row_scale: np.ndarray | None, right: np.ndarray
     ) -> np.ndarray:
         """row_scale[v] * P[v, u] for each pick, with `right` in the place of P's right factor."""
-        left, loop, _ = self.graph.factors(norm)
-        scale = left.take(rows) if row_scale is None else (left.take(rows) * row_scale).astype(np.float32)
-        return link.coefficients(*picks, self.graph.weights, scale, loop.take(rows), frozen(right))
+        left, loop = self.row_factors(rows, norm)
+        scale = left if row_scale is None else (left * row_scale).astype(np.float32)
+        return link.coefficients(*picks, self.graph.weights, scale, loop, frozen(right))
 
     def link(
         self, rows: np.ndarray, picks: Picks, norm: Norm | None = None, row_scale: np.ndarray | None = None
     ) -> Hop:
         """The hop whose edge u -> v weighs row_scale[v] * P[v, u]. It overwrites the picks' sources."""
-        picks = self.allowed(picks)
         weight = None
         if norm is not None:
-            weight = self.coefficients(rows, picks, norm, row_scale, self.graph.factors(norm).right)
+            weight = self.coefficients(rows, picks, norm, row_scale, self.right(norm))
         return self.numbered(rows, picks, weight)
 
     def numbered(self, rows: np.ndarray, picks: Picks, weight: np.ndarray | None) -> Hop:
@@ -122,10 +162,10 @@ class Draw:
     ) -> Hop:
         """All edges from `members`, its sources, to `rows`. They weigh row_scale[v] * P[v, u] * member_scale[u]."""
         with self.graph.scratch() as slots:
-            picks = self.allowed(self.over(rows, pick.pick_from, rows, members, loops, slots))
+            picks = self.pick(rows, pick.pick_from, rows, members, loops, slots)
         weight = None
         if norm is not None:
-            right = self.graph.factors(norm).right
+            right = self.right(norm)
             if len(right):
                 member_scale = (
                     right.take(members) * member_scale if len(member_scale) else right.take(members)
@@ -136,10 +176,14 @@ class Draw:
     def neighbours(self, rows: np.ndarray, fanout: int, norm: Norm, replace: bool = False) -> Hop:
         """An unbiased estimate of P[rows] from up to `fanout` uniform entries a row."""
         picks = self.uniform(rows, fanout, replace, norm.loops)
-        ratio = ((self.extents(rows)[1] + norm.loops) / np.diff(picks[0]).clip(1)).astype(np.float32)
+        ratio = self.ratio(rows, picks[0], norm)
         hop = self.link(rows, picks, norm, ratio)
         hop.extras["ratio"] = ratio
         return hop
+
+    def ratio(self, rows: np.ndarray, offsets: np.ndarray, norm: Norm) -> np.ndarray:
+        """Each row's number of entries in P over the number picked."""
+        return ((self.extents(rows)[1] + norm.loops) / np.diff(offsets).clip(1)).astype(np.float32)
 
     def exact(self, rows: np.ndarray, norm: Norm) -> Hop:
         """P[rows]."""
@@ -147,28 +191,27 @@ class Draw:
 
     def whole_rows(self, rows: np.ndarray, norm: Norm) -> Hop:
         """P[rows] with all the graph's nodes as its sources. It names no edges, so it cannot become a block."""
-        if self.excluded is None:
-            offsets, columns, weight = link.exact_rows(self.graph.propagation(norm), rows)
-        else:
-            hop = self.exact(rows, norm)
-            offsets, columns, weight = hop.offsets, hop.inputs.take(hop.columns), hop.weight
+        if self.excluded is not None:
+            return self.exact(rows, norm).over_all(self.graph.num_nodes)
+        offsets, columns, weight = link.exact_rows(self.graph.propagation(norm), rows)
         return Hop(rows, None, self.graph.num_nodes, offsets, columns, NO_NODES, weight)
 
     def column_mass(
         self, rows: np.ndarray, norm: Norm, squared: bool, row_scale: np.ndarray | float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """The nodes u that `rows` read, and the sum over v of row_scale[v] * P[v, u], or of its square."""
-        graph, (left, loop, right) = self.graph, self.graph.factors(norm)
-        scale = (left.take(rows) * row_scale).astype(np.float32)
-        with graph.scratch() as scratch:
-            arrays = graph.weights, rows, scale, loop.take(rows), right
-            return self.over(rows, scan.column_sums, *arrays, squared, scratch.view(np.float32))
+        (edges, positions), (left, loop) = self.in_edges(rows), self.row_factors(rows, norm)
+        weights = self.graph.weights if positions is None else self.graph.weights_at(positions)
+        arrays = weights, rows, (left * row_scale).astype(np.float32), loop, self.right(norm)
+        with self.graph.scratch() as scratch:
+            nodes, mass = scan.column_sums(*edges, *arrays, squared, scratch.view(np.float32))
+        return nodes, np.maximum(mass, np.float32(_LEAST_MASS), out=mass)
 
     def reach(self, rows: np.ndarray) -> np.ndarray:
         """`rows` and their in-neighbours, each once, in no set order."""
         with self.graph.scratch() as scratch:
             marks = scratch.view(np.uint8)[: self.graph.num_nodes]
-            return self.over(rows, scan.reach, rows, marks)
+            return scan.reach(*self.in_edges(rows)[0], rows, marks)
 
     def among(
         self, nodes: np.ndarray, factors: np.ndarray, table: np.ndarray, count: int
@@ -194,13 +237,15 @@ class Draw:
             yield from (chunk for chunk in np.split(rows, cuts) if len(chunk))
 
 
+def _placed(picks: Picks, positions: np.ndarray | None) -> Picks:
+    """Picks from a copy of the edges at `positions`, as picks from the graph."""
+    if positions is not None:
+        stored = picks[1] != pick.LOOP
+        picks[1][stored] = positions.take(picks[1][stored])
+    return picks
+
+
 def subset(picks: Picks, kept: np.ndarray) -> Picks:
     """The picks at the ascending places `kept`."""
     offsets, positions, sources = picks
     return np.searchsorted(kept, offsets), positions.take(kept), sources.take(kept)
-
-
-def distinct(nodes: np.ndarray) -> np.ndarray:
-    """np.unique, which is several times slower where it hashes."""
-    nodes = np.sort(nodes)
-    return nodes[np.diff(nodes, prepend=-1) > 0]

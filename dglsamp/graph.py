@@ -13,6 +13,7 @@ import torch
 from dglsamp._dgl import dgl
 from dglsamp.features import structure_features
 from dglsamp.kernels.edges import find_positions
+from dglsamp.kernels.random import derive_key
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.reader import Store
 from dglsamp.topology import Topology, checked_ids
@@ -84,6 +85,14 @@ class Graph:
         if self.store.features is not None:
             return self.store.features
         return structure_features(self.topology, self.store.ids, self.cache_key)
+
+    def features_without(self, eids: Any) -> np.ndarray:
+        """`features` as they would be without these edges. Made features would otherwise give held-out links away."""
+        if self.store.features is not None:
+            return self.store.features
+        positions = self.topology.positions_of(checked_ids(eids, self.num_edges(), "edge"))
+        key = self.cache_key, "without", derive_key(positions)
+        return structure_features(self.topology.without(positions), self.store.ids, key)
 
     @property
     def num_features(self) -> int:

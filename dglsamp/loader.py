@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 
 from dglsamp._dgl import dgl
+from dglsamp.kernels.random import derive_key
+from dglsamp.learnt import learns
 from dglsamp.plan import Plan, ahead
 from dglsamp.ranks import Ranks
-from dglsamp.samplers.base import Sampler, batch_key, fresh_seed, whole_number
+from dglsamp.samplers.base import Sampler, whole_number
+from dglsamp.samplers.seeding import Step, current_step, fresh_seed
 from dglsamp.store.errors import DglsampError
 from dglsamp.topology import checked_ids
 from dglsamp.transfer import CPU, gather
 
 # These tune DGL's worker processes and its prefetch thread; here they have nothing to change.
-_WITHOUT_EFFECT = {"persistent_workers", "prefetch_factor", "multiprocessing_context", "timeout"}
+_WITHOUT_EFFECT = {
+    "persistent_workers",
+    "prefetch_factor",
+    "multiprocessing_context",
+    "timeout",
+    "worker_init_fn",
+}
 _MOST_THREADS = 8  # past this, the Python around the kernels holds the GIL all the time
 
 
@@ -25,8 +35,9 @@ class DataLoader:
     """Takes the arguments of `dgl.dataloading.DataLoader` and yields the same batches.
 
     `num_workers` counts threads; 0 or None takes one a core, up to 8. Batches depend on `seed` and the epoch
-    alone. The epoch rises with each pass unless `set_epoch` sets it. Without a seed, one is drawn from torch's
-    generator, or is 0 under `use_ddp`, where `batch_size` is each rank's and the shards change every epoch.
+    alone. The epoch rises with each pass unless `set_epoch` sets it. Without a seed, one is drawn from DGL's
+    generator for a DGLGraph and from torch's for a store. Under `use_ddp`, `batch_size` is each rank's and the
+    shards change every epoch.
     """
 
     def __init__(
@@ -66,8 +77,11 @@ class DataLoader:
         )
         self.epoch = 0
         seed = ddp_seed if seed is None else seed
-        if seed is None:
-            seed = 0 if use_ddp else fresh_seed()
+        self._own_seed = None
+        if seed is None and use_ddp:  # the ranks must agree on the order, but not on the draws
+            seed, self._own_seed = 0, fresh_seed(graph)
+        elif seed is None:
+            seed = fresh_seed(graph)
         ranks = Ranks.current() if use_ddp else Ranks()
         items, per_step = checked_ids(indices, np.iinfo(np.int64).max, "item"), batch_size * ranks.size
         if (
@@ -87,13 +101,30 @@ class DataLoader:
         if isinstance(sampler, Sampler):
             sampler = sampler.frozen(sampler.snapshot())
 
-        def load(step: tuple[np.ndarray, int]) -> Any:
-            items, key = step
-            batch_key.set(key)
-            return self._finish(sampler.sample(self.graph, torch.from_numpy(items).to(self.graph.idtype)))
+        def load(step: tuple[int, tuple[np.ndarray, int]]) -> Any:
+            number, (items, key) = step
+            current_step.set(
+                Step(number, key, key if self._own_seed is None else derive_key(key, self._own_seed))
+            )
+            batch: Any = torch.from_numpy(items).to(self.graph.idtype)
+            if isinstance(self.indices, Mapping):
+                batch = dict.fromkeys(self.indices, batch)
+            return self._finish(sampler.sample(self.graph, batch))
 
+        steps = enumerate(self._plan.steps(self.epoch), self.epoch * len(self))
         self.epoch += 1
-        return ahead(load, self._plan.steps(self.epoch - 1), self.threads)
+        # A batch that was made ahead would hold weights that a step has since changed.
+        columns = self.graph._edge_frames if isinstance(self.graph, dgl.DGLGraph) else []
+        return ahead(
+            load, steps, 0 if any(learns(frame.get("weight")) for frame in columns) else self.threads
+        )
+
+    @contextmanager
+    def enable_cpu_affinity(
+        self, loader_cores: Any = None, compute_cores: Any = None, verbose: bool = True
+    ) -> Iterator[None]:
+        """DGL's loader pins its worker processes in this block. Threads share the process's cores, so none is."""
+        yield
 
     def _finish(self, part: Any) -> Any:
         """Fill the lazy features of each graph in a batch, and move all of it to the device."""

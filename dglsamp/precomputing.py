@@ -5,19 +5,19 @@ from typing import Any
 import torch
 
 from dglsamp._dgl import dgl
+from dglsamp.cache import writable
 from dglsamp.features import propagate
 from dglsamp.kernels.random import derive_key
 from dglsamp.norm import Norm
 from dglsamp.topology import topology_of
-from dglsamp.transfer import view
 
 
 def precompute(g: Any, norm: Norm | str = "gcn", root: bool = False) -> torch.Tensor:
     """P X for all nodes of a store or a DGLGraph; with `root`, [X | P X]. Index it with a batch's input nodes.
 
-    A large result is a read-only map of a cached file.
+    A large result is mapped from a cached file, and takes memory only where it is written to.
     """
-    graph = topology_of(g)
+    graph = topology_of(g, read=slice(None))
     if isinstance(g, dgl.DGLGraph):
         features = g.ndata["feat"].detach().float().contiguous().numpy()
         key: object = derive_key(
@@ -25,4 +25,4 @@ def precompute(g: Any, norm: Norm | str = "gcn", root: bool = False) -> torch.Te
         )
     else:
         features, key = g.features, g.cache_key
-    return view(propagate(graph, Norm.of(norm), features, key, root))
+    return torch.from_numpy(writable(propagate(graph, Norm.of(norm), features, key, root)))

@@ -10,6 +10,7 @@ import torch
 from dglsamp import ops
 from dglsamp.draw import Draw
 from dglsamp.hop import Hop
+from dglsamp.learnt import LearntMatrix
 from dglsamp.norm import Norm
 from dglsamp.ops import cpu
 
@@ -30,6 +31,12 @@ class WholeRows:
             self._hop = self.draw.whole_rows(self.rows, self.norm)
         return self._hop
 
+    def follow(self, learnt: LearntMatrix) -> None:
+        assert self.draw is not None
+        hop = self.draw.exact(self.rows, self.norm)
+        learnt.follow(hop)
+        self.draw, self._hop = None, hop.over_all(self.width)
+
     def __reduce__(self) -> tuple:  # a worker sends its rows, not its graph
         return WholeRows, (None, self.rows, self.norm, self.width, self.hop())
 
@@ -38,7 +45,7 @@ class WholeRows:
             self.hop().matrix(device)
 
     def times(self, table: torch.Tensor) -> torch.Tensor:
-        """P[rows] @ table, without gradient."""
+        """P[rows] @ table, with no gradient for the table."""
         if self.draw is None or self.draw.excluded is not None or not cpu.runs(table):
             return ops.aggregate(self.hop().matrix(table.device), table)
         return ops.propagate(self.draw.graph.propagation(self.norm), self.rows, table)

@@ -1,7 +1,8 @@
 """Link prediction through DGL's edge sampler: `python examples/link_prediction.py STORE`.
 
 It runs with DGL's sampler on a DGLGraph, with ours on the same graph, and with ours on the store. A tenth of
-the links are held out: they are never trained on, and no block holds them or a batch's own links.
+the links are held out: they are never trained on, and no block holds them or a batch's own links. Where the
+store has no features, those made from its structure must not see the held-out links either.
 """
 
 import sys
@@ -19,6 +20,7 @@ in_memory, reverse = store.to_dgl(), store.reverse_eids()
 torch.manual_seed(0)
 links = (torch.arange(len(reverse)) <= reverse).nonzero()[:, 0]  # one direction of each
 held_out, trained = links[torch.randperm(len(links))].tensor_split([len(links) // 10])
+features = torch.tensor(store.features_without(torch.cat([held_out, reverse[held_out]])), dtype=torch.float32)
 
 
 def excluded(edges):
@@ -29,12 +31,12 @@ def excluded(edges):
 def scores(g, make_sampler, model, edges):
     """For each batch, the logits of its links and of as many random pairs."""
     sampler = as_edge_prediction_sampler(
-        make_sampler([10, 10], prefetch_node_feats=["feat"]),
+        make_sampler([10, 10]),
         exclude=excluded,
         negative_sampler=negative_sampler.Uniform(1),
     )
-    for _, positive, negative, blocks in DataLoader(g, edges, sampler, batch_size=256, shuffle=True):
-        z = model(blocks, blocks[0].srcdata["feat"])
+    for inputs, positive, negative, blocks in DataLoader(g, edges, sampler, batch_size=256, shuffle=True):
+        z = model(blocks, features[inputs])
         yield [dgl.ops.u_dot_v(pairs, z, z)[:, 0] for pairs in (positive, negative)]
 
 

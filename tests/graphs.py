@@ -65,7 +65,7 @@ def adjacency(source, store=None):
     """A[v, u] for each edge u -> v of a DGLGraph, in the store's node order if one is given."""
     src, dst = (ends.numpy() for ends in source.edges())
     a = np.zeros((source.num_nodes(),) * 2)
-    np.add.at(a, (dst, src), source.edata["weight"].numpy() if "weight" in source.edata else 1)
+    np.add.at(a, (dst, src), source.edata["weight"].detach().numpy() if "weight" in source.edata else 1)
     order = np.arange(len(a)) if store is None else store.ids(np.arange(len(a)))
     return a[np.ix_(order, order)]
 
@@ -86,9 +86,9 @@ def propagation(a, norm, loops=None):
 
 
 def block_rows(block, nodes):
-    """A block as dense rows over all nodes: its weights or, without any, the mean."""
+    """A block as dense rows over all nodes: its coefficients."""
     src, dst = block.edges()
-    weight = block.edata["weight"] if "weight" in block.edata else 1 / block.in_degrees()[dst]
+    weight = dglsamp.nn.coefficients(block).detach()
     rows = np.zeros((block.num_dst_nodes(), nodes))
     np.add.at(rows, (dst.numpy(), block.srcdata[dgl.NID].numpy()[src.numpy()]), weight.double().numpy())
     return rows

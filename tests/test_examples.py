@@ -13,8 +13,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 @pytest.fixture
 def scores_of(tmp_path, monkeypatch, capsys):
-    def run(name):
-        store = graphs.stored(graphs.communities(2000, noise=1.2), tmp_path / "g", parts=8).store
+    def run(name, source=None):
+        source = graphs.communities(2000, noise=1.2) if source is None else source
+        store = graphs.stored(source, tmp_path / "g", parts=8).store
         monkeypatch.syspath_prepend(EXAMPLES)
         monkeypatch.setattr("sys.argv", [name, str(store.path)])
         torch.manual_seed(0)
@@ -36,3 +37,10 @@ def test_each_methods_example_learns(scores_of, name):
 def test_a_dgl_program_scores_the_same_with_our_sampler(scores_of, name, runs, floor):
     scores = scores_of(name)
     assert len(scores) == runs and min(scores) > floor and max(scores) - min(scores) < 0.03
+
+
+def test_the_links_of_a_random_graph_cannot_be_predicted(scores_of):
+    source = graphs.from_pairs(np.random.default_rng(0).integers(2000, size=(6000, 2)), 2000)
+    del source.ndata["feat"]
+    scores = scores_of("link_prediction", source)
+    assert len(scores) == 3 and all(abs(score - 0.5) < 0.06 for score in scores), scores

@@ -210,15 +210,51 @@ def prefetch_row(indices: np.ndarray, starts: np.ndarray, degrees: np.ndarray, i
 
 
 @kernel
-def not_excluded(edge_ids: np.ndarray, excluded: np.ndarray) -> np.ndarray:
-    """The places of the `edge_ids` that are not in the sorted array `excluded`."""
-    suspect = np.zeros(1 << 16, np.bool_)  # spares most edges the binary search
-    for edge in excluded:
-        suspect[edge & 0xFFFF] = True
-    kept, count = np.empty(len(edge_ids), np.int64), 0
-    for e, edge in enumerate(edge_ids):
-        if suspect[edge & 0xFFFF] and np.searchsorted(excluded, edge) < np.searchsorted(excluded, edge + 1):
-            continue
-        kept[count] = e
-        count += 1
-    return kept[:count]
+def runs_of(ordered: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each of `wanted` begins in the sorted array `ordered`, and how often it is there."""
+    suspect = np.zeros(1 << 16, np.bool_)  # spares most the binary search
+    for value in ordered:
+        suspect[value & 0xFFFF] = True
+    firsts, counts = np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.int64)
+    for i, value in enumerate(wanted):
+        if suspect[value & 0xFFFF]:
+            firsts[i] = end = np.searchsorted(ordered, value)
+            while end < len(ordered) and ordered[end] == value:
+                end += 1
+            counts[i] = end - firsts[i]
+    return firsts, counts
+
+
+@kernel
+def step_over(
+    excluded: np.ndarray, firsts: np.ndarray, counts: np.ndarray, indices: np.ndarray, picks: Picks
+) -> None:
+    """Move picks that were made as if the `excluded` positions were cut out of their rows to their true places."""
+    offsets, positions, sources = picks
+    closed_up = excluded - np.arange(len(excluded))
+    for i in np.flatnonzero(counts):
+        gaps = closed_up[firsts[i] : firsts[i] + counts[i]]
+        for e in range(offsets[i], offsets[i + 1]):
+            if positions[e] != LOOP:
+                positions[e] += np.searchsorted(gaps, positions[e] - firsts[i], side="right")
+                sources[e] = indices[positions[e]]
+
+
+@kernel
+def pick_remaining(
+    starts: np.ndarray, degrees: np.ndarray, indices: np.ndarray, excluded: np.ndarray
+) -> Picks:
+    """Every edge whose position is not in the sorted array `excluded`."""
+    offsets, count = np.zeros(len(starts) + 1, np.int64), 0
+    positions, sources = np.empty(degrees.sum(), np.int64), np.empty(degrees.sum(), np.int64)
+    for i in range(len(starts)):
+        prefetch_row(indices, starts, degrees, i + 4)
+        gap = np.searchsorted(excluded, starts[i])
+        for position in range(starts[i], starts[i] + degrees[i]):
+            if gap < len(excluded) and excluded[gap] == position:
+                gap += 1
+            else:
+                positions[count], sources[count] = position, indices[position]
+                count += 1
+        offsets[i + 1] = count
+    return offsets, positions[:count], sources[:count]

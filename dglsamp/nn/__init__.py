@@ -1,7 +1,8 @@
 """Models that run on the blocks of any sampler."""
 
+from dglsamp.hop import coefficients
 from dglsamp.nn.asgcn import ASGCN
 from dglsamp.nn.model import GNN
 from dglsamp.nn.vrgcn import VRGCN
 
-__all__ = ["ASGCN", "GNN", "VRGCN"]
+__all__ = ["ASGCN", "GNN", "VRGCN", "coefficients"]

@@ -61,9 +61,9 @@ class Model(nn.Module):
 class GNN(Model):
     """`layers` graph layers with ReLU and dropout between them. `forward(blocks, x)` gives logits.
 
-    A block's `edata["weight"]` is summed under; a block without it is averaged over. With `precompute` the
-    first layer takes no block, and x is rows of `dglsamp.precompute(...)`. With `l2_norm` the last graph
-    layer gives a unit-length embedding, and a linear layer on top gives the logits.
+    Messages are summed under `dglsamp.nn.coefficients(block)`. With `precompute` the first layer takes no block,
+    and x is rows of `dglsamp.precompute(...)`. With `embeds` the last graph layer gives an embedding, and a linear
+    layer on top gives the logits. `l2_norm` does the same, and scales the embedding to unit length.
     """
 
     def __init__(
@@ -85,12 +85,14 @@ class GNN(Model):
         aggregator_width: int | None = None,
         weigh_messages: bool = True,
         l2_norm: bool = False,
+        embeds: bool = False,
     ) -> None:
         super().__init__()
         self.norm, self.root, self.precompute, self.residual = norm, root, precompute, residual
         self.dropout, self.input_dropout, self.l2_norm = dropout, input_dropout, l2_norm
-        self.depth = layers
-        self.reads_destinations = root or residual or aggregator != "mean"
+        self.depth, self.embeds = layers, embeds or l2_norm
+        self._layers_read_destinations = root or aggregator != "mean"
+        self.reads_destinations = self._layers_read_destinations or residual
 
         def layer(inputs: int, outputs: int) -> Conv:
             if aggregator == "mean":
@@ -100,10 +102,10 @@ class GNN(Model):
             kind = {"pool": PoolConv, "lstm": LSTMConv}[aggregator]
             return kind(inputs, outputs, bias, aggregator_width or hidden, weigh_messages)
 
-        widths = [features, *[hidden] * (layers - 1), hidden if l2_norm else outputs]
+        widths = [features, *[hidden] * (layers - 1), hidden if self.embeds else outputs]
         self.layers: Any = nn.ModuleList(map(layer, widths, widths[1:]))
         self.norms = nn.ModuleList(nn.LayerNorm(hidden) for _ in range((layers - 1) * layer_norm))
-        self.classifier = nn.Linear(hidden, outputs) if l2_norm and outputs else None
+        self.classifier = nn.Linear(hidden, outputs) if self.embeds and outputs else None
 
     def decayed(self) -> list[nn.Parameter]:
         """The first layer's weights, as in the papers' code."""
@@ -116,6 +118,13 @@ class GNN(Model):
                 f"the model takes {len(self.layers) - self.precompute} blocks, not {len(blocks)}"
             )
         hops = {id(block): Hop.of(block) for block in blocks}
+        for index, block in enumerate(blocks, self.precompute):
+            reads = self._layers_read_destinations or (self.residual and 0 < index < self.depth - 1)
+            if reads and not hops[id(block)].lists_destinations:
+                raise DglsampError(
+                    "the model reads each node's own row, but the block's sources do not begin with its "
+                    "destinations: sample with keep_destinations=True"
+                )
         return [None] * self.precompute + [hops[id(block)] for block in blocks]
 
     def rate(self, dropout: float) -> float:

@@ -137,7 +137,7 @@ class _Max(torch.autograd.Function):
 def maximum(matrix: Matrix, x: torch.Tensor) -> torch.Tensor:
     """For each row, the element-wise max of 0 and of value * x[column] over its entries: a ReLU, then a max."""
     _check_rows(matrix, x)
-    if cpu.runs(x):
+    if cpu.runs(x) and not matrix.values.requires_grad:
         return _Max.apply(x, matrix)
     messages = x.index_select(0, matrix.columns) * matrix.values.to(x.dtype)[:, None]
     rows = matrix.rows()[:, None].expand_as(messages)

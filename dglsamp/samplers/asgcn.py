@@ -84,7 +84,7 @@ class ASGCNSampler(LayerSampler):
         return np.nan_to_num(np.abs(dots), nan=0, posinf=0) + np.float32(SCORE_FLOOR)
 
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
-        totals = draw.graph.row_totals(self.norm).take(rows)
+        totals = draw.row_totals(rows, self.norm)
         per_total = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
         candidates, mass = draw.column_mass(rows, self.norm, False, per_total)
         drawn, counts, q = draw.among(candidates, *self._q(g, candidates, mass), size)

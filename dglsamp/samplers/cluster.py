@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 
 from dglsamp._dgl import dgl
 from dglsamp.draw import NO_NODES, Draw
@@ -55,7 +56,7 @@ class ClusterSampler(SubgraphSampler):
         if isinstance(parts, numbers.Number):
             self._count = whole_number(parts, "parts", 1)
         elif parts is not None:
-            self._given = _grouped(checked_ids(parts, len(parts), "partition"))
+            self._given = _grouped(checked_ids(_widened(parts), len(parts), "partition"))
             self._count = len(self._given[1]) - 1
 
     def num_items(self, g: Any) -> int:
@@ -81,10 +82,13 @@ class ClusterSampler(SubgraphSampler):
             return graph.derived(("random parts", count, self.seed), lambda: _grouped(shuffled() % count))
         if self._count is None:
             return None, g.store.part_bounds
-        return graph.derived(("METIS parts", count), lambda: _grouped(_metis(graph, count)))
+        return self.prepared(g, graph, ("METIS parts", count), lambda: _grouped(_metis(graph, count)))
+
+    def row_shares(self, hop: Hop) -> np.ndarray:
+        return hop.coefficients() / np.where(hop.positions == LOOP, 1 + self.norm.diagonal, 1)
 
     def subgraph(self, g: Any, draw: Draw, items: np.ndarray) -> Hop:
-        order, bounds = self._partitions(g, draw.graph)
+        order, bounds = self._partitions(g, draw.graph.structure)
         nodes = np.concatenate([NO_NODES, *(np.arange(bounds[p], bounds[p + 1]) for p in np.unique(items))])
         nodes = nodes if order is None else order[nodes]
         hop = draw.between(nodes, nodes, loops=True)
@@ -92,13 +96,18 @@ class ClusterSampler(SubgraphSampler):
         if len(weights) and len(nodes):
             stored = np.where(hop.positions == LOOP, 0, weights.take(hop.positions))
             degree = np.add.reduceat(stored, hop.offsets[:-1])
-        own = draw.graph.loop_weights()
-        left, loop, right = self.norm.factors(degree, own.take(nodes) if len(own) else own)
+        left, loop, right = self.norm.factors(degree, draw.loop_weights(nodes))
         edges = hop.offsets, hop.positions, hop.columns, weights
         hop.weight = coefficients(*edges, left.copy(), loop, right)
         if not isinstance(g, dgl.DGLGraph) and not g.store.directed and draw.excluded is None:
             hop.mirrored = partial(coefficients, *edges, np.ones_like(left), loop, left)
         return hop
+
+
+def _widened(parts: Any) -> np.ndarray:
+    """Partition numbers may well be bytes, which as ids would be taken for a mask."""
+    parts = np.asarray(parts.cpu() if isinstance(parts, torch.Tensor) else parts)
+    return parts.astype(np.int64) if parts.dtype == np.uint8 else parts
 
 
 def _grouped(assignment: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

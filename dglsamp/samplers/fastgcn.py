@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from dglsamp.settings import Settings, sampled_layers, scaled_layer_size
 
 if TYPE_CHECKING:
     from dglsamp.graph import Graph
+
+_ROUNDING = np.float32(1e-7)  # what a subtraction may have lost; no node that is read may get a chance of 0
+_MOST_GROWTH = 1000  # of that rounding error
 
 
 class FastGCNSampler(LayerSampler):
@@ -36,15 +40,28 @@ class FastGCNSampler(LayerSampler):
 
     def _mass(self, draw: Draw) -> np.ndarray:
         """q over all nodes, before it is normalised."""
-
-        def make() -> np.ndarray:
-            mass = np.full(draw.graph.num_nodes, not self.importance, np.float32)
-            if self.importance:
-                nodes, squares = draw.column_mass(np.arange(len(mass)), self.norm, squared=True)
-                mass[nodes] = squares
+        whole = Draw(draw.graph)
+        mass = draw.graph.derived(("fastgcn", self.norm, self.importance), lambda: self._counted(whole))
+        if draw.excluded is None or not self.importance:
             return mass
+        # The rows that the exclusion touches are counted again. In the others, only the right factor changes.
+        touched, right = draw.excluded.touched, whole.right(self.norm)
+        growth = (draw.right(self.norm)[touched] / right[touched].astype(float)) ** 2 if len(right) else 1
+        if np.max(growth) > _MOST_GROWTH:
+            return self._counted(draw)
+        mass, (nodes, squares) = mass.copy(), whole.column_mass(touched, self.norm, squared=True)
+        mass[nodes] = np.maximum(mass[nodes] - squares, _ROUNDING * squares)
+        mass[touched] *= growth
+        nodes, squares = draw.column_mass(touched, self.norm, squared=True)
+        mass[nodes] += squares
+        return mass
 
-        return draw.graph.derived(("fastgcn", self.norm, self.importance), make)
+    def _counted(self, draw: Draw) -> np.ndarray:
+        mass = np.full(draw.graph.num_nodes, not self.importance, np.float32)
+        if self.importance:
+            nodes, squares = draw.column_mass(np.arange(len(mass)), self.norm, squared=True)
+            mass[nodes] = squares
+        return mass
 
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
         mass = self._mass(draw)
@@ -53,8 +70,8 @@ class FastGCNSampler(LayerSampler):
             places, counts, q = draw.among(candidates, ONES, mass, size)
             drawn = candidates.take(places)
         else:
-            name = ("fastgcn sums", self.norm, self.importance)
-            cumulative = draw.graph.derived(name, lambda: np.cumsum(mass, dtype=np.float64))
+            name, add_up = ("fastgcn sums", self.norm, self.importance), partial(np.cumsum, mass, dtype=float)
+            cumulative = draw.graph.derived(name, add_up) if draw.excluded is None else add_up()
             drawn, counts = choose(cumulative, size, draw.key())
             q = mass.take(drawn) / cumulative[-1:]
         return self.finish(draw, self.link(draw, rows, drawn, counts / (size * q)))

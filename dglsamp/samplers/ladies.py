@@ -34,6 +34,9 @@ class LADIESSampler(LayerSampler):
         super().__init__(layer_sizes, norm=shared.pop("norm", _NORM), **shared)
         self.normalise = normalise
 
+    def row_shares(self, hop: Hop) -> np.ndarray | None:
+        return hop.weight if self.normalise else None
+
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
         candidates, q = draw.column_mass(rows, self.norm, squared=True)
         chance = draw.generator().random(len(q))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,27 +12,29 @@ import torch
 
 from dglsamp._dgl import dgl
 from dglsamp.draw import Draw
-from dglsamp.hop import Hop
+from dglsamp.hop import Deferred, Hop
+from dglsamp.learnt import LearntMatrix, learns
 from dglsamp.nn.model import GNN, shape_of
-from dglsamp.norm import Norm
-from dglsamp.samplers.base import Batches, Sampler, layer_list
+from dglsamp.norm import ONES, Norm
+from dglsamp.samplers.base import Batches, FanoutSampler
 from dglsamp.settings import Settings, fanouts_of, usual_fanouts
 from dglsamp.store.errors import DglsampError
-from dglsamp.topology import frozen
+from dglsamp.topology import Converted, converted
 
 if TYPE_CHECKING:
     from dglsamp.graph import Graph
 
 
-class SAGESampler(Sampler):
+class SAGESampler(FanoutSampler):
     """Takes the arguments of `dgl.dataloading.NeighborSampler`, and samples as it does.
 
-    The mean over a node's sampled neighbours estimates the mean over all. On a weighted store, and without
-    `prob`, the sum under `edata["weight"]` estimates the weighted mean.
+    The mean over a node's sampled neighbours estimates the mean over all. With edge weights, the sum under
+    `dglsamp.nn.coefficients(block)` estimates the weighted mean.
     """
 
     norm = Norm("mean")
     normalised = False
+    shows_edge_data = True
 
     def __init__(
         self,
@@ -47,12 +51,10 @@ class SAGESampler(Sampler):
         *,
         seed: int | None = None,
     ) -> None:
-        super().__init__(prefetch_node_feats, prefetch_labels, prefetch_edge_feats, output_device, seed)
-        if edge_dir != "in":
-            raise DglsampError(f"edge_dir={edge_dir!r} is not supported: sample the reversed graph instead")
+        shared = prefetch_node_feats, prefetch_labels, prefetch_edge_feats, output_device, seed
+        super().__init__(fanouts, *shared, edge_dir=edge_dir)
         if prob is not None and mask is not None:
             raise DglsampError("give prob or mask, not both")
-        self.sizes = self.fanouts = layer_list(fanouts, "fanouts", -1)
         self.prob, self.replace = prob or mask, bool(replace)
 
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
@@ -60,18 +62,34 @@ class SAGESampler(Sampler):
             return draw.neighbours(rows, size, self.norm, self.replace)
         if self.prob is None:
             return draw.link(rows, draw.uniform(rows, size, self.replace))
-        return draw.link(rows, draw.weighted(rows, size, self.replace, self._sampling_weights(g)))
+        return draw.link(rows, draw.weighted(rows, size, self.replace, self.sampling_weights(g)))
 
-    def _sampling_weights(self, g: Any) -> np.ndarray:
-        if not isinstance(g, dgl.DGLGraph):
-            weights = g.get_edge_storage(self.prob).table
-        elif self.prob in g.edata:
-            weights = g.edata[self.prob].detach()
-        else:
-            raise DglsampError(f"the graph has no edata[{self.prob!r}] to sample by")
-        if weights.numel() != g.num_edges() or weights.dtype in (torch.float16, torch.bfloat16):
-            raise DglsampError(f"edata[{self.prob!r}] must hold one float32, float64 or bool an edge")
-        return frozen(weights.numpy().reshape(-1))
+    def complete(self, g: Any, draw: Draw, hops: list[Hop]) -> None:
+        """On a DGLGraph, a block shows the graph's own weights, and a DGL program pays for no coefficients."""
+        if isinstance(g, dgl.DGLGraph) and (weights := g.edata.get("weight")) is not None:
+            for hop, size in zip(hops, self.sizes):
+                edges, drawn_by_weight = replace(hop, extras={}), self.prob == "weight" and size >= 0
+                arguments = converted(g), weights, learns(weights), draw, edges, self.prob is None
+                make = edges.values if drawn_by_weight else partial(_weighted_mean, *arguments)
+                hop.extras["coefficients"] = Deferred(make)
+
+
+def _weighted_mean(
+    source: Converted, weights: torch.Tensor, learn: bool, drawn: Draw, hop: Hop, uniform: bool
+) -> torch.Tensor:
+    """The coefficients that a store gives. Edges that were not drawn uniformly share their row by weight."""
+    norm, plain = SAGESampler.norm, source.plain
+    source.weighted(plain, weights)
+    graph = source.weighted(plain, weights, plain.ids_at(hop.positions))
+    draw = Draw(graph, excluded=None if drawn.excluded is None else plain.ids_at(drawn.excluded.positions))
+    picks, ratio = (hop.offsets, hop.positions, hop.columns), draw.ratio(hop.dst, hop.offsets, norm)
+    hop.weight = draw.coefficients(hop.dst, picks, norm, ratio, ONES)
+    if not uniform:
+        hop.normalise_rows()
+    if learn:
+        with torch.enable_grad():
+            LearntMatrix(draw, weights, norm).follow(hop, None if uniform else hop.weight)
+    return hop.values()
 
 
 def defaults(s: Settings, g: Graph) -> dict[str, Any]:
@@ -100,6 +118,7 @@ def model(s: Settings, features: int, outputs: int) -> GNN:
         aggregator_width=s.aggregator_width,
         weigh_messages=not s.weighted_sampling,
         l2_norm=s.l2_norm,
+        embeds=s.unsupervised,
         **shape_of(s),
     )
 

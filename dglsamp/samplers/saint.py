@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dglsamp.cache import Scratch
-from dglsamp.draw import NO_NODES, Draw, distinct
+from dglsamp.draw import NO_NODES, Draw
 from dglsamp.hop import Hop
 from dglsamp.kernels.random import choose, derive_key
 from dglsamp.nn.model import GNN, shape_of
@@ -15,7 +15,7 @@ from dglsamp.norm import Norm
 from dglsamp.samplers.base import Batches, SubgraphSampler, whole_number
 from dglsamp.settings import Settings, sampled_layers
 from dglsamp.store.errors import DglsampError
-from dglsamp.topology import Topology
+from dglsamp.topology import Topology, distinct
 from dglsamp.waits import announce
 
 if TYPE_CHECKING:
@@ -70,11 +70,11 @@ class SAINTSampler(SubgraphSampler):
         roots = generator.integers(graph.num_nodes, size=self.budget)
         return distinct(draw.walks(roots, self.walk_length if self.mode == "walk" else 1).ravel())
 
-    def _counts(self, graph: Topology) -> tuple[int, np.ndarray, np.ndarray]:
+    def _counts(self, g: Any, graph: Topology) -> tuple[np.ndarray, ...]:
         """How many trial subgraphs there were, and how many held each node and each edge."""
         name = ("saint", self.mode, self.budget, self.walk_length, self.coverage)
 
-        def count() -> tuple[int, np.ndarray, np.ndarray]:
+        def count() -> tuple[np.ndarray, ...]:
             announce("Counting how often subgraphs hold each node and edge")
             draw, trials, held = Draw(graph, derive_key(*name)), 0, 0
             node_counts, edge_counts = (
@@ -86,12 +86,16 @@ class SAINTSampler(SubgraphSampler):
                 node_counts[nodes] += 1
                 edge_counts[draw.between(nodes, nodes, loops=False).positions] += 1
                 trials, held = trials + 1, held + len(nodes)
-            return trials, node_counts, edge_counts
+            return np.array([trials], np.float32), node_counts, edge_counts
 
-        return graph.derived(name, count)
+        return self.prepared(g, graph, name, count)
 
     def subgraph(self, g: Any, draw: Draw, items: np.ndarray) -> Hop:
-        trials, node_counts, edge_counts = self._counts(draw.graph)
+        if draw.excluded is not None:
+            raise DglsampError(
+                "SAINTSampler counts on one fixed graph: remove the edges instead of excluding them"
+            )
+        trials, node_counts, edge_counts = self._counts(g, draw.graph)
         nodes = self._nodes(draw) if len(items) else NO_NODES
         appearances = node_counts.take(nodes) + 1
         hop = draw.between(nodes, nodes, False, self.norm, appearances)

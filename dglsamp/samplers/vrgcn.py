@@ -12,7 +12,7 @@ from dglsamp.hop import Hop
 from dglsamp.nn.model import GNN, shape_of
 from dglsamp.nn.vrgcn import VRGCN
 from dglsamp.norm import Norm
-from dglsamp.samplers.base import Batches, Sampler, layer_list
+from dglsamp.samplers.base import Batches, FanoutSampler
 from dglsamp.settings import Settings, fanouts_of
 from dglsamp.store.errors import DglsampError
 from dglsamp.whole_rows import WholeRows
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from dglsamp.graph import Graph
 
 
-class VRGCNSampler(Sampler):
+class VRGCNSampler(FanoutSampler):
     """Draws k of a row's n entries in P without replacement; the self-loop is an entry like any other.
 
     Edge u -> v weighs (n / k) P[v, u], so the block alone is the NS estimate of P H. With `history`, a block
@@ -31,8 +31,8 @@ class VRGCNSampler(Sampler):
     def __init__(
         self, fanouts: Sequence[int], *, norm: Norm | str = "gcn", history: bool = True, **shared: Any
     ) -> None:
-        super().__init__(**shared)
-        self.sizes, self.norm, self.history = layer_list(fanouts, "fanouts", -1), Norm.of(norm), history
+        super().__init__(fanouts, **shared)
+        self.norm, self.history = Norm.of(norm), history
 
     def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
         hop = draw.neighbours(rows, size, self.norm)

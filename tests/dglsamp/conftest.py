@@ -7,6 +7,7 @@ from tests import graphs
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+    graphs.dgl.seed(0)
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,8 @@ from dglsamp._dgl import dgl
 from dglsamp.hop import Hop
 from dglsamp.nn import GNN
 from dglsamp.nn.layers import Conv, LSTMConv, PoolConv, Projected, SelfMeanConv
+from dglsamp.samplers import sage
+from dglsamp.settings import chosen
 from dglsamp.table import Table
 from dglsamp.transfer import CPU
 from tests import graphs
@@ -156,3 +158,34 @@ def test_input_dropout_keeps_the_callers_features():
     x = torch.ones(4, 3)
     ops.dropout(x, 0.5), ops.dropout(Table(x).rows(np.arange(4)), 0.5)
     assert (x == 1).all()
+
+
+@pytest.mark.parametrize(
+    "shape", [dict(root=True), dict(aggregator="gcn"), dict(aggregator="pool"), dict(residual=True)], ids=str
+)
+@pytest.mark.parametrize("kind", [GNN, dglsamp.nn.VRGCN])
+def test_a_model_that_reads_own_rows_refuses_blocks_without_them(shape, kind):
+    g = graphs.uneven()
+    inputs, _, blocks = dglsamp.FastGCNSampler([20] * 3, keep_destinations=False).sample(g, [9, 4])
+    with pytest.raises(dglsamp.DglsampError, match="keep_destinations=True"):
+        kind(5, 3, layers=3, **shape)(blocks, g.ndata["feat"][inputs])
+    assert GNN(5, 3, layers=3)(blocks, g.ndata["feat"][inputs]).shape == (2, 3)
+
+
+def test_a_mapped_precompute_can_be_changed_and_the_cache_stays(learnable, monkeypatch):
+    expected = dglsamp.precompute(learnable)
+    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    x = dglsamp.precompute(learnable)
+    x -= 1
+    assert torch.equal(x, expected - 1) and torch.equal(dglsamp.precompute(learnable), expected)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_an_unsupervised_model_embeds_without_l2_norm(classes):
+    s = chosen(
+        "sage", None, None, dict(unsupervised=True, l2_norm=False, hidden=8, dropout=0, input_dropout=0)
+    )
+    model, g = sage.model(s, 5, classes), graphs.uneven()
+    inputs, _, blocks = dglsamp.SAGESampler([2, 2]).sample(g, np.arange(24))
+    z = model.encode(blocks, g.ndata["feat"][inputs])
+    assert z.shape == (24, 8) and z.norm(dim=1).std() > 0.1 and model.head(z).shape == (24, classes or 8)

@@ -70,3 +70,32 @@ def test_the_backward_pass_gets_the_transposed_matrix(pair):
     g, sampler = pair[0], ClusterSampler(1, diagonal=1)
     matrix = sampler.subgraph(g, Draw(g.topology), np.array([0, 2])).matrix(CPU, backward=True)
     torch.testing.assert_close(ops.dense(matrix.transposed()), ops.dense(matrix).T)
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize("kind", ["cluster", "saint"])
+def test_dgls_workers_prepare_once_between_them(tmp_path, monkeypatch, in_memory, kind):
+    log, source = tmp_path / "log", graphs.communities(200)
+    g = source if in_memory else graphs.stored(source, tmp_path / "g")
+
+    def note(text):
+        with log.open("a") as file:
+            print(text, file=file)
+
+    def epochs(workers):
+        sampler = ClusterSampler(1, parts=6) if kind == "cluster" else dglsamp.SAINTSampler(1, 30, seed=0)
+        loader = graphs.dgl.dataloading.DataLoader(g, torch.arange(6), sampler, num_workers=workers)
+        return [sorted(map(graphs.fingerprint, loader)) for _ in range(2)]
+
+    monkeypatch.setenv("DGLSAMP_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(f"dglsamp.samplers.{kind}.announce", note)
+    by_workers = epochs(2)
+    assert len(log.read_text().splitlines()) == 1 and by_workers == epochs(0)
+
+
+def test_new_weights_keep_the_partitions(monkeypatch):
+    g, sampler = graphs.uneven(weighted=True), ClusterSampler(1, parts=3)
+    before = sampler.sample(g, [0])[1]
+    monkeypatch.delattr("dglsamp.samplers.cluster._metis")
+    g.edata["weight"] = g.edata["weight"] + 1
+    assert torch.equal(sampler.sample(g, [0])[1], before)

@@ -237,3 +237,12 @@ def test_a_typed_graph_is_refused(name):
     typed = dgl.heterograph({("user", "buys", "item"): ([0], [0])})
     with pytest.raises(DglsampError, match="types"):
         CASES[name].make().sample(typed, [0])
+
+
+@pytest.mark.parametrize("name", ONE_A_METHOD)
+def test_a_stores_blocks_hold_their_coefficients_as_weights(pair, name):
+    g, block = pair[0], CASES[name].make().sample(pair[0], [0, 1])[2][0]
+    if name == "sage" and g.store.weights is None:
+        assert "weight" not in block.edata
+    else:
+        assert torch.equal(block.edata["weight"], dglsamp.nn.coefficients(block))

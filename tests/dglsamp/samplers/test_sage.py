@@ -109,7 +109,11 @@ def test_prefetched_edge_data_is_the_stored_weight(tmp_path):
     sampler = SAGESampler([-1], prefetch_edge_feats=["weight"])
     for loader in (dgl.dataloading.DataLoader, dglsamp.DataLoader):
         ((_, _, (block,)),) = loader(g, torch.arange(24), sampler, batch_size=24)
-        np.testing.assert_allclose(graphs.block_rows(block, 24), graphs.adjacency(source, g))
+        a, (u, v) = graphs.adjacency(source, g), block.edges()
+        np.testing.assert_allclose(block.edata["weight"], a[v, u])
+        np.testing.assert_allclose(
+            graphs.block_rows(block, 24), graphs.propagation(a, sampler.norm), rtol=1e-5
+        )
 
 
 @pytest.mark.parametrize(
@@ -117,7 +121,7 @@ def test_prefetched_edge_data_is_the_stored_weight(tmp_path):
     [
         dict(edge_dir="out"),
         dict(prob="a", mask="b"),
-        dict(fanouts=[{"_E": 2}]),
+        dict(fanouts=[{"buys": 2, "likes": 2}]),
         dict(fanouts=[]),
         dict(fanouts=[-2]),
     ],
