@@ -20,6 +20,18 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return import_module(f"dglsamp.cli.{name}").command if name in COMMANDS else None
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """Click keeps the last value of a repeated option, and would drop the others without a word."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            given = command.make_parser(click.Context(command, ctx, name)).parse_args(list(rest))[2]
+            for option in given:
+                if given.count(option) > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                    raise click.UsageError(
+                        f"{max(option.opts, key=len)} takes one value, and is given twice."
+                    )
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+_MOST_ENTRIES = 50
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 
 
@@ -20,7 +21,8 @@ def _console(stderr: bool = False) -> Console:
 
 def _text(value: Any) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
+        entries = [f"{key} {_text(item)}" for key, item in value.items()]
+        return ", ".join(entries[:_MOST_ENTRIES]) + ", ..." * (len(entries) > _MOST_ENTRIES)
     if isinstance(value, list | tuple):
         return ", ".join(map(_text, value))
     if isinstance(value, float):

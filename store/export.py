@@ -9,27 +9,42 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dglsamp.store import node_table
 from dglsamp.store.arrays import CHUNK_BYTES, spans, wrap
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format import manifest as fmt
+from dglsamp.store.format import node_table
+from dglsamp.store.format.features import FeatureBlock
+from dglsamp.store.format.publish import is_vacant, staging
 from dglsamp.store.graph import Edges, Nodes
-from dglsamp.store.publish import is_vacant, staging
+from dglsamp.store.ingest.layouts import stored
 from dglsamp.store.reader import Store
-from dglsamp.store.sources import stored
 from dglsamp.store.workspace import Progress, Workspace, parse_memory
 
-DESCRIPTION = "dglsamp-export.json"
-VERSION = 1
 _ROWS_PER_FILE = 1 << 17
 
 
+def _sparse_column(blocks: list[FeatureBlock], nodes: np.ndarray) -> pa.Array:
+    from scipy.sparse import hstack
+
+    matrix = hstack([block.sparse(nodes) for block in blocks], "csr")
+    entries = pa.StructArray.from_arrays([matrix.indices.astype(np.int32), matrix.data], ["index", "value"])
+    return pa.LargeListArray.from_arrays(matrix.indptr.astype(np.int64), entries)
+
+
 def _node_tables(store: Store, nodes: Nodes, span: slice) -> Iterator[pa.Table]:
-    width = 0 if store.features is None else store.features.shape[1]
-    for rows in spans(span.stop, CHUNK_BYTES // (width + 16), span.start):
-        table = node_table.describe(nodes, store.part_bounds, rows)
-        if store.features is not None:
-            values = store.features[rows].astype(np.float32)  # few Parquet readers know float16
+    sparse = [block for block in nodes.features if block.kind == "sparse"]
+    dense = [block for block in nodes.features if block.kind != "sparse"]
+    has_gaps = store.multilabel and nodes.labels and nodes.labels.values.min() < 0
+    for rows in spans(span.stop, CHUNK_BYTES // (16 + sum(block.width for block in dense)), span.start):
+        table, numbers = node_table.describe(nodes, store.part_bounds, rows), np.arange(rows.start, rows.stop)
+        if dense:  # as float32, since few Parquet readers know float16
+            values = np.hstack([block.dense(numbers) for block in dense], dtype=np.float32)
             table = table.append_column("features", wrap(values, values.dtype, values.shape))
+        if sparse:
+            table = table.append_column("sparse_features", _sparse_column(sparse, numbers))
+        if has_gaps and nodes.labels:
+            gaps = node_table.class_lists(store.classes, nodes.labels.values[rows] < 0, ~store.labelled[rows])
+            table = table.append_column("unknown_labels", gaps)
         yield table
 
 
@@ -50,7 +65,7 @@ def export(
     info = store.info()
     with staging(output) as folder:
         work, draft = Workspace(folder / "scratch", parse_memory(None), progress), folder / "draft"
-        nodes = stored.read(store, work).nodes
+        nodes = stored.from_store(store, work).nodes
         for name, span in node_table.file_spans(store.part_bounds, _ROWS_PER_FILE):
             work.report("Writing Parquet", span.start / store.num_nodes)
             for kind, tables in (
@@ -59,9 +74,14 @@ def export(
             ):
                 (draft / kind).mkdir(exist_ok=True)
                 node_table.write_parquet(draft / kind / name, tables, "zstd")
-        about = {key: info[key] for key in ("nodes", "edges", "parts", "directed", "feature_type", "schemes")}
-        about |= {"version": VERSION, "classes": store.classes, "feature_names": store.feature_names}
-        (draft / DESCRIPTION).write_text(json.dumps(about, indent=1), encoding="utf-8")
-        draft.rename(output)
+        kept = ("nodes", "edges", "parts", "directed", "feature_type", "label_kind", "schemes")
+        about = {key: info[key] for key in kept} | {"version": fmt.VERSION, "classes": store.classes}
+        about |= {"feature_names": store.feature_names, "features": store.encoding, "schema": store.schema}
+        (draft / fmt.EXPORT).write_text(json.dumps(about, indent=1), encoding="utf-8")
+        if output.exists():  # perhaps a mount point, which cannot be replaced
+            for name in ("nodes", "edges", fmt.EXPORT):
+                (draft / name).rename(output / name)
+        else:
+            draft.rename(output)
     size = sum(file.stat().st_size for file in output.rglob("*.parquet"))
     return {"output": str(output), **{key: info[key] for key in ("nodes", "edges", "parts")}, "bytes": size}

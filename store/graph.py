@@ -1,4 +1,4 @@
-"""What every source hands to the writer. A node is a position in `Graph.ids`."""
+"""A graph on its way into a store. A node is a position in `Nodes.ids`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -9,17 +9,11 @@ import pyarrow as pa
 
 from dglsamp.store.arrays import row_spans, spans
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.features import FeatureBlock, take_or
 
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # sources, destinations, weights
 CHUNK_EDGES = 1 << 18
 _MOST_STRING_BYTES = 2**31 - 1
-
-
-def typed_graph(where: Any) -> DglsampError:
-    return DglsampError(
-        f"{where} has several node or edge types, and a store holds one of each. Ingest one type, or give "
-        "every node an id of its own and pass plain tables."
-    )
 
 
 def check_weights(weights: np.ndarray, first_row: int, where: str) -> None:
@@ -72,35 +66,17 @@ class Edges:
 
 
 @dataclass(frozen=True)
-class Features:
-    """Columns of the feature matrix: an array, possibly mapped, or a SciPy CSR matrix."""
-
-    matrix: Any
-    where: str
-    names: list[str] | None = None
-    rows: np.ndarray | None = None  # each node's row of `matrix`; -1 stands for zeros
-    dtype: str | None = None  # the type to store, where it is not the matrix's own
-
-    def take(self, nodes: np.ndarray) -> np.ndarray:
-        rows = nodes if self.rows is None else self.rows[nodes]
-        values = self.matrix[rows]
-        if not isinstance(values, np.ndarray):
-            values = values.toarray()
-        values[rows < 0] = 0
-        return values
-
-    def reordered(self, rows: np.ndarray) -> "Features":
-        return replace(self, rows=rows if self.rows is None else take_or(self.rows, rows, -1))
-
-
-@dataclass(frozen=True)
 class Labels:
-    values: np.ndarray  # int32 [n] with -1 for none, or uint8 [n, C]
+    values: np.ndarray  # as `Store.labels`
     labelled: np.ndarray
     classes: list[Any]
 
+    @property
+    def kind(self) -> str:
+        return "classes" if self.values.ndim == 2 else "number" if self.values.dtype.kind == "f" else "class"
+
     def reordered(self, rows: np.ndarray) -> "Labels":
-        values = take_or(self.values, rows, -1 if self.values.ndim == 1 else 0)
+        values = take_or(self.values, rows, {"class": -1, "classes": 0, "number": np.nan}[self.kind])
         return Labels(values, take_or(self.labelled, rows, False), self.classes)
 
 
@@ -109,7 +85,7 @@ class Nodes:
     """What is known of some nodes."""
 
     ids: pa.Array  # distinct; int64 or large_string
-    features: list[Features] = field(default_factory=list)
+    features: list[FeatureBlock] = field(default_factory=list)
     labels: Labels | None = None
     splits: dict[str, np.ndarray] = field(default_factory=dict)  # scheme: uint8 [n] of SPLIT_CODES
     assignment: np.ndarray | None = None  # each node's partition, or -1
@@ -132,22 +108,15 @@ class Nodes:
 class Graph:
     nodes: Nodes
     edges: Edges
-    directed: bool = False  # set by a source that was itself stored as directed
+    directed: bool = False  # every edge stands for itself alone, and gets no reverse
+    float16: bool = False  # store dense features in half the space
+    schema: dict[str, Any] | None = None
 
 
 def _takeable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """`take` joins the chunks, and the offsets of `string` end at 2 GB."""
     is_long = pa.types.is_string(column.type) and column.nbytes >= _MOST_STRING_BYTES
     return column.cast(pa.large_string()) if is_long else column
-
-
-def take_or(values: np.ndarray, rows: np.ndarray, absent: Any) -> np.ndarray:
-    """`values[rows]`, with `absent` where the row is -1."""
-    if not len(values):
-        return np.full((len(rows), *values.shape[1:]), absent, values.dtype)
-    taken = values[rows]
-    taken[rows < 0] = absent
-    return taken
 
 
 def positions(rows: np.ndarray, count: int, dtype: Any = np.int64) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Reading a store: memory-mapped, zero-copy, with NumPy and pyarrow alone."""
+"""Reading a store: memory-mapped, zero-copy, with NumPy and pyarrow alone, and SciPy for sparse features."""
 
 import os
 from functools import cached_property
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dglsamp.store import format as fmt
 from dglsamp.store.arrays import CHUNK_BYTES, map_file, read_array, read_column, spans
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format import manifest as fmt
+from dglsamp.store.format import node_table
+from dglsamp.store.format.features import Description, FeatureBlock, aligned, as_matrix, feature_names
 
 _UNREADABLE = (pa.ArrowException, ValueError, IndexError, OSError)
 
@@ -25,14 +27,17 @@ class Store:
     def __init__(self, path: str | os.PathLike) -> None:
         self.path = Path(path).expanduser().absolute()
         self.manifest, self.files = self._map_files()
-        self._nodes, self._edges = self.manifest["node_types"][0], self.manifest["edge_types"][0]
+        self._nodes, self._edges = fmt.node_type(self.manifest), self.manifest["edge_types"][0]
         self.fingerprint: str = self.manifest["fingerprint"]
         self.num_nodes: int = self._nodes["count"]
         self.num_edges: int = self._edges["count"]
         self.directed: bool = self._edges["directed"]
-        self.feature_names: list[str] | None = self._nodes["feature_names"]
+        self.schema: dict[str, Any] | None = self.manifest.get("schema")  # what the store was built from
+        self.encoding: list[Description] = self._nodes["features"]  # one entry per block of features
+        self.num_features: int = sum(block["width"] for block in self.encoding)
+        self.label_kind: str | None = self._nodes["label_kind"]  # "class", "classes" or "number"
         self.classes: list[Any] = self._nodes["classes"]
-        self.multilabel: bool = self._nodes["multilabel"]
+        self.multilabel: bool = self.label_kind == "classes"
         self.schemes: list[str] = self._nodes["schemes"]
 
     def _map_files(self) -> tuple[fmt.Manifest, dict[str, pa.Buffer]]:
@@ -104,19 +109,63 @@ class Store:
         return weights
 
     @cached_property
+    def feature_blocks(self) -> list[FeatureBlock]:
+        """The features as they are stored. Side by side, the blocks are `features`."""
+        return [FeatureBlock.described(self._values(block), block, str(self.path)) for block in self.encoding]
+
+    def _values(self, block: Description) -> Any:
+        values, *places = map(self._array, fmt.feature_files(block["file"], block["kind"]))
+        fault = f"{block['file']} holds an index out of range"
+        if block["kind"] == "category":
+            self.require(values.min() >= -1 and values.max() < block["width"], fault)
+        if block["kind"] != "sparse":
+            return values
+        from scipy.sparse import csr_array
+
+        indices, indptr = places
+        self.require(indices.view(np.uint32).max(initial=0) < block["width"], fault)
+        self._offsets(indptr, len(indices), f"the offsets of {block['file']}")
+        return csr_array((values, indices, indptr), (self.num_nodes, block["width"]))
+
+    def features_like(self, encoding: list[Description]) -> list[FeatureBlock]:
+        """The features in the `encoding` of another store."""
+        return aligned(self.feature_blocks, encoding, self.num_nodes, self.path, self.other_columns)
+
+    @cached_property
     def features(self) -> np.ndarray | None:
-        """float32 or float16 [n, F]."""
-        return self._array(fmt.FEATURES) if fmt.FEATURES in self.files else None
+        """float32 or float16 [n, F]. Unless that is how they are stored, this builds them in memory."""
+        return as_matrix(self.feature_blocks, self.num_nodes) if self.encoding else None
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return feature_names(self.encoding)
+
+    @property
+    def feature_type(self) -> str | None:
+        dense = (
+            fmt.feature_files(one["file"], "dense")[0] for one in self.encoding if one["kind"] == "dense"
+        )
+        return next(
+            (self.manifest["files"][name]["dtype"] for name in dense), "float32" if self.encoding else None
+        )
+
+    def other_columns(self) -> dict[str, pa.ChunkedArray]:
+        """The user's columns that training does not use, in row order."""
+        files = [file for name, file in self.files.items() if name.startswith(fmt.TABLE)]
+        return node_table.other_columns(files, self.schemes)
 
     @cached_property
     def labels(self) -> np.ndarray | None:
-        """int32 [n], positions in `classes` or -1; if `multilabel`, uint8 [n, C] of 0 and 1."""
-        if fmt.LABELS not in self.files:
+        """By `label_kind`. "class": int32 [n], positions in `classes` or -1. "classes": int8 [n, C] of 0 and 1,
+        with -1 where a labelled node's cell is unknown. "number": float64 [n], with NaN for none."""
+        if self.label_kind is None:
             return None
         labels = self._array(fmt.LABELS)
+        if self.label_kind == "number":
+            return labels
         limit = 2 if self.multilabel else len(self.classes)
         self.require(labels.min() >= -1 and labels.max() < limit, f"{fmt.LABELS} holds a label out of range")
-        return labels
+        return labels.view(np.int8) if self.multilabel else labels
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -156,6 +205,23 @@ class Store:
             raise DglsampError(f"There is no split {name!r}. Use one of: {', '.join(fmt.SPLIT_CODES)}.")
         return np.flatnonzero(self.split_codes(scheme) == fmt.SPLIT_CODES[name])
 
+    def description(self) -> dict[str, Any]:
+        """What a run keeps of its store, and what `ingest --like` reads from either."""
+        return {
+            "schema": self.schema,
+            "encoding": self.encoding,
+            "classes": self.classes,
+            "directed": self.directed,
+            "weighted": fmt.WEIGHTS in self.files,
+        }
+
+    def _class_counts(self) -> np.ndarray:
+        if self.labels is None or not self.classes:
+            return np.empty(0)
+        if self.multilabel:
+            return np.count_nonzero(self.labels > 0, axis=0)
+        return np.bincount(self.labels[self.labelled], minlength=len(self.classes))
+
     def info(self) -> dict[str, Any]:
         sizes = np.diff(self.part_bounds)
         return {
@@ -167,9 +233,12 @@ class Store:
             "parts": len(sizes),
             "part_sizes": {"smallest": int(sizes.min()), "largest": int(sizes.max())},
             "edge_cut": self._edges["cut"] / max(self.num_edges, 1),
-            "features": 0 if self.features is None else self.features.shape[1],
-            "feature_type": None if self.features is None else self.features.dtype.name,
+            "features": self.num_features,
+            "feature_type": self.feature_type,
+            "feature_blocks": [f"{block['width']:,} {block['kind']}" for block in self.encoding],
+            "label_kind": self.label_kind,
             "classes": len(self.classes),
+            "class_counts": dict(zip(map(str, self.classes), self._class_counts().tolist())),
             "multilabel": self.multilabel,
             "labelled": int(np.count_nonzero(self.labelled)),
             "split": {name: len(self.split(name)) for name in fmt.SPLIT_CODES},

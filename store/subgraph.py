@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dglsamp.store import format as fmt
-from dglsamp.store.build import Settings, build
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format import manifest as fmt
 from dglsamp.store.graph import Graph, positions
+from dglsamp.store.ingest.build import Settings, build
+from dglsamp.store.ingest.layouts.stored import stored_graph
+from dglsamp.store.ingest.splits import GIVEN
 from dglsamp.store.reader import Store
-from dglsamp.store.sources.stored import stored_graph
-from dglsamp.store.splits import GIVEN
-from dglsamp.store.workspace import Workspace
 
 MEMORY = 256 * 10**6  # arrays past their share of this are mapped files
 
@@ -34,12 +33,12 @@ def write_subgraph(
     if not len(rows) or rows[0] < 0 or rows[-1] >= store.num_nodes:
         raise DglsampError(f"A subgraph needs at least one row, each from 0 to {store.num_nodes - 1}.")
 
-    def read(work: Workspace) -> Graph:
+    def read() -> Graph:
         graph = stored_graph(store)
         nodes = replace(graph.nodes, splits={}, assignment=None).reordered(rows)
         trains = nodes.labels.labelled if nodes.labels else np.ones(len(rows), bool)
         nodes.splits = {GIVEN: trains * np.uint8(fmt.SPLIT_CODES["train"])}
         new = positions(rows, store.num_nodes, fmt.index_dtype(store.num_nodes))
-        return Graph(nodes, graph.edges.renumbered(new), graph.directed)
+        return replace(graph, nodes=nodes, edges=graph.edges.renumbered(new))
 
-    return build(read, output, Settings(parts=parts, seed=seed, memory=memory))
+    return build(lambda work: read(), output, Settings(parts, seed), memory=memory)

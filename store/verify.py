@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from dglsamp.store import format as fmt
 from dglsamp.store.arrays import CHUNK_BYTES, spans
+from dglsamp.store.format import manifest as fmt
 from dglsamp.store.graph import Edges
 from dglsamp.store.reader import Store
 from dglsamp.store.workspace import Progress, in_threads
@@ -52,12 +52,13 @@ def _verify_edges(store: Store, report: Progress) -> None:
 
 def _verify_nodes(store: Store) -> None:
     store.require(pc.count_distinct(store.ids).as_py() == store.num_nodes, "two rows have the same id")
-    if store.features is not None:
-        flat = store.features.reshape(-1)
+    for block in store.feature_blocks:
+        flat = block.values.data if block.kind == "sparse" else block.values.reshape(-1)
         finite = all(np.isfinite(flat[span]).all() for span in spans(len(flat), CHUNK_BYTES))
         store.require(finite, "a feature is not finite")
     if store.labels is not None and not store.multilabel:
-        store.require(np.array_equal(store.labels >= 0, store.labelled), "labels and their mask disagree")
+        known = np.isfinite(store.labels) if store.label_kind == "number" else store.labels >= 0
+        store.require(np.array_equal(known, store.labelled), "labels and their mask disagree")
     for scheme in store.schemes:
         codes = store.split_codes(scheme)
         store.require(codes.max() <= len(fmt.SPLIT_CODES), "a split code is unknown")

@@ -71,7 +71,8 @@ class Workspace:
 
     def note(self, text: str) -> None:
         """Tell the user, in the summary, of something decided for them."""
-        self.summary.setdefault("notes", []).append(text)
+        if text not in (notes := self.summary.setdefault("notes", [])):
+            notes.append(text)
 
     def new_file(self) -> Path:
         return self.folder / f"spill-{next(self._names)}"
@@ -99,18 +100,5 @@ class Workspace:
         path.unlink()
         return spilled
 
-
-class Spool:
-    """A float32 matrix of unknown height that grows in a scratch file."""
-
-    def __init__(self, width: int, work: Workspace) -> None:
-        self.width, self.height, self.path = width, 0, work.new_file()
-        self.path.touch()
-
-    def append(self, rows: np.ndarray) -> None:
-        with open(self.path, "ab") as file:
-            file.write(np.ascontiguousarray(rows, np.float32).data)
-        self.height += len(rows)
-
-    def matrix(self) -> np.ndarray:
-        return np.frombuffer(map_file(self.path), np.float32).reshape(self.height, self.width)
+    def keep_column(self, column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
+        return self.keep(pa.table({"": column}))[0]

@@ -67,3 +67,19 @@ def test_the_commands_load_nothing_heavy():
         "print({'numpy', 'numba', 'torch', 'duckdb'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_no_repeated_option_drops_a_value(run, tmp_path):
+    (tmp_path / "more.csv").write_text("dst,src\na,d\n")
+    line = "ingest --edges edges.csv --edges more.csv --nodes nodes.csv -o a --json"
+    assert json.loads(run(line).stdout)["edges"] == 8
+    for again in (line + " --nodes more.csv", line + " -o b", "train a --epochs 1 --epochs 2"):
+        result = run(again)
+        assert result.exit_code == 2 and "is given twice" in result.stderr
+
+
+def test_a_draft_then_its_store_then_another_like_it(run):
+    assert "label 'label'" in run("ingest . --draft schema.yaml").stdout
+    first = json.loads(run("ingest schema.yaml -o a --json").stdout)
+    assert first["class_counts"] == {"x": 2, "y": 2}
+    assert json.loads(run("ingest . --like a -o b --json").stdout)["fingerprint"] == first["fingerprint"]

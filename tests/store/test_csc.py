@@ -4,8 +4,8 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dglsamp.store import csc
 from dglsamp.store.graph import Edges
+from dglsamp.store.ingest import csc
 from dglsamp.store.workspace import Workspace
 from tests.store.views import both_ways, edges_of, pairs_of, parts_of
 

@@ -6,7 +6,7 @@ import pytest
 
 from dglsamp.store import export as exporting
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.node_table import file_spans, other_columns
+from dglsamp.store.format.node_table import file_spans
 from dglsamp.store.reader import Store
 from dglsamp.store.subgraph import write_subgraph
 from tests.store.views import edges_of, features_of, ids_of, labels_of, splits_of
@@ -18,6 +18,9 @@ from tests.store.views import edges_of, features_of, ids_of, labels_of, splits_o
         {},
         {"directed": True, "float16": True},
         {"labels": np.random.default_rng(0).integers(0, 2, (60, 4)) * [1, 1, 0, 1]},
+        {"labels": np.where(np.eye(60, 4) > 0, np.nan, np.random.default_rng(0).integers(0, 2, (60, 4)))},
+        {"labels": np.append(np.linspace(0, 1, 59), np.nan)},
+        {"features": np.eye(60), "feature_columns": "size,colour"},
         {"label": "none", "feature_columns": "none", "weight": "none"},
     ],
 )
@@ -29,7 +32,7 @@ def test_an_export_comes_back_as_the_same_store(make, tables, tmp_path, monkeypa
     assert {(row["src"], row["dst"]): row.get("weight") for row in rows} == edges_of(store)
     again = make(tmp_path / "export")
     assert again.fingerprint == store.fingerprint
-    assert other_columns(again)["note"].to_pylist() == other_columns(store)["note"].to_pylist()
+    assert again.other_columns()["note"].to_pylist() == store.other_columns()["note"].to_pylist()
     with pytest.raises(DglsampError, match="already exists"):
         exporting.export(store.path, tmp_path / "export")
     (tmp_path / "export/edges/part-00001.parquet").unlink()

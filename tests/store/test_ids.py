@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.numbering import Numbering
+from dglsamp.store.ingest.numbering import Numbering
 from tests.store.views import both_ways, features_of, ids_of, labels_of, pairs_of
 
 
@@ -71,7 +71,10 @@ def test_a_word_among_integers_is_refused_unless_vouched_for(make, cell):
     ("edges", "message"),
     [
         ("src,dst\n1,2\n,3\n", "data row 2, column 'src': the id is empty"),
-        ("src,dst\n1.23457E+11,2\n", "spreadsheet has rounded"),
+        ("src,dst\n1.23457E+11,2\n", "was rounded"),
+        ("src,dst\n1.23457e+06,2\n", "was rounded"),
+        ("src,dst\n1.2345678901234568e+18,2\n", "was rounded"),
+        ("src,dst\n1234567890123456768.0,2\n", "was rounded"),
         ({"src": [1.5], "dst": [2.0]}, "not an exact whole number"),
         ({"src": [1, None], "dst": [2, 3]}, "the id is empty"),
     ],

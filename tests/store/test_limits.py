@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy.sparse import coo_matrix
 
-from dglsamp.store import labels, writer
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.sources import cells, files
+from dglsamp.store.format import writer
+from dglsamp.store.ingest import labels
+from dglsamp.store.ingest.readers import text
 from tests.store.views import features_of
 
 PATH = "src,dst\n0,1\n1,2\n"
@@ -38,7 +39,7 @@ def test_what_is_too_large_is_refused(make, options, message):
 
 
 def test_an_endless_line_is_refused(make, monkeypatch):
-    monkeypatch.setattr(files, "LONGEST_LINE", 1000)
+    monkeypatch.setattr(text, "LONGEST_LINE", 1000)
     with pytest.raises(DglsampError, match="has a line of more than"):
         make(edges="x" * 2 * 10**6 + "\n")
     assert make(edges=b"src,dst\r" + b"1,2\r" * 300_000, memory="16MB").num_edges == 2
@@ -51,8 +52,9 @@ def test_a_long_cell_does_not_end_the_sample(make):
 
 
 @pytest.mark.parametrize("cell", ["123 " * 50, "1,2," * 50, "1" * 10**5], ids=["spaces", "commas", "digits"])
-def test_text_that_is_nearly_numbers_is_judged_at_once(cell):
-    assert cells.kind_of([cell + "x"]) == "text"
+def test_text_that_is_nearly_numbers_is_judged_at_once(make, cell):
+    store = make(edges=PATH, nodes="id;note\n" + "".join(f"{k};{cell}x{k}\n" for k in range(3)))
+    assert store.summary["left_out_columns"] == ["note"]
 
 
 def test_any_large_memory_will_do(make):

@@ -9,7 +9,6 @@ import scipy.sparse
 
 from dglsamp.store import graph
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.node_table import other_columns
 from tests.store.views import features_of, ids_of, labels_of, parts_of, splits_of
 
 PATH = "src,dst\n0,1\n1,2\n"
@@ -28,7 +27,7 @@ def test_ids_labels_and_splits_never_become_features(make):
         "Unnamed: 0": k,
         "id": k,
         "twitter_id": k * 7,
-        "account": k * 13 + 10**12,
+        "account": k * 13 + 10**10,
         "age": k % 5,
         "member": k % 2 == 0,
         "colour": np.array(["red", "blue"])[k % 2],
@@ -43,7 +42,7 @@ def test_ids_labels_and_splits_never_become_features(make):
     assert features_of(store)[3] == [3, 0, 1, 0] and store.classes == [10, 11, 12]
     assert store.summary["encoded_columns"] == ["colour"]
     assert set(store.summary["left_out_columns"]) == {"twitter_id", "account", "animal", "label_code", "bio"}
-    assert other_columns(store)["bio"].to_pylist() == [f"text {n}" for n in ids_of(store)]
+    assert store.other_columns()["bio"].to_pylist() == [f"text {n}" for n in ids_of(store)]
     for column in ("id", "label"):
         with pytest.raises(DglsampError, match="cannot be a feature"):
             make(edges=PATH, nodes=nodes, label="label", feature_columns=f"age,{column}")
@@ -155,9 +154,12 @@ def test_every_shape_of_labels(make, labels, expected):
 
 
 @pytest.mark.parametrize("target", [np.linspace(0, 1, 100), np.arange(100) ** 2])
-def test_a_continuous_target_is_refused(make, target):
-    with pytest.raises(DglsampError, match="continuous target"):
-        make(edges=PATH, nodes={"id": np.arange(100), "target": target})
+def test_a_continuous_target_is_stored_as_numbers(make, target):
+    nodes = {"id": np.arange(100), "target": pa.array(target, mask=np.arange(100) == 7), "twice": 2 * target}
+    store = make(edges=PATH, nodes=nodes)
+    assert labels_of(store) == {k: target[k] for k in range(100) if k != 7} and store.label_kind == "number"
+    assert store.features is None and len(splits_of(store)) == 99
+    assert len(make(edges=PATH, nodes=nodes, label_kind="class").classes) == 99
 
 
 def test_an_unclear_label_lists_the_candidates(make):
@@ -265,16 +267,21 @@ def test_every_arrow_type_of_text_is_read(make):
 def test_a_left_out_column_may_outgrow_32_bit_offsets(make, monkeypatch):
     monkeypatch.setattr(graph, "_MOST_STRING_BYTES", 8)
     store = make(edges=PATH, nodes="id,note,label\n2,three,a\n1,two,b\n0,one,a\n")
-    assert other_columns(store)["note"].equals(pa.chunked_array([["one", "two", "three"]], pa.large_string()))
+    assert store.other_columns()["note"].equals(
+        pa.chunked_array([["one", "two", "three"]], pa.large_string())
+    )
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"assignment": "id,part\n0,0\n1,#REF!\n2,1\n"}, "row 2, column 'part': '#REF!' is not a partition"),
+        (
+            {"assignment": "id,part\n0,0\n1,#REF!\n2,1\n"},
+            "row 2, column 'part': '#REF!' is not a plain number",
+        ),
         ({"features": "id,a,b,c\n"}, "has no rows"),
         ({"nodes": {"id": [0, 1, 2], "split": [[1]] * 3}}, "Choose another --split"),
-        ({"nodes": {"id": [0, 1, 2], "x": [[[1]]] * 3}}, "is not a number"),
+        ({"nodes": {"id": [0, 1, 2], "x": [[[1]]] * 3}, "feature_columns": "x"}, "neither numbers nor"),
         ({"labels": np.array(["a", 1, 2], object)}, "all text or all numbers"),
     ],
 )

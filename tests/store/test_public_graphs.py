@@ -3,7 +3,6 @@ import csv
 import numpy as np
 import pytest
 
-from dglsamp.store.errors import DglsampError
 from tests.store.views import features_of, ids_of, labels_of, pairs_of, splits_of
 
 COUNTS = {  # nodes, undirected pairs, features, classes
@@ -20,6 +19,9 @@ COUNTS = {  # nodes, undirected pairs, features, classes
     "ogbl-ddi": (4267, 1067911, 0, 0),
     "npz/gnn-benchmark-cora.npz": (2708, 5278, 1433, 7),
     "npz/tolokers.npz": (11758, 519000, 10, 2),
+    "npz/actor.npz": (7600, 26659, 932, 5),
+    "musae-chameleon": (2277, 31371, 3132, 0),
+    "usa-airports": (1190, 13599, 0, 4),
 }
 
 
@@ -28,12 +30,29 @@ def test_counts(make, data, name):
     info = make(data / name, parts=1).info()
     assert (info["nodes"], info["edges"] / 2, info["features"], info["classes"]) == COUNTS[name]
     assert info["multilabel"] == name.startswith("mlgnc")
-    assert len(info["schemes"]) == (10 if "tolokers" in name else 2 if "planetoid" in name else 1)
+    assert len(info["schemes"]) == (
+        10 if name.endswith(("tolokers.npz", "actor.npz")) else 2 if "planetoid" in name else 1
+    )
 
 
-def test_a_regression_target_is_refused(make, data):
-    with pytest.raises(DglsampError, match="'target'.*continuous target"):
-        make(data / "musae-chameleon")
+def test_a_count_is_a_numeric_target(make, data):
+    rows = np.loadtxt(data / "musae-chameleon/chameleon_target.csv", int, delimiter=",", skiprows=1)
+    assert labels_of(make(data / "musae-chameleon", parts=1)) == dict(rows.tolist())
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "nodes", "pairs"),
+    [
+        ("us-county", {"edges": "borders.csv", "nodes": "counties.csv"}, 3234, 9483),
+        ("seal-pb", {"edges": "train-1.csv"}, 1209, 15043),
+        ("collegemsg", {}, 1899, 13838),
+    ],
+)
+def test_sets_that_need_options(make, data, name, options, nodes, pairs):
+    options = {key: data / name / file for key, file in options.items()}
+    more = {"label": "election", "fill_missing": 0} if "nodes" in options else {}
+    store = make(data / name, **options, **more, parts=1)
+    assert (store.num_nodes, store.num_edges) == (nodes, 2 * pairs)
 
 
 def test_planetoid_splits_and_test_rows(make, data):

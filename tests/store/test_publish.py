@@ -6,12 +6,13 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from dglsamp.store import writer
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format import writer
 from dglsamp.store.ingest import ingest
 from dglsamp.store.reader import Store
 from dglsamp.store.verify import verify
@@ -59,11 +60,11 @@ def test_a_kill_at_any_step(tmp_path):
     outcomes = {f"False {killed} False", f"False {killed} 4", "False 0 4"}
     assert set(lines) == outcomes | {f"True {killed} 2", f"True {killed} 4", "True 0 4"}
 
-    litter = [path.parent for path in tmp_path.glob("*/.store.writing-*/scratch")]
-    for folder in litter:
-        ingest(path_graph(3), folder.parent / "store", overwrite=True)
-        assert os.listdir(folder.parent) == ["store"] and len(list(folder.parent.glob("store/data-*"))) == 1
-    assert litter
+    litter = [path.parent for path in tmp_path.rglob(".store.writing-*/scratch")]
+    for case in {tmp_path / folder.relative_to(tmp_path).parts[0] for folder in litter}:
+        ingest(path_graph(3), case / "store", overwrite=True)
+        assert not list(case.rglob(".store.writing-*")) and len(list(case.glob("store/data-*"))) == 1
+    assert {folder.parent.name == "store" for folder in litter} == {False, True}
 
 
 def test_a_full_disk_changes_nothing(tmp_path, monkeypatch):
@@ -113,3 +114,18 @@ def test_overwrite_deletes_nothing_but_a_store_s_own_data(tmp_path):
     (tmp_path / "store/notes.txt").write_text("mine")
     ingest(tmp_path / "store", tmp_path / "store", parts=2, overwrite=True)
     assert (tmp_path / "store/notes.txt").read_text() == "mine"
+
+
+def test_an_empty_mount_point_becomes_a_store(tmp_path, monkeypatch):
+    mount, rename = tmp_path / "volume", os.rename
+    (mount / "lost+found").mkdir(parents=True)
+
+    def as_across_file_systems(source, target):
+        if not all(mount in Path(path).parents for path in (source, target)):
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", as_across_file_systems)
+    for nodes in (3, 4):
+        ingest(path_graph(nodes), mount, overwrite=nodes > 3)
+        assert verify(mount)["ok"] and Store(mount).num_nodes == nodes

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dglsamp.store import format as fmt
 from dglsamp.store.arrays import wrap, write_array
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format import manifest as fmt
 from dglsamp.store.ingest import ingest
 from dglsamp.store.reader import Store
 from dglsamp.store.verify import verify
@@ -56,8 +56,8 @@ def test_every_file_opens_in_plain_pyarrow(store):
 
 
 def test_arrays_are_read_only_views(store):
-    for name in ("indptr", "indices", "weights", "features", "labels", "labelled"):
-        array = getattr(store, name)
+    arrays = [getattr(store, name) for name in ("indptr", "indices", "weights", "labels", "labelled")]
+    for array in arrays + [block.values for block in store.feature_blocks]:
         assert not array.flags.writeable and not array.flags.owndata and array.flags.c_contiguous
     assert (store.indptr.dtype, store.indices.dtype, store.split("val").dtype) == (
         np.int64,

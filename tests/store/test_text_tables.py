@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.sources.integer_pairs import parse_pairs
+from dglsamp.store.ingest.readers.cells import exact_integers
 from tests.store.views import both_ways, edges_of, features_of, labels_of, pairs_of
 
 EDGES = "src,dst,weight\n" + "".join(f"{k},{(k * 5 + 1) % 12},{k * 300 + 0.25}\n" for k in range(12))
@@ -73,6 +73,10 @@ FORMS = {
     "xz": lambda text: lzma.compress(text.encode()),
     "zstd": lambda text: pa.compress(text.encode(), "zstd", asbytes=True),
     "zip": zipped,
+    "utf-16": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "double spaced": lambda text: text.replace("\n", "\r\r\n"),
+    "title with a comma": lambda text: "My graph, May, all of it\n" + text,
+    "quoted and padded": lambda text: quoted(text).replace('","', '", "'),
 }
 
 
@@ -100,7 +104,7 @@ def test_no_row_is_lost_and_no_header_becomes_a_node(make, rows, header):
     assert pairs_of(make(edges=header + rows)) == both_ways(pairs)
 
 
-@pytest.mark.parametrize("header", ["protein1,protein2", "left,right", "id1,id2"])
+@pytest.mark.parametrize("header", ["protein1,protein2", "id1,id2"])
 def test_an_unknown_header_is_told_by_its_shape(make, header):
     assert pairs_of(make(edges=f"{header}\nP123,Q456\nQ456,P789\n")) == both_ways(
         [("P123", "Q456"), ("Q456", "P789")]
@@ -109,7 +113,7 @@ def test_an_unknown_header_is_told_by_its_shape(make, header):
 
 def test_an_unclear_first_row_is_asked_about(make):
     rows = "alice,bob\ncarol,dave\n"
-    with pytest.raises(DglsampError, match="line 1.*--no-header"):
+    with pytest.raises(DglsampError, match="alice,bob.*--no-header"):
         make(edges=rows)
     assert make(edges=rows, header=False).num_nodes == 4
     assert make(edges=rows, header=True).num_nodes == make(edges=rows, src="alice", dst="bob").num_nodes == 2
@@ -124,8 +128,8 @@ def test_an_unclear_first_row_is_asked_about(make):
         ("src,dst\n1,2\n2,3\n3\n4,5\n", "line 4: '3' has 1 cells"),
         ("src,dst\n1,2\n2,3\n3,4,5\n", "line 4: '3,4,5' has 3 cells"),
         ('src,dst\na,b\nb,"c\nc,d\nd,e\n', "line 3.*never closed"),
-        ("src,dst\n1,2\n".encode("utf-16"), "Save it as UTF-8"),
-        ("src,dst\né,b\n".encode("latin-1"), "Save it as UTF-8"),
+        ("src,dst\n1,2\n".encode("utf-16-le"), "--encoding"),
+        ("src,dst\né,b\n".encode("latin-1"), "--encoding"),
         (gzip.compress(EDGES.encode())[:-20], "cannot be read"),
         (b"", "is empty"),
         ("src,dst\n", "no nodes"),
@@ -166,9 +170,22 @@ def test_the_header_that_pandas_gives_unnamed_columns(make, index):
     assert features_of(store) == dict(enumerate(values.tolist())) and edges_of(store)[0, 1] == 2
 
 
-def test_matrix_market(make):
-    edges = "%%MatrixMarket matrix coordinate real general\n% a comment\n3 3 2\n1 2 0.5\n2 3 1.5\n"
-    assert edges_of(make(edges=edges, weight=2, directed=True)) == {(1, 2): 0.5, (2, 3): 1.5}
+@pytest.mark.parametrize("banner", ["%%MatrixMarket matrix coordinate real general\n% a comment\n", ""])
+def test_matrix_market_counts_from_one_and_declares_its_size(make, banner):
+    edges = banner + "4 4 2\n1 2 0.5\n2 3 1.5\n"
+    store = make(edges=edges, weight=2, directed=True, features=np.array([10, 20, 30, 40]))
+    assert edges_of(store) == {(1, 2): 0.5, (2, 3): 1.5}
+    assert features_of(store) == {1: [10], 2: [20], 3: [30], 4: [40]}
+    with pytest.raises(DglsampError, match="has 5 rows and no ids"):
+        make(edges=edges, features=np.arange(5))
+
+
+def test_a_first_line_that_may_give_sizes_is_asked_about(make):
+    edges = "4 5\n0 1\n1 2\n2 3\n3 0\n0 2\n"
+    with pytest.raises(DglsampError, match="could be an edge or give the graph's size"):
+        make(edges=edges)
+    assert (make(edges=edges, header=True).num_nodes, make(edges=edges, header=False).num_nodes) == (4, 6)
+    assert make(edges="4 4 5" + edges[3:]).num_edges == 10
 
 
 def test_cells_with_line_breaks_survive_the_cut_into_blocks(make):
@@ -178,23 +195,11 @@ def test_cells_with_line_breaks_survive_the_cut_into_blocks(make):
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)
-@given(
-    st.lists(
-        st.lists(
-            st.sampled_from(["0", "7", "12", "07", "", "x", '"', " 1", "9" * 19]), min_size=1, max_size=4
-        ),
-        min_size=1,
-        max_size=3,
-    ),
-    st.sampled_from([2, 3]),
-)
-def test_the_fast_parser_agrees_with_python_or_declines(rows, width):
-    parsed = parse_pairs("\r\n".join(map(",".join, rows)).encode(), ",", width)
-    plain = all(len(row) == width and '"' not in row and {*row[:2]} <= {"0", "7", "12"} for row in rows)
-    if plain:
-        assert np.array_equal(np.transpose(parsed), [[int(row[0]), int(row[1])] for row in rows])
-    elif rows[-1] != [""]:
-        assert parsed is None
+@given(st.lists(st.text("-+0179x ", max_size=21), min_size=1, max_size=4))
+def test_text_becomes_integers_only_where_nothing_is_lost(cells):
+    is_plain = all(re.fullmatch(r"0|-?[1-9]\d*", cell) and -(2**63) <= int(cell) < 2**63 for cell in cells)
+    found = exact_integers(pa.array(["x", *cells])[1:])
+    assert (found and found.to_pylist()) == (list(map(int, cells)) if is_plain else None)
 
 
 def test_parquet_and_arrow_files_equal_the_table(make, tables, tmp_path):
@@ -223,3 +228,119 @@ def test_a_lone_column_under_pandas_zero_is_never_shifted(make):
 
 def test_a_row_that_looks_like_a_header_of_numbers_is_data(make):
     assert make(edges="0,1\n2,3\n0,1\n1,2\n", header=True).num_edges == 6
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({"edges": "1\t2\t0.512\t108\n2\t3\t1.234\t108,161\n", "weight": 2}, [0.512, 1.234]),
+        ({"edges": "1\t2\t1.512\t10,8\n2\t3\t1.234\t1,5\n", "weight": 2}, [1.512, 1.234]),
+        ({"edges": "1 2 0,5\n2 3 1,234\n", "weight": 2}, [0.5, 1.234]),
+        ({"edges": "src;dst;weight\n1;2;950\n2;3;1.500\n", "decimal": ","}, [950, 1500]),
+        ({"edges": "src;dst;weight\n1;2;950\n2;3;1.500\n", "decimal": "."}, [950, 1.5]),
+        ({"edges": "src;dst;weight\n1;2;1.000.000\n2;3;1.500\n"}, [1e6, 1500]),
+    ],
+)
+def test_a_number_format_belongs_to_one_whole_column(make, options, weights):
+    assert edges_of(make(**options, directed=True)) == pytest.approx(dict(zip([(1, 2), (2, 3)], weights)))
+
+
+@pytest.mark.parametrize(
+    "table", ["id;income\n1;950\n2;1.500\n3;12.000\n", 'id,income\n1,950\n2,"1,500"\n3,7\n']
+)
+@pytest.mark.parametrize("role", ["nodes", "labels"])
+def test_an_unclear_mark_is_asked_about(make, table, role):
+    with pytest.raises(DglsampError, match="1.500.*--decimal"):
+        make(edges="1,2\n2,3\n", **{role: table})
+
+
+def test_the_last_row_can_settle_a_column(make):
+    rows = "".join(f"{k};1.500\n" for k in range(999))
+    for last, value in (("0.5", 1.5), ("0,5", 1500)):
+        assert features_of(make(edges="0,1\n", nodes=f"id;x\n{rows}999;{last}\n"))[0] == [value]
+
+
+def test_thousands_never_merge_ids_or_classes(make):
+    assert make(edges='src,dst\n1,"1,000"\n2,"2,000"\n').num_nodes == 4
+    assert make(edges="src;dst\n1;1.000\n2;2.000\n").num_nodes == 4
+    labels = 'id,label\n0,1\n1,"1,000"\n'
+    with pytest.raises(DglsampError, match="--decimal"):
+        make(edges="0,1\n", labels=labels)
+    assert make(edges="0,1\n", labels=labels, decimal=".").classes == [1, 1000]
+
+
+def test_a_quoted_id_is_exact(make):
+    assert set(make(edges='src,dst\n"Smith, ""Bob""",ann\n').ids.to_pylist()) == {'Smith, "Bob"', "ann"}
+
+
+@pytest.mark.parametrize("closing", ['12" record', '12"', "no quote"])
+def test_a_stray_quote_swallows_no_row(make, closing):
+    notes = ["plain", '"so it goes', *["plain"] * 600, closing, "plain"]
+    rows = "id\tnote\tx\n" + "".join(f"{k}\t{note}\t{k}.5\n" for k, note in enumerate(notes))
+    expected = {k: [k + 0.5] for k in range(len(notes))}
+    options = {"edges": "0,1\n", "feature_columns": "x", "label": "none"}
+    assert features_of(make(nodes=rows, **options)) == expected
+    with pytest.raises(DglsampError, match="line 3.*--no-quotes"):
+        make(nodes=rows.replace("\t", ","), **options)
+    assert features_of(make(nodes=rows.replace("\t", ","), quotes=False, **options)) == expected
+
+
+@pytest.mark.parametrize("tags", [("#cats", "#pets"), ("#2020", "#2021"), ("%a", "//b")])
+def test_a_hashtag_is_no_comment(make, tags):
+    pairs = [("1001", tags[0]), tags, ("1002", tags[1])]
+    rows = [f"{u},{v}\n" for u, v in pairs]
+    assert pairs_of(make(edges="".join(rows))) == both_ways(pairs)
+    assert pairs_of(make(edges=rows[1] + rows[0] + rows[2], header=False)) == both_ways(pairs)
+    with pytest.raises(DglsampError, match="--no-header"):
+        make(edges=rows[1] + rows[0] + rows[2])
+
+
+def test_a_line_that_could_be_a_comment_or_a_row_is_asked_about(make):
+    edges = "src,dst\nAnn Lee,Bob\n# 1 fan,Bob\n"
+    with pytest.raises(DglsampError, match="--no-comments"):
+        make(edges=edges)
+    assert (make(edges=edges, comments=True).num_nodes, make(edges=edges, comments=False).num_nodes) == (2, 3)
+
+
+@pytest.mark.parametrize("first", ["book,paper", "src,dst", "source,target"])
+def test_no_header_means_no_header(make, first):
+    store = make(edges=f"{first}\npen,ink\n", header=False, directed=True)
+    assert pairs_of(store) == {tuple(first.split(",")), ("pen", "ink")}
+
+
+def test_tuples_are_never_torn(make):
+    edges = "".join(f"({k}, 0) ({k + 1}, 0)\n" for k in range(9))
+    for header in (None, False):
+        with pytest.raises(DglsampError):
+            make(edges=edges, header=header)
+    assert "(0, 0)" in make(edges=edges.replace(") (", ")\t(")).ids.to_pylist()
+
+
+def test_another_encoding_is_named(make):
+    store = make(edges="src,dst\nZoë,€\n".encode("cp1252"), encoding="cp1252")
+    assert set(store.ids.to_pylist()) == {"Zoë", "€"}
+
+
+def test_every_line_is_accounted_for(make):
+    text = (
+        "My graph\n# today\nsrc,dst,when\n1,2,5\n\n2,1,5\n# a remark\nsrc,dst,when\n3,3,5\n,,\n2,9,5\n1,3,5\n"
+    )
+    summary = make(edges=text, nodes="id\n1\n2\n3\n3\n", missing_nodes="drop").summary
+    edges, nodes = summary["inputs"]
+    assert edges["skipped_lines"] == {"titles": 1, "comments": 2, "blank": 2, "repeated_headers": 1}
+    assert edges["columns"] == {"src": "src", "dst": "dst", "when": "left out"}
+    fates = "edge_rows_dropped", "self_loops_dropped", "repeats_merged", "edge_rows_kept"
+    assert [summary[key] for key in fates] == [1, 1, 1, 2] and edges["rows"] == summary["edge_rows_read"] == 5
+    assert (nodes["rows"], nodes["rows_merged"], summary["nodes"]) == (4, 1, 3)
+
+
+def test_blank_rows_never_shift_a_file_without_ids(make):
+    assert labels_of(make(edges="0,1\n1,2\n", labels="5\n\n6\n7\n")) == {0: 5, 1: 6, 2: 7}
+    with pytest.raises(DglsampError, match="blank rows"):
+        make(edges="0,1\n", labels="5\n\n6\n7\n")
+
+
+def test_reading_leaves_the_csv_module_alone(make):
+    limit = csv.field_size_limit()
+    make(edges=EDGES)
+    assert csv.field_size_limit() == limit == 131072

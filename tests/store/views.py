@@ -31,9 +31,15 @@ def features_of(store):
     return dict(zip(ids_of(store), store.features.tolist()))
 
 
+def named_features_of(store):
+    return {id: dict(zip(store.feature_names, row)) for id, row in features_of(store).items()}
+
+
 def labels_of(store):
     def name(label):
-        return [store.classes[k] for k in np.flatnonzero(label)] if store.multilabel else store.classes[label]
+        if store.multilabel:
+            return [store.classes[k] for k in np.flatnonzero(label > 0)]
+        return store.classes[label] if store.classes else label
 
     return {id: name(label) for id, label, has in zip(ids_of(store), store.labels, store.labelled) if has}
 

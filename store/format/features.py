@@ -1,0 +1,194 @@
+"""Node features as blocks of columns. Each is kept in the form that suits it: dense, sparse or one category."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dglsamp.store.arrays import CHUNK_BYTES, spans
+from dglsamp.store.errors import DglsampError
+
+Description = dict[str, Any]  # a block's entry in the manifest
+
+
+@dataclass(frozen=True)
+class FeatureBlock:
+    """`values` is an array [rows, width], a SciPy CSR matrix, or int32 positions in `categories` with -1 for none."""
+
+    values: Any
+    where: str = "the features"
+    names: list[str] | None = None  # of the columns of numbers
+    column: str | None = None  # the name of a category column
+    categories: list[str] | None = None
+    offsets: list[float] | None = None  # subtracted from each column, so that float32 keeps its differences
+    vocabulary: bool = False  # the columns are those that occurred, so an absent one means zeros
+    rows: np.ndarray | None = None  # each node's row of `values`; -1 stands for zeros
+
+    @staticmethod
+    def described(values: Any, description: Description, where: str) -> "FeatureBlock":
+        fields = ("names", "column", "categories", "offsets", "vocabulary")
+        return FeatureBlock(values, where, **{key: description[key] for key in fields if key in description})
+
+    @property
+    def kind(self) -> str:
+        if self.categories is not None:
+            return "category"
+        return "dense" if isinstance(self.values, np.ndarray) else "sparse"
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1] if self.categories is None else len(self.categories)
+
+    def describe(self) -> Description:
+        optional = {
+            key: getattr(self, key) for key in ("names", "column", "categories", "offsets", "vocabulary")
+        }
+        return {"kind": self.kind, "width": self.width} | {
+            key: value for key, value in optional.items() if value
+        }
+
+    def reordered(self, rows: np.ndarray) -> "FeatureBlock":
+        return replace(self, rows=rows if self.rows is None else take_or(self.rows, rows, -1))
+
+    def take(self, nodes: np.ndarray) -> Any:
+        """A copy of these nodes' values, in the block's own form."""
+        rows = nodes if self.rows is None else self.rows[nodes]
+        if self.kind != "sparse":
+            return take_or(self.values, rows, -1 if self.kind == "category" else 0)
+        taken = self.values[rows]
+        taken.data[(rows < 0).repeat(np.diff(taken.indptr))] = 0
+        return taken
+
+    def dense(self, nodes: np.ndarray) -> np.ndarray:
+        """[nodes, width]. A category is one-hot."""
+        return self.take(nodes) if self.kind == "dense" else self.sparse(nodes).toarray()
+
+    def sparse(self, nodes: np.ndarray) -> Any:
+        """A float32 CSR array [nodes, width], sorted, without repeats or stored zeros."""
+        from scipy.sparse import csr_array
+
+        taken = self.take(nodes)
+        if self.kind == "category":
+            known = taken >= 0
+            parts = np.ones(known.sum(), np.float32), taken[known], np.append(0, known.cumsum())
+            return csr_array(parts, (len(nodes), self.width))
+        matrix = csr_array(taken.astype(np.float32))
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix
+
+
+def take_or(values: np.ndarray, rows: np.ndarray, absent: Any) -> np.ndarray:
+    """`values[rows]`, with `absent` where the row is -1."""
+    if not len(values):
+        return np.full((len(rows), *values.shape[1:]), absent, values.dtype)
+    taken = values[rows]
+    taken[rows < 0] = absent
+    return taken
+
+
+def as_matrix(blocks: Sequence[FeatureBlock], count: int) -> np.ndarray:
+    """The blocks side by side, [count, features]. One dense block is returned as it is."""
+    if len(blocks) == 1 and blocks[0].kind == "dense" and blocks[0].rows is None:
+        return blocks[0].values
+    matrix = np.empty((count, sum(block.width for block in blocks)), np.float32)
+    for span in spans(count, CHUNK_BYTES // matrix.shape[1]):
+        np.concatenate([block.dense(np.arange(span.start, span.stop)) for block in blocks], 1, matrix[span])
+    matrix.flags.writeable = False
+    return matrix
+
+
+def _names(description: Description) -> list[str] | None:
+    if description["kind"] == "category":
+        return [f"{description['column']}={value}" for value in description["categories"]]
+    return description.get("names")
+
+
+def feature_names(descriptions: Sequence[Description]) -> list[str] | None:
+    """One name per feature, or None unless every feature has one."""
+    names = list(map(_names, descriptions))
+    return [name for group in names for name in group or []] if names and all(names) else None
+
+
+def _keys(descriptions: Sequence[Description], by_name: bool) -> list[list[Any]]:
+    """What identifies each feature: its name, or else its place among those without one."""
+    keys, unnamed = [], 0
+    for description in descriptions:
+        names: Any = _names(description) if by_name else None
+        keys.append(names or list(range(unnamed, unnamed := unnamed + description["width"])))
+    return keys
+
+
+def _category_of(key: Any, columns: set[str]) -> bool:
+    return isinstance(key, str) and any(key.startswith(f"{column}=") for column in columns)
+
+
+def aligned(
+    blocks: Sequence[FeatureBlock],
+    wanted: Sequence[Description],
+    count: int,
+    where: Any,
+    spare_columns: Callable[[], dict[str, pa.ChunkedArray]] = dict,
+) -> list[FeatureBlock]:
+    """`blocks` in another graph's encoding, `wanted`. Features are matched by name, or else by position.
+
+    A category that only one side has is all zeros. `spare_columns` gives the text columns that were left out
+    here, perhaps for holding too few or too many values.
+    """
+    blocks, have = list(blocks), [block.describe() for block in blocks]
+    by_name = any(map(_names, wanted)) and (not have or any(map(_names, have)))
+    wanted_keys = _keys(wanted, by_name)
+    keys = [key for group in _keys(have, by_name) for key in group]
+    absent = {key for group in wanted_keys for key in group}.difference(keys)
+    for name, column in spare_columns().items() if absent and by_name else ():
+        if any(_category_of(key, {name}) for key in absent):
+            distinct = pc.unique(text := column.cast(pa.large_string())).drop_null()
+            codes = np.asarray(pc.index_in(text, distinct).fill_null(-1), np.int32)
+            blocks.append(FeatureBlock(codes, column=name, categories=distinct.to_pylist()))
+            keys += _names(blocks[-1].describe()) or []
+    # A store of format 1 has its categories as columns of numbers named `city=Oslo`.
+    categories = {key.partition("=")[0] for key in keys if isinstance(key, str) and "=" in key}
+    categories |= {block.column for block in blocks if block.column}
+    is_open = any(block.vocabulary for block in blocks) or any(one.get("vocabulary") for one in wanted)
+    unnamed = [sum(isinstance(key, int) for key in side) for side in (keys, sum(wanted_keys, []))]
+    if unnamed[0] != unnamed[1] and not (is_open and all(unnamed)):
+        raise DglsampError(f"{where} has {unnamed[0] or 'no'} features where {unnamed[1]} are expected.")
+    place = {key: position for position, key in enumerate(keys)}
+    result = []
+    for description, group in zip(wanted, wanted_keys):
+        may_lack = description.get("vocabulary") or (len(blocks) == 1 and blocks[0].vocabulary)
+        for key in group:
+            if isinstance(key, str) and not (key in place or may_lack or _category_of(key, categories)):
+                raise DglsampError(
+                    f"{where} lacks the feature {key!r}. Ingest tables that have its column, with --like."
+                )
+        result.append(_select(blocks, np.array([place.get(key, -1) for key in group]), description, count))
+    return result
+
+
+def _select(blocks: list[FeatureBlock], places: np.ndarray, wanted: Description, count: int) -> FeatureBlock:
+    """The features at `places` among all the blocks' columns, with zeros for -1, as the block `wanted`."""
+    from scipy.sparse import csr_array
+
+    starts = np.cumsum([0, *(block.width for block in blocks)])
+    offsets = np.concatenate([*(block.offsets or np.zeros(block.width) for block in blocks), [0]])
+    shift = offsets[places] - np.array(wanted.get("offsets", 0))
+    nodes, total = np.arange(count), csr_array((count, len(places)), dtype=np.float32)
+    for block, start in zip(blocks, starts):
+        taken = np.flatnonzero((places >= start) & (places < start + block.width))
+        own = places[taken] - start
+        if block.kind == "dense" and len(taken) == len(places) and wanted["kind"] != "category":
+            values = block.values if np.array_equal(own, np.arange(block.width)) else block.values[:, own]
+            values = (values + shift).astype(np.float32) if shift.any() else values
+            return replace(FeatureBlock.described(values, wanted, block.where), rows=block.rows)
+        if len(taken):
+            choice = csr_array((np.ones(len(taken), np.float32), (own, taken)), (block.width, len(places)))
+            total = total + block.sparse(nodes) @ choice
+    if wanted["kind"] == "category":
+        values = (total @ np.arange(1.0, len(places) + 1)).astype(np.int32) - 1
+    else:
+        values = (total.toarray() + shift).astype(np.float32) if shift.any() else total
+    return FeatureBlock.described(values, wanted, blocks[0].where)

@@ -1,0 +1,102 @@
+"""The store's file names and its manifest."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dglsamp.store.errors import DglsampError
+
+FORMAT = "dglsamp-store"
+VERSION = 2
+MANIFEST = "manifest.json"
+EXPORT = "dglsamp-export.json"  # describes an export, which has the same version
+
+IDS = "nodes/ids.arrow"
+LABELS = "nodes/labels.arrow"
+LABELLED = "nodes/labelled.arrow"
+SPLITS = "nodes/splits.arrow"
+INDPTR = "edges/indptr.arrow"
+INDICES = "edges/indices.arrow"
+WEIGHTS = "edges/weights.arrow"
+TABLE = "table"
+
+SPLIT_CODES = {"train": 1, "val": 2, "test": 3}  # 0: in no split
+
+Manifest = dict[str, Any]
+
+
+def index_dtype(num_nodes: int) -> np.dtype:
+    return np.dtype(np.int32 if num_nodes < 2**31 else np.int64)
+
+
+def feature_files(stem: str, kind: str) -> list[str]:
+    """A sparse block is a CSR matrix in three files."""
+    parts = (".values", ".indices", ".indptr") if kind == "sparse" else ("",)
+    return [f"{stem}{part}.arrow" for part in parts]
+
+
+def damaged(store: Path, fault: str) -> DglsampError:
+    return DglsampError(f"The store {store} is damaged: {fault}. Copy it again, or ingest it again.")
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def fingerprint(manifest: Manifest) -> str:
+    """A hash of all that training can see."""
+    arrays = {name: file["sha256"] for name, file in manifest["files"].items() if name.endswith(".arrow")}
+    return _digest([manifest["node_types"], manifest["edge_types"], arrays])
+
+
+def write_manifest(path: Path, manifest: Manifest) -> None:
+    body = {key: value for key, value in manifest.items() if key != "checksum"}
+    path.write_text(json.dumps({**body, "checksum": _digest(body)}, indent=1), encoding="utf-8")
+
+
+def is_store(path: Path) -> bool:
+    """Whether `path` is a store of any version, even a damaged one."""
+    try:
+        with open(path / MANIFEST, "rb") as file:
+            return f'"{FORMAT}"'.encode() in file.read(256)
+    except OSError:
+        return False
+
+
+def read_manifest(store: Path) -> Manifest:
+    if not (store / MANIFEST).is_file():
+        fault = f"is not a store: it has no {MANIFEST}" if store.exists() else "does not exist"
+        raise DglsampError(f"{store} {fault}. Make a store with `dglsamp ingest`.")
+    try:
+        manifest = json.loads((store / MANIFEST).read_bytes())
+    except ValueError as error:
+        raise damaged(store, f"{MANIFEST} is not valid JSON") from error
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise DglsampError(f"{store} is not a store: its {MANIFEST} belongs to something else.")
+    version = manifest.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise DglsampError(
+            f"The store {store} has format version {version}, newer than the version {VERSION} that this "
+            "dglsamp reads. Upgrade dglsamp."
+        )
+    if manifest.pop("checksum", None) != _digest(manifest):
+        raise damaged(store, f"{MANIFEST} does not match its checksum")
+    if unknown := manifest.get("requires"):
+        raise DglsampError(f"The store {store} needs support for {' and '.join(unknown)}. Upgrade dglsamp.")
+    return manifest
+
+
+def node_type(manifest: Manifest) -> dict[str, Any]:
+    """The node type's entry, as the current version writes it."""
+    entry = manifest["node_types"][0]
+    if manifest["version"] > 1:
+        return entry
+    features = []
+    if file := manifest["files"].get("nodes/features.arrow"):
+        names = {"names": entry["feature_names"]} if entry["feature_names"] else {}
+        features = [{"kind": "dense", "width": file["shape"][1], **names, "file": "nodes/features"}]
+    kind = "classes" if entry["multilabel"] else "class"
+    return entry | {"features": features, "label_kind": kind if LABELS in manifest["files"] else None}

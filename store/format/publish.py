@@ -1,0 +1,100 @@
+"""Writing aside and publishing by one rename, so that a reader finds the old store or the new one, whole."""
+
+import errno
+import glob
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.format import manifest as fmt
+
+FIRST_FOLDER = "data-1"
+_LOCK = ".lock"
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether `path` is absent, or a folder with nothing but what a file system or a killed writer left."""
+    if not path.is_dir():
+        return not path.exists()
+    litter = rf"lost\+found|{re.escape(_staging_prefix(path))}.*"
+    litter += r"|\.lock|data-\d+" if (path / _LOCK).exists() else ""
+    return all(re.fullmatch(litter, entry.name) for entry in path.iterdir())
+
+
+def _staging_prefix(output: Path) -> str:
+    return f".{output.name}.writing-"
+
+
+def check_output(output: Path, overwrite: bool) -> None:
+    if is_vacant(output):
+        return
+    if not fmt.is_store(output):
+        raise DglsampError(f"{output} exists and is not a store, so it is never replaced. Choose another -o.")
+    if not overwrite:
+        raise DglsampError(f"The store {output} already exists. Pass --overwrite, or choose another -o.")
+
+
+@contextmanager
+def staging(output: Path) -> Iterator[Path]:
+    """A hidden folder that holds `draft/` and `scratch/`, and is gone afterwards.
+
+    It lies beside `output`, or inside it if that exists: a mount point has a file system of its own.
+    """
+    home, prefix = output if output.is_dir() else output.parent, _staging_prefix(output)
+    home.mkdir(parents=True, exist_ok=True)
+    pattern = f"{glob.escape(prefix)}*/scratch"
+    for scratch in [*output.parent.glob(pattern), *output.glob(pattern)]:
+        # A live writer takes its lock before it makes scratch/, so a free lock means that it was killed.
+        with suppress(OSError), FileLock(scratch.parent / _LOCK, timeout=0):
+            shutil.rmtree(scratch.parent)
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=home))
+    try:
+        with FileLock(folder / _LOCK):
+            (folder / "scratch").mkdir()
+            (folder / "draft").mkdir()
+            yield folder
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise DglsampError(
+            f"There is no room to write {output} ({error.strerror}), and nothing was changed. "
+            "Free some space, or choose another -o."
+        ) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _flush(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def publish(draft: Path, output: Path, overwrite: bool) -> None:
+    """Make `draft`, whose files lie in FIRST_FOLDER, the store at `output`."""
+    if not output.exists():
+        with suppress(OSError):  # another ingest was quicker
+            draft.rename(output)
+            return
+    # A folder cannot be renamed over another. The new data moves in beside the old, and the manifest flips.
+    with FileLock(output / _LOCK):
+        check_output(output, overwrite)
+        old = [path for path in output.iterdir() if re.fullmatch(r"data-\d+", path.name)]
+        folder = f"data-{1 + max((int(path.name[5:]) for path in old), default=0)}"
+        fmt.write_manifest(draft / fmt.MANIFEST, {**fmt.read_manifest(draft), "folder": folder})
+        _flush(*draft.rglob("*"))  # the old data is about to go, so the new must survive a power cut
+        (draft / FIRST_FOLDER).rename(output / folder)
+        (draft / fmt.MANIFEST).replace(output / fmt.MANIFEST)
+        _flush(output)
+        for path in old:
+            shutil.rmtree(path, ignore_errors=True)

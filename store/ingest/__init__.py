@@ -1,0 +1,150 @@
+"""`dglsamp.ingest`: from what the user has, through a schema, to a store."""
+
+import math
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.graph import Graph
+from dglsamp.store.ingest import schema as schemas
+from dglsamp.store.ingest.assemble import assemble
+from dglsamp.store.ingest.build import Settings, build
+from dglsamp.store.ingest.like import Like
+from dglsamp.store.ingest.readers.table import Key
+from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
+from dglsamp.store.workspace import Progress, Workspace, parse_memory
+
+
+def _located(source: Any) -> Any:
+    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+
+
+def _names_a_file(text: str) -> bool:
+    path = Path(text).expanduser()
+    return path.is_file() or path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz", ".parquet", ".npy")
+
+
+def ingest(
+    source: Any = None,
+    output: str | os.PathLike | None = None,
+    *,
+    draft: str | os.PathLike | None = None,
+    like: Any = None,
+    parts: int | None = None,
+    directed: bool = False,
+    overwrite: bool = False,
+    memory: int | str | None = None,
+    seed: int | None = None,
+    edges: Any = None,
+    nodes: Any = None,
+    features: Any = None,
+    labels: Any = None,
+    src: Key | None = None,
+    dst: Key | None = None,
+    weight: Key | None = None,
+    id: Key | None = None,
+    label: Key | Sequence[Key] | None = None,
+    split: Key | Sequence[Key] | None = None,
+    feature_columns: Key | Sequence[Key] | None = None,
+    assignment: Any = None,
+    label_kind: str | None = None,
+    label_separator: str | None = None,
+    unlabelled: Any = None,
+    missing_nodes: str | None = None,
+    fill_missing: float | None = None,
+    edge_form: str | None = None,
+    feature_form: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    quotes: bool | None = None,
+    comments: bool | None = None,
+    same_ids: bool = False,
+    text_ids: bool = False,
+    float16: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Write a partitioned store to `output`, and say what it holds and what became of every file, row and column.
+
+    `source` is a schema, a file or folder, a store, a DGLGraph, a networkx graph or a SciPy matrix. `edges`,
+    `nodes`, `features` and `labels` are paths, Arrow tables, data frames or arrays; `edges` may be a list of
+    paths or tables. A column is a name, a position or "none". With `draft`, the schema is written to that file
+    and no store is made. The other arguments are the options of `dglsamp ingest`, and overrule a schema.
+    `progress(text, share=None)` hears of each stage.
+    """
+    if output is None and draft is None:
+        raise DglsampError("Say where the store goes with -o, or ask for its schema with --draft.")
+    if parts is not None and assignment is not None:
+        raise DglsampError("--assignment already sets the partitions. Leave out --parts.")
+    source = _located(source)
+    is_schema = (
+        isinstance(source, Path) and source.suffix.lower() in (".yaml", ".yml") and source.name != "meta.yaml"
+    )
+    schema = schemas.load(source) if is_schema else Schema(source)
+    is_column = isinstance(assignment, int) or (isinstance(assignment, str) and not _names_a_file(assignment))
+    files = {
+        "nodes": nodes,
+        "features": features,
+        "labels": labels,
+        "assignment": None if is_column else assignment,
+    }
+    for role, file in files.items():
+        if file is not None:
+            schema.nodes[role] = TableSchema(_located(file))
+    if edges is not None:
+        is_several = isinstance(edges, list) and all(
+            isinstance(one, str | os.PathLike | dict) or hasattr(one, "columns") for one in edges
+        )
+        schema.edges = [TableSchema(_located(one)) for one in (edges if is_several else [edges])]
+    if unlabelled is not None:
+        given = unlabelled.split(",") if isinstance(unlabelled, str) else unlabelled
+        unlabelled = [] if unlabelled == NONE else list(given) if isinstance(given, Sequence) else [given]
+    schema.update(form=edge_form, label_kind=label_kind, unlabelled=unlabelled, missing_nodes=missing_nodes)
+    schema.update(directed=directed or None, same_ids=same_ids or None, text_ids=text_ids or None)
+    schema.update(fill_missing=fill_missing, float16=float16 or None, parts=parts, seed=seed)
+    if schema.fill_missing is not None and not math.isfinite(schema.fill_missing):
+        raise DglsampError(f"--fill-missing must be a finite number, not {schema.fill_missing}.")
+    told = TableSchema(
+        form=feature_form,
+        encoding=encoding,
+        separator={"tab": "\t", r"\t": "\t", "space": " "}.get(separator or "", separator),
+        header=header,
+        quotes=quotes,
+        comments=comments,
+        decimal=decimal,
+        src=src,
+        dst=dst,
+        weight=weight,
+        id=id,
+        label=label,
+        label_separator=label_separator,
+        split=split,
+        part=assignment if is_column else None,
+        feature_columns=feature_columns,
+    )
+    schemas.check_choices(vars(told), "--")
+    settings, model = Settings(schema.parts, schema.seed), None if like is None else Like.of(like)
+    if model:
+        model.apply(schema, told)
+
+    def read(work: Workspace) -> Graph:
+        return assemble(schema, told, model, work)
+
+    if draft is None:
+        assert output is not None
+        return build(read, output, settings, overwrite, memory, progress)
+    path = _located(draft)
+    if path.exists() and not overwrite:
+        raise DglsampError(f"{path} already exists. Pass --overwrite, or choose another --draft.")
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise DglsampError(f"End the name of the draft {path} in .yaml.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
+        read(work := Workspace(Path(scratch), parse_memory(memory), progress))
+        (written := Path(scratch, path.name)).write_text(schemas.dump(schema, path.parent), encoding="utf-8")
+        written.replace(path)
+    return {"draft": str(path), "notes": [], **work.summary}

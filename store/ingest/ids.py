@@ -1,0 +1,215 @@
+"""The user's node ids: int64 if every one is written as a plain integer, and exact text otherwise."""
+
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.manifest import index_dtype
+from dglsamp.store.graph import EdgeChunk, Edges, positions
+from dglsamp.store.ingest.numbering import Numbering
+from dglsamp.store.ingest.readers.cells import Cells, all_match, exact_integers
+from dglsamp.store.workspace import THREADS, Workspace, in_threads, require_memory
+
+_MANY_INTEGERS = 10
+_LEAST_NODE_BYTES = 40
+_TEXT = pa.large_string()
+_WRITTEN_AS_FLOAT = r"^-?(0|[1-9]\d{0,14})([.,]0+)?$|^-?\d(\.\d{15,}e\+1[0-4]|(\.\d+)?[eE]\+(0\d|10))$"
+# Past 2^53, or cut to six or seven digits as spreadsheets and printf's %g and %e do.
+_ROUNDED = (
+    r"^-?(\d[.,]\d+[eE]\+(1[5-9]|[2-9]\d)|\d[.,]\d{1,6}[eE]\+1[1-4]|\d[.,]\d{5}[eE]\+(0[6-9]|10)"
+    r"|\d[.,]\d{6}[eE]\+(0[7-9]|10)|\d{16,}\.0)$"
+)
+_LEAST_ENGINE_MEMORY = 64 * 10**6 * THREADS
+
+
+def row_numbers(count: int, where: Any = "The input") -> pa.Array:
+    """The ids 0 to count - 1. A sparse matrix or a header can claim any count."""
+    remedy = "Give the edges as a table, whose ids may have gaps."
+    require_memory(int(count) * _LEAST_NODE_BYTES, f"{where}: its {count:,} nodes", remedy)
+    return pa.array(np.arange(count))
+
+
+def from_cells(column: Any, locate: Callable[[int], str]) -> pa.Array:
+    """Ids from a column, or from part of one: integers, or trimmed text."""
+    column = column.cast(_TEXT) if pa.types.is_string(column.type) else column  # may pass 2 GB once joined
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+    def refuse(faulty: pa.Array, fault: str) -> None:
+        if (row := pc.index(faulty, True).as_py()) >= 0:
+            raise DglsampError(f"{locate(row)}: {fault.format(column[row])}")
+
+    empty = "the id is empty. Fill it in, or remove the row."
+    if column.null_count:
+        refuse(column.is_null(), empty)
+    if column.type in (pa.int32(), pa.int64()):
+        return column
+    if pa.types.is_floating(column.type):
+        values = np.asarray(column.cast(pa.float64()))
+        exact = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
+        inexact = pa.array((values != np.rint(values)) | (np.abs(values) >= exact))
+        refuse(inexact, "the id {} is not an exact whole number. Save the ids as integers or as text.")
+        return pa.array(values.astype(np.int64))
+    try:
+        text = pc.utf8_trim_whitespace(column.cast(_TEXT))
+    except pa.ArrowException as error:
+        raise DglsampError(
+            f"{locate(0)}: ids of type {column.type} cannot be used. Save them as text."
+        ) from error
+    if (integers := exact_integers(text)) is not None:
+        return integers
+    refuse(pc.equal(text, ""), empty)
+    rounded = pc.match_substring_regex(text, _ROUNDED)
+    refuse(rounded, "the id {} was rounded, by a spreadsheet or as a float. Export the ids again, as text.")
+    return text
+
+
+def finish(ids: pa.Array) -> pa.Array:
+    """The final form of all the ids of one table: `2746.0` is 2746 where every id is such a number."""
+    if ids.type != _TEXT:
+        return ids.cast(pa.int64())
+    if len(ids) and all_match(ids, _WRITTEN_AS_FLOAT):
+        if pc.any(pc.match_substring_regex(ids, r"^-?[1-9]\d?\d?[.,]000$")).as_py() and not all_match(
+            ids, r".*\.000"
+        ):
+            return ids  # 1,000 is not 1
+        values = np.asarray(pc.replace_substring(ids, ",", ".").cast(pa.float64()))
+        if (values == np.rint(values)).all():
+            return pa.array(values.astype(np.int64))
+    return ids
+
+
+def of_column(cells: Cells) -> pa.Array:
+    return finish(from_cells(cells.column, cells.locate))
+
+
+def counts_rows(ids: pa.Array) -> bool:
+    """Whether the ids are 0, 1, 2, ... or 1, 2, 3, ..."""
+    return (
+        ids.type != _TEXT and bool(len(ids)) and ids[0].as_py() in (0, 1) and bool((np.diff(ids) == 1).all())
+    )
+
+
+def alike(*groups: pa.Array) -> list[pa.Array]:
+    """The same ids in one type: text if any are text."""
+    common = _TEXT if any(len(ids) and ids.type == _TEXT for ids in groups) else pa.int64()
+    return [ids.cast(common) for ids in groups]
+
+
+def find(ids: pa.Array, among: pa.Array) -> np.ndarray:
+    """Each id's first position in `among`, or -1."""
+    ids, among = alike(ids, among)
+    if ids.type != _TEXT and len(among):
+        known, wanted = np.asarray(among), np.asarray(ids)
+        if known.min() >= 0 and known.max() < 4 * len(known):
+            place = np.full(known.max() + 2, -1, np.int64)
+            place[known[::-1]] = np.arange(len(known))[::-1]
+            return place[wanted.clip(-1, len(place) - 1)]
+    return np.asarray(pc.index_in(ids, among).fill_null(-1), np.int64)
+
+
+def strays(ids: pa.Array) -> pa.Array:
+    """What is more likely a faulty cell or a row of totals than an id: the odd word among many integers."""
+    if ids.type != _TEXT:
+        return ids[:0]
+    opens, closes = (pc.count_substring_regex(ids, brackets) for brackets in (r"[(\[{]", r"[)\]}]"))
+    torn = ids.filter(pc.or_(pc.not_equal(opens, closes), pc.match_substring_regex(ids, r"^[^(\[{]*[)\]}]")))
+    if 4 * len(torn) > len(ids):  # the separator cut through (0, 1)
+        return torn
+    words = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+(\.0+)?$")))
+    is_padded = pc.any(pc.match_substring_regex(ids, r"^0\d")).as_py()
+    if len(ids) - len(words) >= _MANY_INTEGERS and len(words) <= 1 + len(ids) // 100 and not is_padded:
+        return words
+    return words.filter(pc.match_substring_regex(words, "^((Grand )?Total|TOTAL):?$"))
+
+
+def respellings(*groups: pa.Array) -> list[str]:
+    """Ids that occur both with composed accents and with combining ones, which look the same."""
+    texts = [ids.filter(pc.invert(pc.string_is_ascii(ids))) for ids in groups if ids.type == _TEXT]
+    if not texts:
+        return []
+    accented = pa.concat_arrays(texts)
+    loose = accented.filter(pc.match_substring_regex(accented, r"[\pM\x{1160}-\x{11ff}]")).to_pylist()
+    composed = [form for id in set(loose) if (form := unicodedata.normalize("NFC", id)) != id]
+    return sorted(pc.unique(accented.filter(pc.is_in(accented, pa.array(composed, _TEXT)))).to_pylist())
+
+
+def _chunk_reader(chunks: list[pa.Table]) -> Callable[[], Iterator[EdgeChunk]]:
+    def read() -> Iterator[EdgeChunk]:
+        for chunk in chunks:
+            src, dst, *weights = map(np.asarray, chunk.columns)
+            yield src, dst, weights[0] if weights else None
+
+    return read
+
+
+def _small_integer_limit(chunks: list[pa.Table], work: Workspace) -> int | None:
+    """One more than the largest id, if an array that long can stand in for a hash table."""
+    ends = [np.asarray(column) for chunk in chunks for column in chunk.columns[:2]]
+    limit = 1 + max((int(end.view(f"u{end.itemsize}").max()) for end in ends), default=0)
+    affordable = min(max(1 << 24, 2 * sum(map(len, ends))), work.memory // 16, 2**31)
+    return limit if limit <= affordable else None
+
+
+def _join(chunks: list[pa.Table], work: Workspace) -> tuple[pa.Array, list[pa.Table]]:
+    """Number the distinct text ids and look up both ends of every edge, in DuckDB, which spills."""
+    import duckdb
+
+    work.report("Numbering the ids")
+    schema = pa.schema([("src", _TEXT), ("dst", _TEXT), *list(chunks[0].schema)[2:]])
+    for place, chunk in enumerate(chunks):
+        chunks[place] = chunk if chunk.schema == schema else work.keep(chunk.cast(schema))
+    config: dict[str, Any] = {
+        "memory_limit": f"{max(work.memory // 3, _LEAST_ENGINE_MEMORY)}B",
+        "temp_directory": str(work.new_file()),
+        "threads": THREADS,
+        "preserve_insertion_order": False,
+        "autoinstall_known_extensions": False,
+    }
+    try:
+        with duckdb.connect(config=config) as engine:
+            engine.execute("SET enable_progress_bar = false")
+            engine.register("edges", pa.concat_tables(chunks))
+            distinct = engine.sql("SELECT DISTINCT unnest([src, dst]) FROM edges")
+            ids = pa.table(distinct).column(0).cast(_TEXT).combine_chunks()
+            engine.register(
+                "ids", pa.table({"id": ids, "code": np.arange(len(ids), dtype=index_dtype(len(ids)))})
+            )
+            weight = ", weight" if "weight" in schema.names else ""
+            coded = engine.sql(
+                f"SELECT a.code AS src, b.code AS dst{weight} FROM edges "
+                "LEFT JOIN ids a ON a.id = edges.src LEFT JOIN ids b ON b.id = edges.dst"
+            )
+            batches = pa.RecordBatchReader.from_stream(coded)
+            return ids, [work.keep(pa.Table.from_batches([batch])) for batch in batches]
+    except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+        raise DglsampError(f"Numbering the ids needs more --memory or more disk space: {error}") from error
+
+
+def number_edges(
+    chunks: list[pa.Table], weighted: bool, where: str, work: Workspace, as_written: bool = False
+) -> tuple[pa.Array, Edges]:
+    """The ids that the edges name, and the edges as positions in them. Chunks hold src, dst and weight."""
+    if any(column.type == _TEXT for chunk in chunks for column in chunk.columns):
+        written, coded = _join(chunks, work)
+        ids = pc.unique(finished := written if as_written else finish(written))
+        return ids, Edges(_chunk_reader(coded), weighted, where).renumbered(find(finished, ids))
+    limit = _small_integer_limit(chunks, work)
+    if limit is None:
+        numbering = Numbering()
+        for place, chunk in enumerate(chunks):
+            codes = {end: numbering.codes(np.asarray(chunk[end])) for end in ("src", "dst")}
+            chunks[place] = work.keep(pa.table(dict(zip(chunk.column_names, chunk.columns)) | codes))
+        return pa.array(numbering.ids), Edges(_chunk_reader(chunks), weighted, where)
+    seen = np.zeros(limit, bool)
+
+    def mark(chunk: EdgeChunk) -> None:
+        seen[chunk[0]] = seen[chunk[1]] = True
+
+    list(in_threads(mark, _chunk_reader(chunks)()))
+    named = np.flatnonzero(seen)
+    return pa.array(named), Edges(_chunk_reader(chunks), weighted, where, positions(named, limit, np.int32))

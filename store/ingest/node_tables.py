@@ -1,0 +1,182 @@
+"""What a table says about the nodes, read as its schema says."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dglsamp.store.arrays import spans
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.features import FeatureBlock
+from dglsamp.store.format.manifest import SPLIT_CODES
+from dglsamp.store.graph import Labels, Nodes
+from dglsamp.store.ingest import ids, labels, names, splits
+from dglsamp.store.ingest.infer.columns import decimal_mark
+from dglsamp.store.ingest.join import NodeFile
+from dglsamp.store.ingest.readers import cells
+from dglsamp.store.ingest.readers.table import Table
+from dglsamp.store.ingest.schema import NONE, USED_KINDS, Schema, TableSchema
+
+_MEASURED = (
+    r"[+-]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+|[1-9]\d{0,2}([.,]\d{3})+[.,]\d+)(e[+-]?\d+)?"  # not 01 or 1.2.3
+)
+_NO_SPLIT = ("unlabelled", "unlabeled", "unused", "ignore")
+
+
+def numbers(table: Table, schema: TableSchema, columns: list[str]) -> np.ndarray:
+    """float32 [rows, columns], less each column's offset, with NaN for an empty cell."""
+    encodings = [schema.columns.get(name) for name in columns]
+    given = [table[name].numbers(decimal_mark(table, name, schema, [])) for name in columns]
+    matrix = table.work.empty((table.height, len(columns)), np.float32)
+    for span in spans(table.height, max(table.work.block_bytes // len(columns), 1024)):
+        piece = np.empty((len(columns), span.stop - span.start), np.float32)
+        for row, column, encoding in zip(piece, given, encodings):
+            with np.errstate(over="ignore"):
+                row[:] = np.asarray(cells.floats(column[span])) - (encoding and encoding.offset or 0)
+        matrix[span] = piece.T
+    return matrix
+
+
+def vectors(table: Table, name: str) -> np.ndarray:
+    """[rows, length] from a column of lists. A null list is a row of NaN."""
+    column, matrix = table[name], None
+    step = table.work.block_bytes * table.height // max(column.column.nbytes, 1)
+    for span in spans(table.height, step):
+        piece = column.column[span]
+        lists = cells.lists(cells.text(piece) if cells.is_text(piece) else piece)
+        rows, lengths = (
+            span.start + np.flatnonzero(lists.is_valid()),
+            np.asarray(lists.value_lengths().drop_null()),
+        )
+        if not len(rows):
+            continue
+        flat = lists.flatten()
+        if matrix is None:
+            is_exact = cells.is_text(flat) or flat.type.bit_width > 32 or pa.types.is_int32(flat.type)
+            matrix = table.work.empty((table.height, int(lengths[0])), np.float64 if is_exact else np.float32)
+            matrix[:] = np.nan
+        for place in np.flatnonzero(lengths != matrix.shape[1])[:1]:
+            raise DglsampError(
+                f"{table.cell(name, rows[place])}: the list has {lengths[place]} values, and the first has "
+                f"{matrix.shape[1]}. Give every node as many, or leave the column out with --feature-columns."
+            )
+        items = cells.Cells(pa.chunked_array([flat]), lambda _: f"{table.where}, column {name!r}", table.work)
+        matrix[rows] = np.asarray(cells.floats(items.numbers())).reshape(len(rows), -1)
+    return np.empty((table.height, 0), np.float32) if matrix is None else matrix
+
+
+def _features(table: Table, schema: TableSchema) -> list[FeatureBlock]:
+    """Numbers come first, then vectors, then categories."""
+    scalars, lists, categories = (schema.of_kind(kind) for kind in USED_KINDS)
+    blocks = []
+    if scalars:
+        offsets = [schema.columns[name].offset or 0.0 for name in scalars]
+        headings = scalars if table.has_header else None
+        blocks.append(
+            FeatureBlock(
+                numbers(table, schema, scalars), table.where, headings, offsets=offsets * any(offsets) or None
+            )
+        )
+    for name in lists:
+        if (matrix := vectors(table, name)).shape[1]:
+            blocks.append(FeatureBlock(matrix, table.where, [f"{name}[{k}]" for k in range(matrix.shape[1])]))
+    for name in categories:
+        values = schema.columns[name].values
+        codes = pc.index_in(cells.trimmed(table[name].column), pa.array(values, pa.string())).fill_null(-1)
+        blocks.append(FeatureBlock(np.asarray(codes, np.int32), table.where, column=name, categories=values))
+    return blocks
+
+
+def _labels(table: Table, schema: TableSchema, whole: Schema) -> Labels | None:
+    if len(schema.label) > 1:
+        classes = schema.label if table.has_header else list(range(len(schema.label)))
+        return labels.from_indicators(numbers(table, schema, schema.label), classes, table.where)
+    name = schema.label[0]
+    column, where = table[name].column, f"The label column {name!r} of {table.where}"
+    if cells.is_text(column):
+        distinct = table[name].distinct
+        known = cells.categories(distinct, labels.absent_words(whole))
+        labels.report_absent(distinct.filter(known.is_null()).to_pylist(), table.work)
+        column = known.take(pc.index_in(column, distinct))
+        if schema.label_separator not in (None, NONE):
+            column = cells.lists(column, re.escape(schema.label_separator))
+        elif cells.all_match(known, _MEASURED) and not cells.all_match(known, r"-?\d+"):
+            numeric = cells.Cells(column, table[name].locate, table.work)
+            column = numeric.numbers(decimal_mark(table, name, schema, schema.of_kind("number"), numeric))
+    return (labels.from_lists if cells.is_list(column) else labels.single)(cells.whole(column), where)
+
+
+def read_split(table: Table, schema: TableSchema) -> dict[str, np.ndarray]:
+    if isinstance(schema.split, dict):
+        masks = {split: numbers(table, schema, [name])[:, 0] > 0 for split, name in schema.split.items()}
+        if "train" not in masks:  # what is not held out trains
+            masks["train"] = ~np.any(list(masks.values()), 0)
+        return splits.from_masks(masks, table.height, table.where)
+    places, distinct = labels.encode(cells.text(_single_values(table, schema.split, "--split")))
+    codes = np.zeros(len(distinct) + 1, np.uint8)
+    for place, value in enumerate(distinct.to_pylist()):
+        if value.lower() in names.SPLIT_WORDS:
+            codes[place] = SPLIT_CODES[names.SPLIT_WORDS[value.lower()]]
+        elif value.lower() not in _NO_SPLIT:
+            raise DglsampError(
+                f"{table.cell(schema.split, int(np.argmax(places == place)))}: {value!r} is not a split. "
+                "Write train, val, test or nothing, or pass --split none for a random split."
+            )
+    return {splits.GIVEN: codes[places]} if codes.any() else {}
+
+
+def _single_values(table: Table, name: str, option: str) -> pa.ChunkedArray:
+    if pa.types.is_nested(table[name].column.type):
+        raise DglsampError(
+            f"{table.where}: {name!r} has type {table[name].column.type}. Choose another {option}."
+        )
+    return table[name].column
+
+
+def _assignment(table: Table, name: str) -> np.ndarray:
+    """Partitions are numbered in the order of their names. A word among numbers is a faulty cell."""
+    column = _single_values(table, name, "--assignment")
+    if table[name].kind == "number":
+        return labels.encode(table[name].numbers())[0]
+    return labels.encode(cells.categories(column))[0]
+
+
+def _merge_repeats(nodes: Nodes, table: Table, schema: TableSchema) -> Nodes:
+    """One row per id. Rows of one id must be the same, unless they list a node's classes one by one."""
+    first = ids.find(nodes.ids, nodes.ids)
+    repeats = np.flatnonzero(first != np.arange(len(first)))
+    if not len(repeats):
+        return nodes
+    others = [name for name in table.names if name != schema.id and not names.is_row_counter(name)]
+    for name in others:
+        again, before = (table[name].column.take(rows) for rows in (repeats, first[repeats]))
+        pairs = () if again.equals(before) else zip(repeats, again.to_pylist(), before.to_pylist())
+        for row in (row for row, one, other in pairs if repr(one) != repr(other)):
+            is_class_list = schema.label == [name] and set(others) <= set(schema.roles())
+            if is_class_list and nodes.labels and nodes.labels.kind == "class":
+                nodes.labels = labels.pooled(nodes.labels, first, table.where)
+                table.work.note(f"{table.where}: a node with several rows has all their classes.")
+                break
+            raise DglsampError(
+                f"{table.where}: the id {nodes.ids[row].as_py()!r} is in data rows {first[row] + 1:,} and "
+                f"{row + 1:,} with different values of {name!r}. Keep one row; if they are different nodes, give "
+                "each an id of its own."
+            )
+    return nodes.reordered(np.flatnonzero(first == np.arange(len(first))))
+
+
+def read_table(table: Table, schema: TableSchema, whole: Schema) -> NodeFile:
+    has_ids = schema.id != NONE
+    nodes = Nodes(ids.of_column(table[schema.id]) if has_ids else ids.row_numbers(table.height))
+    nodes.labels = None if schema.label == NONE else _labels(table, schema, whole)
+    nodes.splits = {} if schema.split == NONE else read_split(table, schema)
+    nodes.assignment = _assignment(table, schema.part) if schema.part not in (None, NONE) else None
+    nodes.features = _features(table, schema)
+    nodes.columns = {name: table[name].column for name in schema.left_out() if table[name].kind != "empty"}
+    file = NodeFile(
+        nodes, table.where, has_ids, has_gaps=table.has_gaps, may_have_header=table.may_have_header
+    )
+    nodes = _merge_repeats(nodes, table, schema) if has_ids else nodes
+    return replace(file, nodes=nodes, merged=table.height - len(nodes.ids))

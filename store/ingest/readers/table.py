@@ -1,0 +1,115 @@
+"""A table's columns by name, whatever file they came from."""
+
+import fnmatch
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.ingest.readers import cells
+from dglsamp.store.workspace import Workspace
+
+Key = str | int
+
+
+def listed(items: Sequence[Any], most: int = 12) -> str:
+    return ", ".join(map(repr, items[:most])) + (
+        f" and {len(items) - most:,} more" if len(items) > most else ""
+    )
+
+
+class Table:
+    """`read(places)` gives the columns at these positions. Without a header, a column's name is its position."""
+
+    def __init__(
+        self,
+        where: Any,
+        header: Sequence[str] | int,
+        height: int,
+        read: Callable[[list[int]], list[pa.ChunkedArray]],
+        work: Workspace,
+    ) -> None:
+        self.where, self.height, self.work, self._read = str(where), height, work, read
+        self.has_header = not isinstance(header, int)
+        given = list(map(str, range(header))) if isinstance(header, int) else list(header)
+        self.repeated_names = [name for name, count in Counter(given).items() if name and count > 1]
+        self._places: dict[str, int] = {}
+        for place, name in enumerate(given):
+            name = name or f"Unnamed: {place}"
+            self._places[f"{name}.{place}" if name in self._places else name] = place
+        self.names = list(self._places)
+        self.separator: str | None = None  # of a text file
+        self.skipped: Counter[str] = Counter()  # lines of a text file that are no rows, by their kind
+        self.has_gaps = False  # blank rows stood between its rows
+        self.may_have_header = False  # its first row is 0, 1, 2, ..., and nobody said that it is data
+        self.declared_nodes: int | None = None  # by a first line of sizes
+        self.titles: list[str] = []
+        self.comments: list[str] = []  # above its first row
+        self._cells: dict[str, cells.Cells] = {}
+
+    @staticmethod
+    def of(
+        where: Any, columns: Sequence[Any], work: Workspace, header: Sequence[str] | None = None
+    ) -> "Table":
+        arrays = [one if isinstance(one, pa.ChunkedArray) else pa.chunked_array([one]) for one in columns]
+        names = len(arrays) if header is None else header
+        return Table(where, names, max(map(len, arrays), default=0), lambda at: [arrays[k] for k in at], work)
+
+    def load(self, names: Sequence[str]) -> None:
+        """Read these columns in one pass."""
+        if absent := [name for name in dict.fromkeys(names) if name not in self._cells]:
+            for name, column in zip(absent, self._read([self._places[name] for name in absent])):
+                self._cells[name] = cells.Cells(column, partial(self.cell, name), self.work)
+
+    def release(self) -> None:
+        """Free the cells. What is known about the table stays."""
+        del self._read, self._cells
+
+    def __getitem__(self, name: str) -> cells.Cells:
+        self.load([name])
+        return self._cells[name]
+
+    def find(self, key: Key) -> str | None:
+        """The column with this name, else with this name in another case, else at this position."""
+        if isinstance(key, str):
+            if key in self._places:
+                return key
+            alike = [name for name in self.names if name.lower() == key.strip().lower()]
+            if len(alike) == 1 or not re.fullmatch(r"-?\d+", key):
+                return alike[0] if len(alike) == 1 else None
+        return self.names[int(key)] if -len(self.names) <= int(key) < len(self.names) else None
+
+    def column(self, key: Key, option: str) -> str:
+        if (name := self.find(key)) is not None:
+            return name
+        has = f"Its columns are {listed(self.names)}."
+        if not self.has_header:
+            has = f"It has no header: give a position from 0 to {len(self.names) - 1}."
+        raise DglsampError(f"{self.where} has no column {key!r} for {option}. {has}")
+
+    def find_all(self, keys: Any) -> list[Key]:
+        """Expand a list, or text with commas, of names, positions, slices (1:-1), ranges (1-5) and globs."""
+        if isinstance(keys, int | np.integer) or (isinstance(keys, str) and self.find(keys)):
+            return [keys if isinstance(keys, str) else int(keys)]
+        if not isinstance(keys, str) or "," in keys:
+            several = keys.split(",") if isinstance(keys, str) else keys
+            return [one for key in several for one in self.find_all(key)]
+        if ends := re.fullmatch(r"(-?\d+)?:(-?\d+)?", keys):
+            return [*self.names[slice(*(int(end) if end else None for end in ends.groups()))]] or [keys]
+        if (ends := re.fullmatch(r"(\d+)-(\d+)", keys)) and int(ends[2]) < len(self.names):
+            return [*self.names[int(ends[1]) : int(ends[2]) + 1]] or [keys]
+        return [*fnmatch.filter(self.names, keys.strip())] or [keys]
+
+    def columns(self, keys: Any, option: str) -> list[str]:
+        return list(dict.fromkeys(self.column(key, option) for key in self.find_all(keys)))
+
+    def ambiguous(self, what: str, candidates: list[str], remedy: str) -> DglsampError:
+        return DglsampError(f"{self.where}: {what} could be {listed(candidates)}. Choose with {remedy}.")
+
+    def cell(self, name: str, row: int, first_row: int = 0) -> str:
+        return f"{self.where}, data row {first_row + row + 1:,}, column {name!r}"

@@ -1,0 +1,88 @@
+"""Train, validation and test sets, as one code per node."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.manifest import SPLIT_CODES
+from dglsamp.store.graph import Nodes
+from dglsamp.store.workspace import Workspace
+
+GIVEN = "given"
+
+
+def from_members(members: Mapping[str, Any], count: int, where: Any) -> np.ndarray:
+    """Codes from each split's node numbers, or from its boolean mask."""
+    codes = np.zeros(count, np.uint8)
+    for name, given in members.items():
+        rows = np.asarray(given).reshape(-1)
+        if rows.dtype == bool:
+            if len(rows) != count:
+                raise DglsampError(f"{where}: the {name} mask has {len(rows):,} values for {count:,} nodes.")
+            rows = np.flatnonzero(rows)
+        if len(rows) and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= count):
+            raise DglsampError(f"{where}: the {name} set must list node numbers from 0 to {count - 1}.")
+        rows = rows.astype(np.int64)
+        if (twice := rows[codes[rows] > 0]).size:
+            raise DglsampError(
+                f"{where}: {len(twice):,} nodes of the {name} set are in another set too, such as the "
+                f"node in row {twice[0] + 1:,}. Put each node in one set."
+            )
+        codes[rows] = SPLIT_CODES[name]
+    return codes
+
+
+def from_masks(masks: Mapping[str, np.ndarray], count: int, where: Any) -> dict[str, np.ndarray]:
+    """Schemes from masks of shape [n], or [k, n] or [n, k] for k schemes. A plain mask serves them all."""
+    stacks = {
+        name: np.atleast_2d(mask.T if len(mask) == count else mask) != 0 for name, mask in masks.items()
+    }
+    schemes = max(map(len, stacks.values()), default=0)
+    return {
+        GIVEN if schemes == 1 else str(k): from_members(
+            {name: stack[k % len(stack)] for name, stack in stacks.items()}, count, where
+        )
+        for k in range(schemes)
+    }
+
+
+def stratified(strata: np.ndarray, seed: int) -> np.ndarray:
+    """A 60/20/20 split of each stratum. Stratum -1 is in no split."""
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(strata >= 0))
+    dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    # Dealing in turn keeps the shares both within each stratum and overall, however small the strata are.
+    hand = np.array([SPLIT_CODES[name] for name in ("train", "val", "train", "test", "train")], np.uint8)
+    codes = np.zeros(len(strata), np.uint8)
+    codes[dealt] = np.resize(hand, len(dealt))
+    first_of_stratum = dealt[np.diff(strata[dealt], prepend=-1) > 0]
+    codes[first_of_stratum[np.bincount(strata[dealt])[strata[first_of_stratum]] == 1]] = SPLIT_CODES["train"]
+    return codes
+
+
+def _strata(nodes: Nodes) -> np.ndarray:
+    if nodes.labels is None:
+        return np.zeros(len(nodes.ids), np.int32)
+    values = nodes.labels.values
+    if nodes.labels.kind != "classes":
+        return values if nodes.labels.classes else nodes.labels.labelled - 1
+    strata = np.zeros(len(values), np.int32)
+    for label in np.argsort(
+        -np.count_nonzero(values > 0, axis=0), kind="stable"
+    ):  # each node's rarest label wins
+        strata[values[:, label] > 0] = label + 1
+    return np.where(nodes.labels.labelled, strata, -1)
+
+
+def settle(nodes: Nodes, seed: int, work: Workspace) -> dict[str, np.ndarray]:
+    """The schemes to store: the given ones without their unlabelled nodes, or else a random one."""
+    if not nodes.splits:
+        work.note(f"No split was given, so a stratified 60/20/20 split was made with seed {seed}.")
+        return {"random": stratified(_strata(nodes), seed)}
+    if nodes.labels is None:
+        return nodes.splits
+    labelled = nodes.labels.labelled
+    if lost := max(np.count_nonzero(codes[~labelled]) for codes in nodes.splits.values()):
+        work.note(f"{lost:,} nodes have no label and were taken out of their split.")
+    return {scheme: codes * labelled for scheme, codes in nodes.splits.items()}
