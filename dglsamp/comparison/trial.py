@@ -14,7 +14,7 @@ from dglsamp.comparison.estimators import measure_errors
 from dglsamp.graph import open
 from dglsamp.settings import chosen
 from dglsamp.store.errors import DglsampError
-from dglsamp.training.process import choose_device, memory_errors, reused_memory
+from dglsamp.training.process import allowed_threads, choose_device, memory_errors, reused_memory
 from dglsamp.training.setup import Setup
 from dglsamp.training.trainer import Trainer
 
@@ -68,7 +68,7 @@ def trial(store: str, method: str, seeds: int, device: str, options: dict[str, A
 
 def main() -> None:
     try:
-        with memory_errors(), reused_memory():
+        with memory_errors(), reused_memory(), allowed_threads():
             result = trial(**json.loads(sys.argv[1]))
     except (DglsampError, OSError) as error:
         sys.exit(str(error))

@@ -22,7 +22,7 @@ import torch.distributed as dist
 import torch.distributed.nn
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.training.process import choose_device
+from dglsamp.training.process import allowed_threads, choose_device
 
 Work = Callable[[torch.device], Any]
 
@@ -35,6 +35,7 @@ class _LostRank(DglsampError):
     """Another rank has gone. Each rank says so itself, since the one that has gone may be the leader."""
 
 
+@allowed_threads()
 def launch(work: Work, leader_work: Work, device: str, procs: int | None) -> Any:
     """Run `leader_work` in this process and `work` on each further rank that has to be started."""
     if (
@@ -129,6 +130,7 @@ def _wait_for(children: list[subprocess.Popen]) -> None:
             child.wait()
 
 
+@allowed_threads()
 def serve() -> None:
     """A rank that `--procs` started. Its job comes from its parent, through a pipe."""
     try:

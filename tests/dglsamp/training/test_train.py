@@ -376,3 +376,18 @@ def test_a_run_folder_that_cannot_be_removed_does_not_hide_the_mistake(learnable
     monkeypatch.chdir(tmp_path / "empty")
     with pytest.raises(DglsampError, match="no split scheme"):
         dglsamp.train(learnable, output=".", split="other")
+
+
+def test_training_and_predicting_keep_to_the_cpu_quota(learnable, tmp_path, monkeypatch, request):
+    before, seen = torch.get_num_threads(), set()
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    torch.set_num_threads(2)
+    monkeypatch.setattr("dglsamp.store.machine.cores", lambda: 1)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+    def note(text, share=None):
+        seen.add(torch.get_num_threads())
+
+    dglsamp.train(learnable, output=tmp_path, epochs=1, progress=note)
+    dglsamp.predict(tmp_path, progress=note)
+    assert seen == {1} and torch.get_num_threads() == 2
