@@ -94,7 +94,7 @@ class Inference:
 
     def _by_layer(self, model: GNN, embeddings: bool) -> Chunks:
         # Without a classifier on top, the embedding is the last hidden layer.
-        stop = model.depth - (embeddings and not model.l2_norm and model.depth > 1)
+        stop = model.depth - (embeddings and not model.embeds and model.depth > 1)
         chunks: Chunks = iter(())
         for index in range(stop if len(self.nodes) else 0):
             chunks = self._layer(model, index, chunks, stop - 1 - index)

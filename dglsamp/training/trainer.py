@@ -13,6 +13,7 @@ import torch.distributed as dist
 from torch import nn
 
 from dglsamp.kernels.random import derive_key
+from dglsamp.store.errors import DglsampError
 from dglsamp.training.adam import Adam
 from dglsamp.training.classification import Batch, Score
 from dglsamp.training.run import Diverged
@@ -87,7 +88,12 @@ class Trainer:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.at = Position(**state["position"])
-        self.model.load_state_dict(state["weights"])
+        try:
+            self.model.load_state_dict(state["weights"])
+        except RuntimeError as error:
+            raise DglsampError(
+                f"the checkpoint does not fit the model, so start again with --overwrite: {error}"
+            ) from error
         self.model.restore(state["memory"])
         self.optimiser.restore(state["optimiser"])
         # Time that ran out within an epoch is left to that epoch, which is then scored as in an unbroken run.

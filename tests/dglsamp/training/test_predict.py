@@ -26,6 +26,7 @@ from tests.models import Attention
         ("sage", dict(aggregator="gcn", layers=1)),
         ("sage", dict(aggregator="pool", l2_norm=True)),
         ("sage", dict(aggregator="lstm", hidden=4)),
+        ("sage", dict(unsupervised=True, l2_norm=False)),
         ("vrgcn", {}),
         ("asgcn", dict(attention=True, skip=True, precompute=False, layers=3)),
         ("cluster", dict(diagonal=1.0, root=True, precompute=True, residual=True, layer_norm=True, layers=4)),
@@ -156,6 +157,18 @@ def test_embeddings_are_the_last_hidden_layer(pair, tmp_path):
         0
     )
     table = dglsamp.predict(tmp_path / "run", embeddings=True)
+    np.testing.assert_allclose(np.array(table.columns[1:]).T, expected, atol=1e-5)
+
+
+def test_unsupervised_embeddings_without_l2_norm_are_the_top_layer(pair, tmp_path):
+    g = pair[0]
+    options = dict(unsupervised=True, l2_norm=False, hidden=6, scale="none")
+    dglsamp.train(g, "sage", tmp_path, epochs=2, **options)
+    setup = Setup(g, chosen("sage", None, None, options), CPU)
+    setup.model.load_state_dict(graphs.weights_of(tmp_path))
+    inputs, _, blocks = dglsamp.FullSampler(2, norm=setup.model.norm).sample(g, np.arange(24))
+    expected = setup.model.eval().encode(blocks, setup.table.rows(inputs.numpy())).detach()
+    table = dglsamp.predict(tmp_path, embeddings=True)
     np.testing.assert_allclose(np.array(table.columns[1:]).T, expected, atol=1e-5)
 
 

@@ -197,6 +197,14 @@ def test_loading_a_run_executes_no_code(learnable, run, tmp_path):
     assert not (tmp_path / "executed").exists()
 
 
+def test_a_checkpoint_of_another_shape_is_a_clear_error(learnable, run):
+    state = Run(run).tensors("checkpoint.pt")
+    state["weights"]["layers.1.weight"] = torch.zeros(64, 0)
+    torch.save(state, run / "checkpoint.pt")
+    with pytest.raises(DglsampError, match="does not fit the model.*--overwrite"):
+        dglsamp.train(learnable, output=run, resume=True)
+
+
 def test_a_truncated_or_newer_run_is_a_clear_error(run):
     (run / "best.pt").write_bytes((run / "best.pt").read_bytes()[:200])
     with pytest.raises(DglsampError, match="damaged"):

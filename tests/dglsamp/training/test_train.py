@@ -21,6 +21,8 @@ VARIANTS = [(name, {}) for name in METHODS] + [
     ("sage", dict(aggregator="lstm", fanouts=[8], hidden=16)),
     ("sage", dict(weighted_sampling=True)),
     ("sage", dict(unsupervised=True, dropout=0.0, batch_size=128)),
+    ("sage", dict(unsupervised=True, l2_norm=False, dropout=0.0, batch_size=128)),
+    ("sage", dict(unsupervised=True, walk_loss="sigmoid", dropout=0.0, batch_size=128)),
     ("sage", dict(amp=True, fanouts="5,5,5")),
     ("fastgcn", dict(precompute=False, restricted=False, layers=3, residual=True)),
     ("vrgcn", dict(estimator="cv", precompute=False, norm="mean", layer_norm=True, layers=3)),
