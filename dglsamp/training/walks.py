@@ -105,7 +105,8 @@ class Walks:
 
     def _loss(self, model: Any, z: torch.Tensor, places: dict[str, torch.Tensor]) -> torch.Tensor:
         if self.softmax:
-            return softmax_loss(z, places, TEMPERATURE if model.l2_norm else 1.0)
+            # Unscaled, the first products are so large that training shrinks all embeddings before it sorts them.
+            return softmax_loss(z, places, TEMPERATURE if model.l2_norm else z.shape[1])
         return walk_loss(*affinities(z, places))
 
     def score(self, model: Any, split: str) -> Score | None:

@@ -46,7 +46,7 @@ def test_the_softmax_leaves_a_pairs_own_nodes_out_of_its_negatives():
     assert float(loss) == pytest.approx(expected, rel=1e-4)
 
 
-def held_out_gain(pairs, folder, epochs):
+def held_out_gain(pairs, folder, epochs, **shared):
     """The AUC of links that were never ingested, before and after training, and the epoch that was kept."""
     rng = np.random.default_rng(0)
     pairs = rng.permutation(np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0))
@@ -57,17 +57,18 @@ def held_out_gain(pairs, folder, epochs):
     others = g.nodes_of(rng.choice(np.unique(kept[:, 1]), len(starts))).numpy()
     aucs = []
     for name, options in (("before", dict(lr=0.0, epochs=1)), ("after", dict(epochs=epochs))):
-        result = dglsamp.train(g, "sage", folder / name, unsupervised=True, **options)
+        result = dglsamp.train(g, "sage", folder / name, unsupervised=True, **options, **shared)
         z = np.array(dglsamp.predict(folder / name).columns[1:]).T
         aucs.append(np.mean((z[starts] * z[ends]).sum(1) > (z[starts] * z[others]).sum(1)))
     return *aucs, result["best_epoch"]
 
 
-def test_training_improves_held_out_links_where_degrees_are_uneven(tmp_path):
+@pytest.mark.parametrize("l2_norm", [True, False])
+def test_training_improves_held_out_links_where_degrees_are_uneven(tmp_path, l2_norm):
     rng = np.random.default_rng(0)
     users, rank = rng.integers(200, size=12_000), (500 * rng.random(12_000) ** 6).astype(int)
     taste = np.where(rng.random(12_000) < 0.8, users % 4, rng.integers(4, size=12_000))
-    before, after, epoch = held_out_gain(np.c_[users, 1000 + 4 * rank + taste], tmp_path, 15)
+    before, after, epoch = held_out_gain(np.c_[users, 1000 + 4 * rank + taste], tmp_path, 15, l2_norm=l2_norm)
     assert after > before + 0.04 and epoch > 5
 
 
