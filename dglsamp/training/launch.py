@@ -144,9 +144,17 @@ def serve() -> None:
         with _joined(own, str(device), procs, init_method=_address(folder), rank=rank, world_size=procs):
             work(own)
     except KeyboardInterrupt:
-        sys.exit(130)
+        _exit_at_once(130)
     except _LostRank as error:
-        sys.exit(f"Error: {error}")
+        print(f"Error: {error}", file=sys.stderr)
+        _exit_at_once(1)
     except (DglsampError, OSError) as error:  # most reach every rank, so the leader alone shows one
         (folder / f"{rank}.error").write_text(f"rank {rank}: {error}")
-        sys.exit(1)
+        _exit_at_once(1)
+
+
+def _exit_at_once(status: int) -> None:
+    """Skip destructors. DDP's holds the GIL while it joins gloo's threads, one of which may be waiting for it."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
