@@ -129,14 +129,14 @@ def no_orphans():
             child.kill()
 
 
-def endless(g, folder):
+def endless(g, folder, epochs=100000):
     return [
         "train",
         str(g.store.path),
         "--method=vrgcn",
         "-o",
         str(folder),
-        "--epochs=100000",
+        f"--epochs={epochs}",
         "--patience=0",
         "--json",
     ]
@@ -144,8 +144,8 @@ def endless(g, folder):
 
 @pytest.mark.usefixtures("no_orphans")
 def test_two_nodes_train_together_survive_a_kill_and_resume_exactly(g, tmp_path):
-    def nodes(*options):
-        port, command = free_port(), ["-m", "dglsamp", *endless(g, tmp_path / "run"), *options]
+    def nodes(*options, **limit):
+        port, command = free_port(), ["-m", "dglsamp", *endless(g, tmp_path / "run", **limit), *options]
         return [
             start(torchrun(port, "--nnodes=2", f"--node-rank={rank}", "--nproc-per-node=1", *command))
             for rank in (0, 1)
@@ -158,11 +158,10 @@ def test_two_nodes_train_together_survive_a_kill_and_resume_exactly(g, tmp_path)
     other.communicate(timeout=60)
 
     epochs = len(Run(tmp_path / "run").metrics()) + 5
-    leader, other = nodes("--resume", f"--epochs={epochs}")
-    assert (
-        json.loads(leader.communicate(timeout=120)[0])["procs"] == 2
-        and other.communicate(timeout=60)[0] == ""
-    )
+    leader, other = nodes("--resume", epochs=epochs)
+    result, errors = leader.communicate(timeout=120)
+    assert leader.returncode == 0, errors
+    assert json.loads(result)["procs"] == 2 and other.communicate(timeout=60)[0] == ""
     dglsamp.train(g, "vrgcn", tmp_path / "whole", epochs=epochs, patience=0, procs=2)
     whole, resumed = (Run(tmp_path / name).tensors("checkpoint.pt")["weights"] for name in ("whole", "run"))
     assert graphs.same_weights(whole, resumed)
