@@ -91,7 +91,12 @@ def test_csv_changes_only_text_that_would_run_and_counts_it(tmp_path, monkeypatc
     ids, classes = plain + formulas, ["-2-b", '=x("a,b")']
     edges = pa.table({"src": ids, "dst": ids[1:] + ids[:1]})
     nodes = pa.table(
-        {"id": ids, "label": (classes * 7)[:13], "x": ([-1.0, 1.0] * 7)[:13], "split": ["train"] * 13}
+        {
+            "id": ids,
+            "label": (classes * 7)[:13],
+            "x": np.arange(13) % 2 + np.arange(13) / 100,
+            "split": ["train"] * 13,
+        }
     )
     dglsamp.ingest(output=tmp_path / "g", edges=edges, nodes=nodes)
     dglsamp.train(tmp_path / "g", "sage", tmp_path / "run", epochs=30)
