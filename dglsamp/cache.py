@@ -9,16 +9,19 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from dglsamp.folders import writable_folder, writing_to
 from dglsamp.store.arrays import PagedFile
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.manifest import index_dtype
 from dglsamp.waits import announce
 
 IN_MEMORY_BYTES = 64 << 20  # a smaller table is quicker to make again than to keep
@@ -56,7 +59,7 @@ def cached_path(key: tuple, suffix: str, write: Callable[[Path], object]) -> Pat
 def _expire() -> None:
     """Delete what has long gone unused. The folder may hold others' files too, so only our names count."""
     for path in folder().glob("[0-9a-f]" * _NAME_LENGTH + ".*"):
-        if path.suffix in (".f32", ".store", ".arrays", ".partial"):
+        if path.suffix in (".f32", ".csr", ".store", ".arrays", ".partial"):
             with suppress(OSError), FileLock(path.with_suffix(".lock"), timeout=0):  # in use, or just deleted
                 if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
                     stale = path.rename(path.with_suffix(".partial"))  # half a store must not pass for one
@@ -82,6 +85,52 @@ def cached_rows(key: tuple, shape: tuple[int, int], chunks: Callable[[], Iterabl
             partial.unlink(missing_ok=True)
 
     return np.asarray(np.memmap(cached_path(key, ".f32", write), np.float32, "r", shape=shape))
+
+
+def cached_sparse(
+    key: tuple, shape: tuple[int, int], size: float, chunks: Callable[[], Iterable[Any]]
+) -> Any:
+    """As `cached_rows`, for float32 CSR with about `size` non-zeros."""
+    if 8 * size <= IN_MEMORY_BYTES:
+        parts = list(map(np.concatenate, zip(*map(_sparse_parts, chunks()))))
+        return _joined(shape, *parts)
+    types = {"values": np.float32, "columns": np.int32, "lengths": np.int32}
+
+    def write(path: Path) -> None:
+        announce(f"Preparing sparse features in {path.parent}")
+        partial = path.with_suffix(".partial")
+        partial.mkdir(exist_ok=True)
+        try:
+            with ExitStack() as stack:
+                files = [stack.enter_context(PagedFile(partial / name)) for name in types]
+                for chunk in chunks():
+                    for file, part in zip(files, _sparse_parts(chunk)):
+                        file.write(part)
+                for file in files:
+                    file.write(bytes(4))  # an empty file cannot be mapped
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    path = cached_path(key, ".csr", write)
+    return _joined(
+        shape, *(np.asarray(np.memmap(path / name, kind, "r"))[:-1] for name, kind in types.items())
+    )
+
+
+def _sparse_parts(rows: Any) -> tuple[np.ndarray, ...]:
+    return rows.data.astype(np.float32), rows.indices.astype(np.int32), np.diff(rows.indptr).astype(np.int32)
+
+
+def _joined(shape: tuple[int, int], values: np.ndarray, columns: np.ndarray, lengths: np.ndarray) -> Any:
+    """Read-only, and with int32 indices wherever they suffice, so that kernels compile once."""
+    offsets = np.append(0, lengths.cumsum(dtype=np.int64)).astype(index_dtype(len(values)))
+    matrix = sp.csr_array((values, columns, offsets), shape)
+    for part in (matrix.data, matrix.indices, matrix.indptr):
+        part.flags.writeable = False
+    return matrix
 
 
 def writable(table: np.ndarray) -> np.ndarray:

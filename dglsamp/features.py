@@ -4,133 +4,98 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
 
 from dglsamp import ops
-from dglsamp.cache import cached_rows
+from dglsamp.cache import cached_rows, cached_sparse
 from dglsamp.draw import Draw
-from dglsamp.kernels.jit import halves_as_bits
 from dglsamp.kernels.random import derive_key, uniforms
 from dglsamp.kernels.scan import row_sums
-from dglsamp.kernels.sparsify import nonzero_entries, nonzero_offsets
 from dglsamp.norm import ONES, Norm
+from dglsamp.raw_features import CHUNK, SPARSE_SHARE, RawFeatures, sampled_nodes
+from dglsamp.scaling import Scaler
 from dglsamp.store.arrays import spans
 from dglsamp.table import Rows, Table
 from dglsamp.topology import Topology, frozen
 from dglsamp.transfer import CPU
 
-_CHUNK = 1 << 21  # numbers handled at a time
-_SPARSE_SHARE = 0.15  # of non-zeros, below which sparse products win
-_MOST_NONZEROS = 1 << 24  # a sparse copy is private memory
+_MOST_COPIED = 1 << 24  # non-zeros of a table that could be read in place instead
 _STRUCTURE_WIDTH = 64
 _WALK_STEPS = 3
 _UNKNOWN_WEIGHT = np.float32(1e-5)  # counts only where there is no known node
 
 
 def _slices(count: int, width: int) -> Iterator[slice]:
-    return spans(count, _CHUNK // width)
-
-
-def _sample(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return table[rows[:: max(1, len(rows) * table.shape[1] // _CHUNK)]].astype(np.float32)
-
-
-@dataclass(frozen=True)
-class Scaler:
-    """none; row (divide by the row's sum); unit (by its length); or standard (by column)."""
-
-    kind: str = "none"
-    mean: list[float] | None = None
-    deviation: list[float] | None = None
-
-    @staticmethod
-    def fit(kind: str, table: np.ndarray, rows: np.ndarray) -> Scaler:
-        """Reads only `rows`, the training nodes."""
-        kind = _suitable_scaling(_sample(table, rows)) if kind == "auto" else kind
-        if kind != "standard":
-            return Scaler(kind)
-        origin = table[rows[0]].astype(np.float64)  # keeps the variance exact where the mean dwarfs it
-        total = squares = np.zeros(table.shape[1])
-        for part in _slices(len(rows), table.shape[1]):
-            chunk = table[rows[part]] - origin
-            total, squares = total + chunk.sum(0), squares + np.einsum("ij,ij->j", chunk, chunk)
-        deviation = np.sqrt((squares / len(rows) - (total / len(rows)) ** 2).clip(0))
-        return Scaler(kind, (origin + total / len(rows)).tolist(), np.where(deviation, deviation, 1).tolist())
-
-    def apply(self, rows: Any) -> Any:
-        if self.kind == "standard":
-            return (rows - np.array(self.mean, np.float32)) / np.array(self.deviation, np.float32)
-        if self.kind == "none":
-            return rows
-        size = abs(rows).sum(1) if self.kind == "row" else np.sqrt((rows * rows).sum(1))
-        scaled = rows * (1 / np.where(size, size, 1))[:, None].astype(np.float32)
-        return scaled.tocsr() if sp.issparse(scaled) else scaled
-
-
-def _suitable_scaling(sample: np.ndarray) -> str:
-    energy = np.einsum("ij,ij->j", sample, sample, dtype=np.float64)
-    if np.count_nonzero(sample) <= _SPARSE_SHARE * sample.size and energy.max() <= energy.sum() / 4:
-        return "unit"  # a bag of words
-    mean, deviation = sample.mean(0, np.float64), sample.std(0, np.float64)
-    return (
-        "none" if (abs(mean) <= 0.5).all() and ((deviation >= 0.5) & (deviation <= 2)).all() else "standard"
-    )
+    return spans(count, CHUNK // width)
 
 
 class Features:
     """One graph's features under one scaler. `key` names their content, for the cache."""
 
-    def __init__(self, graph: Topology, raw: np.ndarray, key: object, scaler: Scaler) -> None:
+    def __init__(self, graph: Topology, raw: RawFeatures, key: object, scaler: Scaler) -> None:
         self.graph, self.raw, self.scaler = graph, raw, scaler
         self.key = (key, scaler)
 
+    def _chunks(self, sparse: bool) -> Iterator[Any]:
+        read = self.raw.sparse if sparse else self.raw.dense
+        return (
+            self.scaler.apply(read(nodes)) for nodes in self.raw.runs(np.arange(self.raw.shape[0]), sparse)
+        )
+
     @cached_property
     def dense(self) -> np.ndarray:
-        if self.scaler.kind == "none":
-            return self.raw
-
-        def chunks() -> Iterator[np.ndarray]:
-            return (self.scaler.apply(self.raw[part].astype(np.float32)) for part in _slices(*self.raw.shape))
-
-        return cached_rows(self.key, self.raw.shape, chunks)
+        if self.scaler.kind == "none" and self.raw.in_place is not None:
+            return self.raw.in_place
+        return cached_rows(self.key, self.raw.shape, lambda: self._chunks(False))
 
     @cached_property
     def sparse(self) -> Any:
-        """A CSR copy, where most of the table is zeros."""
-        if self.scaler.kind == "standard":
+        """CSR, where most of the scaled table is zeros."""
+        (count, width), centred = self.raw.shape, self.scaler.centred
+        if centred > SPARSE_SHARE * width or self.raw.nonzeros > SPARSE_SHARE * width:
             return None
-        sample = self.raw[:: max(1, len(self.raw) // 256)]
-        if np.count_nonzero(sample) / sample.size > min(_SPARSE_SHARE, _MOST_NONZEROS / self.raw.size):
+        if self.raw.in_place is not None and count * self.raw.nonzeros > _MOST_COPIED:
             return None
-        table = frozen(halves_as_bits(self.raw))
-        offsets = nonzero_offsets(table)
-        columns, values = nonzero_entries(table, offsets[-1])
-        return _compact(self.scaler.apply(sp.csr_array((values, columns, offsets), self.raw.shape)))
+        size = count * (self.raw.nonzeros + centred)
+        return cached_sparse(self.key, self.raw.shape, size, lambda: self._chunks(True))
+
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether no table of all nodes may be dense, on any device."""
+        return self.raw.in_place is None and self.raw.is_wide and self.sparse is not None
 
     def plain(self, allow_sparse: bool) -> Any:
         return self.sparse if allow_sparse and self.sparse is not None else self.dense
 
     def propagated(self, norm: Norm, with_own: bool, allow_sparse: bool) -> Any:
         """P X, or [X | P X]."""
-        nodes, sparse = self.graph.num_nodes, self.sparse if allow_sparse else None
-        most = min(2 * _SPARSE_SHARE * self.raw.size, _MOST_NONZEROS)
-        if sparse is None or sparse.nnz * (1 + len(self.graph.indices) / nodes) > most:
+        count, width = self.raw.shape
+        size = self._product_size(norm) if allow_sparse and self.sparse is not None else np.inf
+        if size > 2 * SPARSE_SHARE * count * width or (self.raw.in_place is not None and size > _MOST_COPIED):
             return propagate(self.graph, norm, self.dense, self.key, with_own)
-        hop = Draw(self.graph).whole_rows(np.arange(nodes), norm)
-        product = sp.csr_array((hop.weight, hop.columns, hop.offsets), (nodes, nodes)) @ sparse
-        return _compact(sp.hstack([sparse, product], "csr") if with_own else product)
+        shape, chunks = (
+            (count, width * (1 + with_own)),
+            partial(self._products, np.arange(count), norm, with_own),
+        )
+        return cached_sparse((self.key, norm, with_own), shape, size, chunks)
 
+    def _product_size(self, norm: Norm) -> float:
+        """About how many non-zeros P X has. A wide table is sampled, since neighbours share its dense columns."""
+        count = self.graph.num_nodes
+        if not self.stays_sparse:
+            return self.sparse.nnz * (1 + len(self.graph.indices) / count)
+        nodes = sampled_nodes(count)
+        return sum(rows.nnz for rows in self._products(nodes, norm, False)) * count / len(nodes)
 
-def _compact(matrix: Any) -> Any:
-    """One index type, so that kernels compile once."""
-    matrix.indptr, matrix.indices = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
-    return matrix
+    def _products(self, nodes: np.ndarray, norm: Norm, with_own: bool) -> Iterator[Any]:
+        draw, table = Draw(self.graph), self.sparse
+        for chunk in draw.chunks(nodes, 1 + CHUNK // (1 + table.nnz // table.shape[0])):
+            matrix = draw.whole_rows(chunk, norm).matrix(CPU)
+            yield ops.sparse_aggregate(matrix, table, table[chunk] if with_own else None)
 
 
 def propagate(
@@ -140,7 +105,7 @@ def propagate(
     draw, rows, width = Draw(graph), Table(table), table.shape[1] * (1 + with_own)
 
     def chunks() -> Iterator[np.ndarray]:
-        for nodes in draw.chunks(np.arange(graph.num_nodes), _CHUNK // 8, 1 + width // 8):
+        for nodes in draw.chunks(np.arange(graph.num_nodes), CHUNK // 8, 1 + width // 8):
             yield ops.aggregate(draw.whole_rows(nodes, norm).matrix(CPU), Rows(rows), with_own).numpy()
 
     return cached_rows((key, norm, with_own), (graph.num_nodes, width), chunks)

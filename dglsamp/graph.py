@@ -11,10 +11,13 @@ import pyarrow as pa
 import torch
 
 from dglsamp._dgl import dgl
-from dglsamp.features import structure_features
+from dglsamp.features import Features, structure_features
 from dglsamp.kernels.edges import find_positions
 from dglsamp.kernels.random import derive_key
+from dglsamp.raw_features import RawFeatures, require_dense
+from dglsamp.scaling import Scaler
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.features import as_matrix
 from dglsamp.store.reader import Store
 from dglsamp.topology import Topology, checked_ids
 from dglsamp.transfer import CPU, gather, view
@@ -31,6 +34,19 @@ class _Storage:
     def fetch(self, ids: torch.Tensor, device: Any = CPU, pin_memory: bool | None = False) -> torch.Tensor:
         rows = torch.from_numpy(checked_ids(ids, len(self.table), "row"))
         return gather(self.table, rows, bool(pin_memory)).to(device, non_blocking=True).to(self.dtype)
+
+
+class _BlockStorage:
+    """Features that are not one array. Only the rows that are fetched become dense."""
+
+    def __init__(self, raw: RawFeatures) -> None:
+        self.raw = raw
+
+    def fetch(self, ids: torch.Tensor, device: Any = CPU, pin_memory: bool | None = False) -> torch.Tensor:
+        nodes = checked_ids(ids, self.raw.shape[0], "row")
+        require_dense(len(nodes), self.raw.shape[1])
+        rows = torch.from_numpy(self.raw.dense(nodes))
+        return (rows.pin_memory() if pin_memory else rows).to(device, non_blocking=True)
 
 
 class Graph:
@@ -50,7 +66,7 @@ class Graph:
     def __init__(self, store: Store, unit_loops: bool = False) -> None:
         self.store, self.unit_loops = store, unit_loops
         self._gpu_caches: dict[str, dict] = {"node": {}, "edge": {}}
-        self._storages: dict[str, _Storage] = {}
+        self._storages: dict[str, _Storage | _BlockStorage] = {}
 
     def __reduce__(self) -> tuple:
         return Graph, (self.store, self.unit_loops)
@@ -80,23 +96,40 @@ class Graph:
         return self.store.fingerprint, "mean loops"
 
     @cached_property
-    def features(self) -> np.ndarray:
+    def raw_features(self) -> RawFeatures:
         """The stored features or, where there are none, features made from the graph's structure."""
-        if self.store.features is not None:
-            return self.store.features
-        return structure_features(self.topology, self.store.ids, self.cache_key)
+        if self.store.encoding:
+            return RawFeatures(self.store.feature_blocks, self.num_nodes())
+        return RawFeatures.of(structure_features(self.topology, self.store.ids, self.cache_key))
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """`raw_features` as one dense array. Unless that is how they are stored, this builds it in memory."""
+        if self.raw_features.in_place is not None:
+            return self.raw_features.in_place
+        require_dense(*self.raw_features.shape)
+        return as_matrix(self.raw_features.blocks, self.num_nodes())
+
+    @property
+    def unscaled(self) -> Features:
+        return Features(self.topology, self.raw_features, self.cache_key, Scaler())
+
+    @cached_property
+    def feature_table(self) -> Any:
+        """`raw_features` for reading rows from: an array, or CSR where they are stored in blocks of mostly zeros."""
+        return self.unscaled.plain(allow_sparse=self.raw_features.in_place is None)
 
     def features_without(self, eids: Any) -> np.ndarray:
         """`features` as they would be without these edges. Made features would otherwise give held-out links away."""
-        if self.store.features is not None:
-            return self.store.features
+        if self.store.encoding:
+            return self.features
         positions = self.topology.positions_of(checked_ids(eids, self.num_edges(), "edge"))
         key = self.cache_key, "without", derive_key(positions)
         return structure_features(self.topology.without(positions), self.store.ids, key)
 
     @property
     def num_features(self) -> int:
-        return self.features.shape[1]
+        return self.raw_features.shape[1]
 
     @property
     def classes(self) -> list:
@@ -156,17 +189,18 @@ class Graph:
     def _node_data(self) -> list[str]:
         return ["feat", *["label"] * (self.store.labels is not None), *_MASKS]
 
-    def get_node_storage(self, key: str, ntype: str | None = None) -> _Storage:
+    def get_node_storage(self, key: str, ntype: str | None = None) -> _Storage | _BlockStorage:
         if key not in self._storages:
             self._storages[key] = self._node_storage(key)
         return self._storages[key]
 
-    def _node_storage(self, key: str) -> _Storage:
+    def _node_storage(self, key: str) -> _Storage | _BlockStorage:
         store = self.store
         if key == "feat":
-            return _Storage(self.features, torch.float32)
+            raw = self.raw_features
+            return _BlockStorage(raw) if raw.in_place is None else _Storage(raw.in_place, torch.float32)
         if key == "label" and store.labels is not None:
-            return _Storage(store.labels, torch.float32 if store.multilabel else torch.int64)
+            return _Storage(store.labels, torch.int64 if store.label_kind == "class" else torch.float32)
         if key in _MASKS:
             mask = np.zeros(store.num_nodes, bool)
             mask[store.split(_MASKS[key])] = True

@@ -14,7 +14,7 @@ from dglsamp.kernels.random import derive_key
 from dglsamp.learnt import learns
 from dglsamp.plan import Plan, ahead
 from dglsamp.ranks import Ranks
-from dglsamp.samplers.base import Sampler, whole_number
+from dglsamp.samplers.base import Sampler, usable_threads, whole_number
 from dglsamp.samplers.seeding import Step, current_step, fresh_seed
 from dglsamp.store.errors import DglsampError
 from dglsamp.topology import checked_ids
@@ -72,9 +72,7 @@ class DataLoader:
         self.graph, self.indices, self.graph_sampler = graph, indices, graph_sampler
         self.device = CPU if device is None else torch.device(device)
         self.batch_size = whole_number(batch_size, "batch_size", 1)
-        self.threads = whole_number(
-            num_workers or min(torch.get_num_threads(), _MOST_THREADS), "num_workers", 1
-        )
+        self.threads = whole_number(num_workers or min(usable_threads(), _MOST_THREADS), "num_workers", 1)
         self.epoch = 0
         seed = ddp_seed if seed is None else seed
         self._own_seed = None

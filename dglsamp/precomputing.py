@@ -9,6 +9,7 @@ from dglsamp.cache import writable
 from dglsamp.features import propagate
 from dglsamp.kernels.random import derive_key
 from dglsamp.norm import Norm
+from dglsamp.raw_features import require_dense
 from dglsamp.topology import topology_of
 
 
@@ -24,5 +25,7 @@ def precompute(g: Any, norm: Norm | str = "gcn", root: bool = False) -> torch.Te
             "mean loops", graph.indptr, graph.indices, graph.weights, features.shape, features
         )
     else:
-        features, key = g.features, g.cache_key
+        if g.raw_features.is_wide:
+            require_dense(g.num_nodes(), g.num_features * (1 + root))
+        features, key = g.unscaled.dense, g.cache_key
     return torch.from_numpy(writable(propagate(graph, Norm.of(norm), features, key, root)))

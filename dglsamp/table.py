@@ -23,13 +23,14 @@ def fits(size: int, device: torch.device) -> bool:
 class Table:
     """A dense or SciPy CSR table, read `in_place` where it lies on the device that computes.
 
-    A sparse table is for the CPU only.
+    A sparse table lies on the CPU, and rows go to the device as they are read. With `stays_sparse`, a model must
+    make no dense table of its width for all nodes.
     """
 
-    def __init__(self, data: Any, device: torch.device = CPU) -> None:
+    def __init__(self, data: Any, device: torch.device = CPU, stays_sparse: bool = False) -> None:
         self.data, self.device, self.shape = data, device, tuple(data.shape)
         self.sparse = not isinstance(data, np.ndarray | torch.Tensor)
-        self.in_place = True
+        self.in_place, self.stays_sparse = True, stays_sparse
         if not self.sparse:
             self.tensor = view(data) if isinstance(data, np.ndarray) else data
             self.in_place = self.tensor.device == device or fits(6 * self.tensor.numel(), device)
@@ -70,6 +71,6 @@ class Rows:
             run = None if copy or not ids.is_cpu else as_run(ids.numpy())
             rows = gather(table.tensor, ids) if run is None else table.tensor[run]
             return rows.float() if rows.dtype == torch.float16 else rows
-        parts = sparse_rows(table.data.indptr, table.data.indices, table.data.data, ids.numpy())
+        parts = sparse_rows(table.data.indptr, table.data.indices, table.data.data, ids.cpu().numpy())
         offsets, columns, values = map(torch.from_numpy, parts)
-        return Matrix(offsets, columns, values, table.shape[1])
+        return Matrix(offsets, columns, values, table.shape[1]).to(self.device)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -54,3 +55,39 @@ def test_the_run_predicts_as_it_did_and_resumes(tmp_path):
     shutil.copytree(KEPT / "run", tmp_path / "run")
     assert_same_predictions(tmp_path / "run", KEPT / "store", KEPT / "predictions.parquet")
     assert dglsamp.train(KEPT / "store", output=tmp_path / "run", resume=True, epochs=4)["epochs"] == 4
+
+
+def test_new_tables_are_ingested_like_the_run(tmp_path):
+    ring = [f"n{k}" for k in range(12)]
+    edges = pa.table({"src": ring[-1:] + ring[:-1], "dst": ring, "weight": np.arange(1.0, 13)})
+    nodes = pa.table(
+        {"id": ring, "extra": np.arange(12) ** 2, "parity": np.arange(12) % 2, "place": range(12)}
+    )
+    then = pq.read_table(KEPT / "predictions.parquet").sort_by("id")
+    for name, options in (("like", {"like": KEPT / "run"}), ("alone", {})):
+        dglsamp.ingest(output=tmp_path / name, edges=edges, nodes=nodes, label="none", **options)
+        now = dglsamp.predict(KEPT / "run", store=tmp_path / name).sort_by("id")
+        np.testing.assert_allclose(now.columns[2:], then.columns[2:], atol=1e-5)
+    assert dglsamp.open(tmp_path / "like").store.feature_names == ["place", "parity"]
+
+
+def test_a_resumed_run_keeps_its_scaler_and_gains_an_encoding(tmp_path):
+    shutil.copytree(KEPT / "run", tmp_path / "run")
+    dglsamp.train(KEPT / "store", output=tmp_path / "run", resume=True, epochs=3)
+    now, then = (json.loads((run / "settings.json").read_text()) for run in (tmp_path / "run", KEPT / "run"))
+    assert then["scaler"].items() <= now["scaler"].items()
+    assert [block["names"] for block in now["store"]["encoding"]] == [["place", "parity"]]
+
+
+@pytest.mark.parametrize("name", ["labelled", "unlabelled"])
+def test_unsupervised_runs_without_l2_norm_embed_as_they_did(tmp_path, name):
+    """Their top layer had a unit for each class, if any. With classes, training failed before its result."""
+    kept = KEPT / "unnormalised"
+    store = KEPT / "store" if name == "labelled" else kept / "store"
+    now = dglsamp.predict(kept / name, store=store, embeddings=True, unfinished=True)
+    np.testing.assert_allclose(
+        now.columns[1:], pq.read_table(kept / f"{name}.parquet").columns[1:], atol=1e-5
+    )
+    shutil.copytree(kept / name, tmp_path / "run")
+    with pytest.raises(dglsamp.DglsampError, match="cannot resume: train it again with --overwrite"):
+        dglsamp.train(store, output=tmp_path / "run", resume=True, epochs=4)

@@ -37,12 +37,37 @@ def bias_and_variance(
     errors, counts = errors[order].astype(np.float64), counts[repeated]
     squared_mean = (np.add.reduceat(errors, starts)[repeated] ** 2).sum(1) / counts**2
     mean_square = np.add.reduceat((errors**2).sum(1), starts)[repeated] / counts
-    variance = (mean_square - squared_mean).clip(0) * counts / (counts - 1)
     scale = (np.add.reduceat(exact_squares[order], starts)[repeated] / counts).sum()
+    return _relative(squared_mean, mean_square, counts, scale)
+
+
+def _relative(squared_mean: Any, mean_square: Any, counts: Any, scale: float) -> dict[str, Any] | None:
     if scale == 0:
         return None
+    variance = np.maximum(mean_square - squared_mean, 0) * counts / (counts - 1)
     bias = max(0.0, (squared_mean - variance / counts).sum() / scale) ** 0.5
     return {"bias": float(bias), "variance": float(variance.sum() / scale)}
+
+
+class RunningErrors:
+    """`bias_and_variance` of one quantity, from sums alone: a gradient is as large as the model."""
+
+    def __init__(self) -> None:
+        self.total: Any = 0.0
+        self.squares = self.exact_squares = 0.0
+        self.count = 0
+
+    def add(self, estimate: np.ndarray, exact: np.ndarray) -> None:
+        error = np.subtract(estimate, exact, dtype=np.float64)
+        self.squares += error @ error
+        self.exact_squares += np.einsum("i,i", exact, exact, dtype=np.float64)
+        self.total, self.count = np.add(self.total, error, out=error), self.count + 1
+
+    def result(self) -> dict[str, Any] | None:
+        count = self.count
+        return _relative(
+            self.total @ self.total / count**2, self.squares / count, count, self.exact_squares / count
+        )
 
 
 def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
@@ -71,7 +96,7 @@ def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
         return total, gradient(replace(batch, hops=hops, x=setup.table.rows(hops[0].inputs)), False)
 
     nodes: list[np.ndarray] = []
-    rows, gradients, exact, start = [], [], None, time.perf_counter()
+    rows, gradients, exact, start = [], RunningErrors(), None, time.perf_counter()
     while len(nodes) < _FEWEST_DRAWS or (len(nodes) < _MOST_DRAWS and time.perf_counter() - start < seconds):
         # A subgraph is itself the random choice; other samplers draw again for the same nodes.
         varies = isinstance(sampler, SubgraphSampler)
@@ -83,9 +108,9 @@ def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
             total = model.aggregate(len(batch.hops) - 1, top, hidden.rows(top.inputs)).cpu().numpy()
         nodes.append(top.dst)
         rows.append((total - exact[0], (exact[0] ** 2).sum(1)))
-        gradients.append(((gradient(batch, True) - exact[1])[None], (exact[1] ** 2).sum(keepdims=True)))
+        gradients.add(gradient(batch, True), exact[1])
     return {
         "aggregation": bias_and_variance(np.concatenate(nodes), *map(np.concatenate, zip(*rows))),
-        "gradient": bias_and_variance(np.zeros(len(nodes)), *map(np.concatenate, zip(*gradients))),
+        "gradient": gradients.result(),
         "draws": len(nodes),
     }

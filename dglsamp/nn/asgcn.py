@@ -83,7 +83,7 @@ class ASGCN(GNN):
         total = total + SCORE_FLOOR * float(proposal.mass.sum())
         scores = self.scores(proposal.candidates[proposal.drawn]).abs() + SCORE_FLOOR
         q = send(proposal.mass[proposal.drawn], device) * scores / total
-        squares = ops.dense(h).detach().float().square().sum(1)[send(proposal.source, device)]
+        squares = ops.squared_lengths(h)[send(proposal.source, device)]
         return (send(proposal.share, device) * squares / q).sum() / max(1, len(hop.dst))
 
     def extra_loss(self) -> torch.Tensor | float:

@@ -15,7 +15,7 @@ from dglsamp.ops import Signal
 from dglsamp.ranks import Ranks
 from dglsamp.store.errors import DglsampError
 from dglsamp.table import Rows, Table
-from dglsamp.transfer import send
+from dglsamp.transfer import CPU, send
 
 
 class VRGCN(GNN):
@@ -29,6 +29,8 @@ class VRGCN(GNN):
     the rows of all its sources, with h under cv and mu under cvd; evaluation leaves it alone. Under
     torch.distributed every rank keeps a copy and applies all ranks' writes in rank order, so the copies
     stay equal. `stop_gradient` passes no gradient through mu, as the authors' code does.
+
+    Features that must stay sparse are their own history, which makes the first aggregate exact under cv and cvd.
     """
 
     def __init__(
@@ -69,10 +71,11 @@ class VRGCN(GNN):
                     mu = self.activate(index, layer(None, mean), matrix, mu, 0.0)
         return ops.dense(h)
 
-    def estimate(
-        self, number: int, hop: Hop, h: Signal, mu: Signal | None = None
-    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+    def estimate(self, number: int, hop: Hop, h: Signal, mu: Signal | None = None) -> tuple[Signal, Signal]:
         """Block `number`'s aggregates of h and of mu, behind the destinations' own rows with `root`."""
+        if isinstance(h, Rows) and h.table.stays_sparse:
+            rows = Rows(Table(self._sparse_estimate(hop, h.table), h.device)).load()
+            return rows, rows
         sampled, kept = hop.matrix(h.device), ops.dense(h if mu is None else mu)
         total = mean = self.aggregate(number, hop, kept)
         if mu is not None and mu is not h:
@@ -82,6 +85,13 @@ class VRGCN(GNN):
             total = torch.cat([ops.dense(ops.own_rows(sampled, h)), total], 1)
             mean = torch.cat([ops.dense(ops.own_rows(sampled, kept)), mean], 1)
         return total, mean
+
+    def _sparse_estimate(self, hop: Hop, table: Table) -> Any:
+        own = table.data[hop.dst] if self.root else None
+        if self.estimator == "ns":
+            return ops.sparse_aggregate(hop.matrix(CPU), table.data[hop.inputs], own)
+        self.history = self.history or [torch.empty(0)]
+        return ops.sparse_aggregate(hop.extras["exact"].hop().matrix(CPU), table.data, own)
 
     def aggregate(self, number: int, hop: Hop, h: Signal) -> torch.Tensor:
         if self.estimator == "ns":

@@ -2,8 +2,8 @@
 
 from dglsamp.ops.activation import dropout
 from dglsamp.ops.affine import Affine, absolute_total, linear
-from dglsamp.ops.aggregation import aggregate, maximum, propagate
-from dglsamp.ops.signal import Signal, dense, is_sparse, own_rows
+from dglsamp.ops.aggregation import aggregate, maximum, propagate, sparse_aggregate
+from dglsamp.ops.signal import Signal, dense, is_sparse, own_rows, squared_lengths
 
 __all__ = [
     "Affine",
@@ -17,4 +17,6 @@ __all__ = [
     "maximum",
     "own_rows",
     "propagate",
+    "sparse_aggregate",
+    "squared_lengths",
 ]

@@ -53,7 +53,7 @@ def dropout(h: Signal, rate: float) -> Signal:
         return _dropped(h.table.tensor, rate, fresh_key(rate), h.ids)
     h = h.load() if isinstance(h, Rows) else h
     if isinstance(h, Matrix):
-        return h.with_values(_Dropout.apply(h.values, rate))
+        return h.with_values(dropout(h.values, rate))  # type: ignore[arg-type]
     return _Dropout.apply(h, rate) if cpu.runs(h) else F.dropout(h, rate)
 
 

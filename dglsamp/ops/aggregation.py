@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 
@@ -113,6 +114,14 @@ def aggregate(matrix: Matrix, h: Signal, with_own: bool = False) -> torch.Tensor
         direct = Matrix(matrix.offsets, h.locate(matrix.columns), matrix.values, h.table.shape[0])
         return _product(direct, h.table.tensor, None if own is None else h.locate(own), h.shape[1])
     return _Aggregate.apply(dense(h), matrix, own)
+
+
+def sparse_aggregate(matrix: Matrix, rows: Any, own: Any = None) -> Any:
+    """[own | matrix @ rows] on the CPU, where `rows`, `own` and the result are SciPy CSR."""
+    index = rows.indptr.dtype  # with another, SciPy would copy all the rows
+    parts = matrix.values.numpy(), matrix.columns.numpy().astype(index), matrix.offsets.numpy().astype(index)
+    total = sp.csr_array(parts, matrix.shape) @ rows
+    return total if own is None else sp.hstack([own, total], "csr")
 
 
 class _Max(torch.autograd.Function):

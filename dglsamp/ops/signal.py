@@ -3,6 +3,7 @@
 import torch
 
 from dglsamp.matrix import Matrix
+from dglsamp.raw_features import require_dense
 from dglsamp.table import Rows
 
 Signal = torch.Tensor | Rows | Matrix
@@ -16,7 +17,16 @@ def dense(h: Signal) -> torch.Tensor:
     h = h.load() if isinstance(h, Rows) else h
     if isinstance(h, torch.Tensor):
         return h
+    require_dense(*h.shape)
     return h.values.new_zeros(h.shape).index_put_((h.rows(), h.columns), h.values)
+
+
+def squared_lengths(h: Signal) -> torch.Tensor:
+    """Of each row, in float32 and without gradient."""
+    h = h.load() if isinstance(h, Rows) else h
+    if isinstance(h, Matrix):
+        return h.values.new_zeros(len(h)).index_add_(0, h.rows(), h.values.square())
+    return h.detach().float().square().sum(1)
 
 
 def own_rows(matrix: Matrix, h: Signal) -> Signal:

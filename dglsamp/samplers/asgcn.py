@@ -71,7 +71,7 @@ class ASGCNSampler(LayerSampler):
         assert self.weight is not None
         weight, table = self.weight.detach().float().cpu().numpy(), self.features
         if table is None:
-            table = g.ndata["feat"].detach().numpy() if isinstance(g, dgl.DGLGraph) else g.features
+            table = g.ndata["feat"].detach().numpy() if isinstance(g, dgl.DGLGraph) else g.feature_table
         if table.shape[1:] != weight.shape:
             raise DglsampError(
                 f"the model was made for {len(weight)} features; the graph has {table.shape[1]}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,21 @@ from dglsamp.kernels.random import derive_key
 from dglsamp.learnt import LearntMatrix, learns
 from dglsamp.norm import Norm
 from dglsamp.samplers.seeding import Keys, current_step
+from dglsamp.store import machine
 from dglsamp.store.errors import DglsampError
 from dglsamp.topology import ONE_TYPE, Topology, checked_ids, frozen, id_array, topology_of
 
 _LARGEST_SIZE = 1 << 31
+
+
+@cache
+def _cores() -> int:
+    return machine.cores()
+
+
+def usable_threads() -> int:
+    """Torch's count, within a container's CPU quota, which torch does not read."""
+    return min(torch.get_num_threads(), _cores())
 
 
 def whole_number(value: Any, name: str, least: int) -> int:
@@ -128,9 +140,7 @@ class Sampler(dgl.dataloading.BlockSampler):
         if isinstance(seed_nodes, Mapping) and g.ntypes[0] not in seed_nodes:
             raise DglsampError(f"the graph has no node type {next(iter(seed_nodes))!r}, only {g.ntypes[0]!r}")
         excluded = None if exclude_eids is None else id_array(exclude_eids, "edge").astype(np.int64)
-        threads = (
-            torch.get_num_threads() if current_step.get() is None else 1
-        )  # our loader has a batch on each
+        threads = usable_threads() if current_step.get() is None else 1  # our loader has a batch on each
         key = self.keys.key(g, items)
         for _ in range(2):  # again if the batch turns out to hold a weight that has been edited
             draw = Draw(graph, key, excluded, threads)

@@ -44,8 +44,17 @@ def labelled_split(graph: Graph, name: str, scheme: str | None) -> np.ndarray:
     return nodes[graph.store.labelled[nodes]]
 
 
+def require_classes(graph: Graph) -> None:
+    if graph.store.label_kind == "number":
+        raise DglsampError(
+            f"the labels of {graph.store.path} are numbers, and dglsamp cannot train a regression yet. If they stand "
+            "for classes, use `ingest --label-kind class`. `train --unsupervised` learns embeddings without them"
+        )
+
+
 def required_split(graph: Graph, name: str, scheme: str | None, otherwise: str = "") -> np.ndarray:
     """The labelled nodes of a split that must have some."""
+    require_classes(graph)
     nodes = labelled_split(graph, name, scheme)
     if not len(nodes):
         option = "--label" if graph.store.labels is None else "another --split"
@@ -61,9 +70,10 @@ def labels_of(graph: Graph, nodes: np.ndarray) -> np.ndarray:
 
 
 def losses(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Each node's cross-entropy; with several labels, their mean."""
+    """Each node's cross-entropy; with several labels, their mean, to which an unknown one (-1) adds 0."""
     if labels.ndim == 2:
-        return F.binary_cross_entropy_with_logits(logits.float(), labels, reduction="none").mean(1)
+        each = F.binary_cross_entropy_with_logits(logits.float(), labels.clamp(min=0), reduction="none")
+        return (each * (labels >= 0)).mean(1)
     return F.cross_entropy(logits.float(), labels, reduction="none")
 
 
@@ -124,8 +134,8 @@ class Classification:
                 counts = counts.long() + (logits.argmax(1) == labels).sum()
                 continue
             cuts = cuts if len(cuts) else model.threshold[None]
-            cells = 2 * torch.bucketize(logits, cuts) + labels.long()
-            counts = counts.long() + torch.bincount(cells.flatten(), minlength=2 * len(cuts) + 2)
+            cells = (2 * torch.bucketize(logits, cuts) + labels.long())[labels >= 0]
+            counts = counts.long() + torch.bincount(cells, minlength=2 * len(cuts) + 2)
         if not graph.store.multilabel:
             return Score(int(counts) / len(inference.nodes), float(loss) / len(inference.nodes))
         scores = _micro_f1(counts.view(-1, 2).cpu().numpy())

@@ -9,10 +9,13 @@ import numpy as np
 import torch
 
 from dglsamp.cache import cached_path
-from dglsamp.features import Features, Scaler, structure_features
+from dglsamp.features import Features, structure_features
 from dglsamp.graph import Graph
 from dglsamp.kernels.random import derive_key
 from dglsamp.nn.model import Model
+from dglsamp.raw_features import RawFeatures
+from dglsamp.scaling import Scaler
+from dglsamp.store.format.features import Description
 from dglsamp.store.reader import Store
 from dglsamp.table import Table
 from dglsamp.waits import announce
@@ -24,13 +27,17 @@ class Reading:
 
     unit_loops: bool = False  # a self-loop weighs 1 whatever the edges weigh
     known_nodes: bool = True  # made features keep to the nodes of the graph that trained
+    top_embeds: bool = True  # without labels, the top layer gives the embedding
 
     def of(self, graph: Graph) -> Graph:
         return graph if graph.unit_loops == self.unit_loops else Graph(graph.store, self.unit_loops)
 
 
 class Inputs:
-    """A graph's features, scaled, on the device where they fit. For `known`, see `structure_features`."""
+    """A graph's features, scaled, on the device where they fit. For `known`, see `structure_features`.
+
+    `encoding` is that of the store that trained, where this graph is another.
+    """
 
     def __init__(
         self,
@@ -39,19 +46,31 @@ class Inputs:
         model: Model,
         device: torch.device,
         known: np.ndarray | None = None,
+        encoding: list[Description] | None = None,
     ) -> None:
         self.graph, self.device, self._model = graph, device, model
-        if known is None:
-            raw, key = graph.features, graph.cache_key
+        store, key = graph.store, graph.cache_key
+        if encoding:
+            raw = RawFeatures(store.features_like(encoding), store.num_nodes)
+            key = (
+                key,
+                encoding,
+                store.manifest["files"],
+            )  # this may read columns that the fingerprint leaves out
+        elif known is not None:
+            raw = RawFeatures.of(structure_features(graph.topology, store.ids, key, known))
+            key = key, derive_key(known)
         else:
-            raw = structure_features(graph.topology, graph.store.ids, graph.cache_key, known)
-            key = graph.cache_key, derive_key(known)
+            raw = graph.raw_features
         self._features = Features(graph.topology, raw, key, scaler)
-        self._allow_sparse = device.type == "cpu"
+
+    @property
+    def _allow_sparse(self) -> bool:
+        return self.device.type == "cpu" or self._features.stays_sparse
 
     @cached_property
     def features(self) -> Table:
-        return Table(self._features.plain(self._allow_sparse), self.device)
+        return Table(self._features.plain(self._allow_sparse), self.device, self._features.stays_sparse)
 
     @cached_property
     def first_layer(self) -> Table:

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from dglsamp.features import Scaler
 from dglsamp.graph import Graph, open
 from dglsamp.nn.model import Model
 from dglsamp.ranks import Ranks
+from dglsamp.scaling import Scaler
 from dglsamp.settings import Settings
 from dglsamp.store.errors import DglsampError
 from dglsamp.training.inference import Inference
@@ -46,8 +46,9 @@ def predict(
     """Write Parquet or CSV to `output` and return a summary; without `output`, return an Arrow table.
 
     The columns are `id`, `prediction` and `score_<class>`; with `embeddings`, `id` and `embedding_<i>`.
-    `store` is another graph with the same features. A run of your own model needs that `model` again,
-    since loading a run executes no code. `unfinished` accepts a run that has not finished, at its best epoch so far.
+    `store` is another graph, whose features are read in the run's own encoding. A run of your own model needs that
+    `model` again, since loading a run executes no code. `unfinished` accepts a run that has not finished, at its best
+    epoch so far.
     """
     folder = Run(run)
     saved = folder.description()
@@ -61,11 +62,14 @@ def predict(
     _check_finished(folder, unfinished)
     graph = Reading(**saved["reading"]).of(_served_graph(saved["store"], store))
     known = _known_nodes(folder, saved, graph)
+    encoding = (
+        None if graph.store.fingerprint == saved["store"]["fingerprint"] else saved["store"]["encoding"]
+    )
     network = _trained_model(folder, saved, model, embeddings)
     embeddings = embeddings or not saved["store"]["classes"]
 
     def outputs(own: torch.device) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        inputs = Inputs(graph, Scaler(**saved["scaler"]), network.to(own), own, known)
+        inputs = Inputs(graph, Scaler(**saved["scaler"]), network.to(own), own, known, encoding)
         inference = Inference(network, inputs, np.arange(graph.num_nodes()), Ranks.current())
         for nodes, rows in inference(embeddings):
             if not rows.isfinite().all():
@@ -135,19 +139,12 @@ def _served_graph(trained: dict[str, Any], store: Any) -> Graph:
             )
         return graph
     graph = open(store)
-    served, names = graph.store, trained["feature_names"]
-    width = "no" if served.features is None else served.features.shape[1]
-    trained_width = "no" if trained["structure_features"] else trained["features"]
-    if width != trained_width:
+    served = graph.store
+    if served.encoding and trained["structure_features"]:
         raise DglsampError(
-            f"{served.path} has {width} features, but the run was trained on {trained_width} features"
+            f"{served.path} has {served.num_features} features, but the run was trained on no features: "
+            "ingest it with --like and the run"
         )
-    for place, (name, other) in enumerate(zip(names or [], served.feature_names or [])):
-        if name != other:
-            raise DglsampError(
-                f"feature {place} is {other!r} in {served.path}, but was {name!r} in training: "
-                "ingest the same columns in the same order with --feature-columns"
-            )
     for kind, has in (("directed", served.directed), ("weighted", served.weights is not None)):
         if has != trained[kind]:
             raise DglsampError(
@@ -174,6 +171,8 @@ def _trained_model(run: Run, saved: dict[str, Any], custom: Any, embeddings: boo
         raise DglsampError(
             "the run stopped before its classifier was fitted: --resume it, or ask for --embeddings"
         )
+    if not saved["reading"]["top_embeds"]:
+        s.unsupervised = False  # its layers are a classifier's, and it embeds as one does
     with torch.random.fork_rng([]):
         trained = saved["store"]
         model = build_model(s, trained["features"], len(trained["classes"]), trained["multilabel"], custom)

@@ -69,13 +69,20 @@ def default_folder(store: Path, method: str, resume: bool) -> Path:
 
 def _migrated(described: dict[str, Any]) -> dict[str, Any]:
     """A description of format 1, with what that format took for granted written out."""
-    settings = described["settings"]
+    settings, store = described["settings"], dict(described["store"])
     if "unsupervised" in settings:
         settings = settings | {"walk_loss": "sigmoid" if settings["unsupervised"] else None}
+    names = store.pop("feature_names")
+    block = {"kind": "dense", "width": store["features"]} | ({"names": names} if names else {})
     return described | {
         "version": 2,
         "settings": settings,
-        "reading": {"unit_loops": True, "known_nodes": False},
+        "store": store | {"schema": None, "encoding": [] if store["structure_features"] else [block]},
+        "reading": {
+            "unit_loops": True,
+            "known_nodes": False,
+            "top_embeds": not settings.get("unsupervised") or settings["l2_norm"],
+        },
     }
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from dglsamp.draw import Draw
-from dglsamp.features import Scaler
 from dglsamp.graph import Graph
 from dglsamp.methods import method_named
 from dglsamp.nn.custom import CustomModel
@@ -17,6 +16,7 @@ from dglsamp.nn.model import Model
 from dglsamp.plan import Plan, ahead
 from dglsamp.ranks import Ranks
 from dglsamp.samplers.base import Sampler
+from dglsamp.scaling import Scaler
 from dglsamp.settings import Settings, fill_from_size, fill_from_steps
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.workspace import require_memory
@@ -46,7 +46,10 @@ def _check_fit(s: Settings, features: int, device: torch.device) -> None:
 
 
 class Setup:
-    """Completes `s` in place. `graph` is what trains: the whole store, or its training subgraph."""
+    """Completes `s` in place. `graph` is what trains: the whole store, or its training subgraph.
+
+    A run that resumes brings its `reading` and its `scaler`.
+    """
 
     def __init__(
         self,
@@ -56,11 +59,12 @@ class Setup:
         ranks: Ranks = Ranks(),
         custom: Any = None,
         reading: Reading | None = None,
+        scaler: Scaler | None = None,
     ) -> None:
         self.s, self.device, self.ranks = s, device, ranks
         self.reading = reading = reading or Reading()
         whole = reading.of(whole)
-        self.keeps_ids = reading.known_nodes and whole.store.features is None
+        self.keeps_ids = reading.known_nodes and not whole.store.encoding
         method, unsupervised = method_named(s.method).module, getattr(s, "unsupervised", False)
         s.fill({"split": whole.store.schemes[0]})
         if unsupervised:
@@ -77,7 +81,7 @@ class Setup:
                 known = np.zeros(whole.num_nodes(), bool)
                 known[kept] = True
         everyone = np.arange(self.graph.num_nodes()) if unsupervised else nodes
-        self.scaler = Scaler.fit(s.scale, self.graph.features, everyone)
+        self.scaler = scaler or Scaler.fit(s.scale, self.graph.raw_features, everyone)
         general = Settings(**vars(s))  # a method's defaults may read the general ones, and overrule them
         fill_from_size(
             general, len(everyone), self.scaler.kind, whole.num_classes if whole.store.multilabel else 1

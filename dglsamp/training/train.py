@@ -16,8 +16,10 @@ from dglsamp.graph import Graph, open
 from dglsamp.nn.custom import name_of
 from dglsamp.options import flag
 from dglsamp.ranks import Ranks
+from dglsamp.scaling import Scaler
 from dglsamp.settings import Settings, checked_options, chosen
 from dglsamp.store.errors import DglsampError, Interrupted
+from dglsamp.training.classification import require_classes
 from dglsamp.training.inputs import Reading
 from dglsamp.training.launch import launch
 from dglsamp.training.process import memory_errors, reused_memory, stop_requests
@@ -80,12 +82,20 @@ class _Job:
         return None if self.model is None else name_of(self.model)
 
     def fresh_settings(self) -> Settings:
-        return chosen(self.method or DEFAULT_METHOD, self.preset, self.model_name, self.options)
+        s = chosen(self.method or DEFAULT_METHOD, self.preset, self.model_name, self.options)
+        if not getattr(s, "unsupervised", False):
+            require_classes(self.graph)
+        return s
 
     def resumed_settings(self, saved: dict[str, Any]) -> Settings:
         if saved["store"]["fingerprint"] != self.graph.store.fingerprint:
             raise DglsampError(
                 f"the run began on another store than {self.graph.store.path}, so it cannot resume"
+            )
+        if not saved["reading"]["top_embeds"]:
+            raise DglsampError(
+                "in run format 1, --unsupervised --no-l2-norm gave a model with no layer for the embedding, so this "
+                "run cannot resume: train it again with --overwrite"
             )
         s = Settings(**saved["settings"])
         if s.model and not self.model:
@@ -112,13 +122,13 @@ class _Job:
             folder, working, fingerprint, saved, state = ranks.from_leader(lambda: self._claim(stack))
             if ranks.add(fingerprint != self.graph.store.fingerprint)[0]:
                 raise DglsampError("the ranks have opened different stores: give every machine the same one")
-            reading = Reading(**saved["reading"]) if saved else None
+            kept = (Reading(**saved["reading"]), Scaler(**saved["scaler"])) if saved else (None, None)
             run, s = Run(working), self.resumed_settings(saved) if saved else self.fresh_settings()
             place = f"{device} with {ranks.size} ranks" if ranks.size > 1 else str(device)
             report(f"{'Resuming' if state else 'Training'} {s.method} on {place}, into {folder}")
             if working != folder:
                 report("The run that is there stays until this one has finished")
-            setup = Setup(self.graph, s, device, ranks, self.model, reading)
+            setup = Setup(self.graph, s, device, ranks, self.model, *kept)
             trainer = Trainer(setup)
             if state:
                 trainer.restore(state)
@@ -145,12 +155,10 @@ def _description(setup: Setup) -> dict[str, Any]:
             "path": str(store.path),
             "fingerprint": store.fingerprint,
             "features": setup.graph.num_features,
-            "structure_features": store.features is None,
-            "feature_names": store.feature_names,
-            "classes": store.classes if setup.outputs else [],
+            "structure_features": not store.encoding,
             "multilabel": store.multilabel,
-            "directed": store.directed,
-            "weighted": store.weights is not None,
+            **store.description(),
+            "classes": store.classes if setup.outputs else [],
         },
         "scaler": asdict(setup.scaler),
         "reading": asdict(setup.reading),

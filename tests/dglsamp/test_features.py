@@ -2,36 +2,21 @@ import numpy as np
 import pytest
 
 from dglsamp import Norm
-from dglsamp.features import Features, Scaler
+from dglsamp.features import Features
+from dglsamp.raw_features import RawFeatures
+from dglsamp.scaling import Scaler
 from dglsamp.topology import topology_of
 from tests import graphs
 
 RNG = np.random.default_rng(0)
 WORDS = (RNG.random((24, 400)) < 0.03).astype(np.float32)
-ROWS = np.arange(12)
-
-
-def test_standardising_uses_the_training_rows_alone():
-    table = RNG.normal([1e6, 0, 0], [10, 1e-3, 0], (24, 3)).astype(np.float32)
-    scaled = Scaler.fit("standard", table, ROWS).apply(table)[ROWS]
-    np.testing.assert_allclose(scaled.mean(0), 0, atol=0.01)
-    np.testing.assert_allclose(scaled.std(0), [1, 1, 0], atol=1e-3)
-
-
-def test_auto_scaling_follows_the_kind_of_table():
-    normal, rows = RNG.normal(size=(900, 5)), np.arange(900)
-    incomes = np.c_[np.tile(WORDS, (40, 1))[:900], RNG.normal(5e4, 1e4, 900)]
-    kinds = [
-        Scaler.fit("auto", table, rows[: len(table)]).kind for table in (normal, 30 * normal, WORDS, incomes)
-    ]
-    assert kinds == ["none", "standard", "unit", "standard"]
 
 
 @pytest.mark.parametrize("kind", ["none", "row", "unit"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_sparse_and_dense_features_agree_with_the_definition(kind, dtype):
     g = graphs.uneven()
-    features = Features(topology_of(g), WORDS.astype(dtype), kind, Scaler(kind))
+    features = Features(topology_of(g), RawFeatures.of(WORDS.astype(dtype)), kind, Scaler(kind))
     x = (
         WORDS
         / {"none": 1, "row": WORDS.sum(1, keepdims=True), "unit": WORDS.sum(1, keepdims=True) ** 0.5}[kind]

@@ -8,6 +8,8 @@ from contextlib import suppress
 import pytest
 import torch
 
+from dglsamp.draw import Draw
+from dglsamp.samplers import base
 from dglsamp.store import machine
 from dglsamp.training import process
 from tests import graphs
@@ -75,3 +77,17 @@ def test_torch_keeps_to_the_cpu_quota_unless_told(monkeypatch, request, cores, a
     with process.allowed_threads():
         assert torch.get_num_threads() == expected
     assert torch.get_num_threads() == 4
+
+
+def test_loaders_and_samplers_keep_within_the_cpu_quota(monkeypatch, request):
+    asked, threads = [], []
+    monkeypatch.setattr(machine, "cores", lambda: asked.append(1) or 3)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(base, "Draw", lambda *given: threads.append(given[-1]) or Draw(*given))
+    base._cores.cache_clear()
+    request.addfinalizer(base._cores.cache_clear)
+    g, sampler = graphs.uneven(), graphs.dglsamp.SAGESampler([2])
+    for _ in range(2):
+        sampler.sample(g, torch.arange(4))
+    assert graphs.dglsamp.DataLoader(g, torch.arange(4), sampler).threads == 3
+    assert threads == [3, 3] and len(asked) == 1

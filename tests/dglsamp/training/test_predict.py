@@ -143,10 +143,8 @@ def test_another_stores_features_must_match(tmp_path):
     edges, nodes = tables(40)
     dglsamp.ingest(output=tmp_path / "g", edges=edges, nodes=nodes)
     dglsamp.train(tmp_path / "g", "sage", tmp_path / "run", epochs=1)
-    swapped = nodes.rename_columns({"f0": "f1", "f1": "f0"})
     for other, options, message in [
-        (nodes.drop_columns("f3"), {}, "has 7 features, but the run was trained on 8"),
-        (swapped, {}, "feature 0 is 'f1'"),
+        (nodes.drop_columns("f3"), {}, "lacks the feature 'f3'"),
         (nodes, dict(directed=True), "directed"),
     ]:
         dglsamp.ingest(output=tmp_path / "other", edges=edges, nodes=other, overwrite=True, **options)
