@@ -16,13 +16,18 @@ _MISSED_MEETINGS = 12  # independent columns miss as many by chance once in e^12
 
 
 def amounts_and_words(raw: RawFeatures, sample: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Two masks of columns, judged from some rows as CSR. The other columns are one-hot, or 0/1 flags."""
+    """Two masks of columns, judged from some rows as CSR. A frequent flag counts as an amount.
+
+    The other columns are one-hot, or rare flags, which standardising would make huge.
+    """
     amounts, words, start = [], [], 0
     for block in raw.blocks:
         rows = sample if len(raw.blocks) == 1 else sample[:, start : start + block.width]
         binary = ~_any(rows, rows.data != 1)
-        words.append(_bag(rows, binary, ~_one_hot(block, rows, binary)))
-        amounts.append(~binary & ~words[-1])
+        others = ~_one_hot(block, rows, binary)
+        words.append(_bag(rows, binary, others))
+        frequent = column_sums(rows) > SPARSE_SHARE * rows.shape[0]
+        amounts.append(others & ~words[-1] & (frequent | ~binary))
         start += block.width
     return np.concatenate(amounts), np.concatenate(words)
 

@@ -57,6 +57,13 @@ def test_auto_scales_each_column_by_its_own_kind_however_it_is_stored(names, kin
         np.testing.assert_allclose(scaled, np.hstack(expected), atol=1e-5)
 
 
+def test_a_frequent_flag_is_standardised_and_a_rare_one_is_not():
+    table = (np.random.default_rng(0).random((COUNT, 2)) < [0.9, 0.02]).astype(np.float32)
+    scaled = Scaler.fit("auto", RawFeatures.of(table), TRAIN).apply(table)[TRAIN]
+    np.testing.assert_allclose([scaled[:, 0].mean(), scaled[:, 0].std()], [0, 1], atol=1e-5)
+    np.testing.assert_array_equal(scaled[:, 1], table[TRAIN, 1])
+
+
 def test_a_small_tables_one_hot_columns_are_known_by_their_names():
     table = np.eye(48, dtype=np.float32).reshape(4, 12, 48).sum(0)
     named = FeatureBlock(table, names=[f"column{k // 12}={k}" for k in range(48)])
