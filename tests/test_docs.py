@@ -37,7 +37,7 @@ def run(commands):
 
 @pytest.mark.usefixtures("demo")
 def test_the_commands_and_snippets_run():
-    for page in ("README.md", "docs/training.md", "docs/multi-gpu.md"):
+    for page in ("README.md", "docs/schema.md", "docs/training.md", "docs/multi-gpu.md"):
         run(
             [
                 line
