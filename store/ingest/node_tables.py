@@ -176,7 +176,7 @@ def read_table(table: Table, schema: TableSchema, whole: Schema) -> NodeFile:
     nodes.features = _features(table, schema)
     nodes.columns = {name: table[name].column for name in schema.left_out() if table[name].kind != "empty"}
     file = NodeFile(
-        nodes, table.where, has_ids, has_gaps=table.has_gaps, may_have_header=table.may_have_header
+        nodes, table.where, has_ids, has_gaps="blank" in table.skipped, may_have_header=table.may_have_header
     )
     nodes = _merge_repeats(nodes, table, schema) if has_ids else nodes
     return replace(file, nodes=nodes, merged=table.height - len(nodes.ids))

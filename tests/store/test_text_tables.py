@@ -182,7 +182,7 @@ def test_matrix_market_counts_from_one_and_declares_its_size(make, banner):
 
 def test_a_first_line_that_may_give_sizes_is_asked_about(make):
     edges = "4 5\n0 1\n1 2\n2 3\n3 0\n0 2\n"
-    with pytest.raises(DglsampError, match="could be an edge or give the graph's size"):
+    with pytest.raises(DglsampError, match="is data, or the size of the graph"):
         make(edges=edges)
     assert (make(edges=edges, header=True).num_nodes, make(edges=edges, header=False).num_nodes) == (4, 6)
     assert make(edges="4 4 5" + edges[3:]).num_edges == 10

@@ -1,5 +1,6 @@
 """One column's cells as numbers, lists or categories. Whatever is said of a column holds for all its rows."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -47,7 +48,9 @@ def is_list(column: Any) -> bool:
 
 
 def whole(column: Column) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def matches(text: Column, pattern: str) -> Column:
@@ -240,7 +243,7 @@ class Cells:
         if pa.types.is_integer(self.column.type):
             return True
         parts = (self._plain_numbers[:32], *self._plain_numbers.chunks)
-        return not any((np.asarray(floats(part)) % 1 > 0).any() for part in parts)
+        return not any((abs(np.modf(floats(part))[0]) > 0).any() for part in parts)
 
     @cached_property
     def is_flag(self) -> bool:
@@ -266,6 +269,14 @@ def floats(numbers: Column) -> Column:
     return numbers.cast(pa.float64(), safe=False)
 
 
+def is_number(cell: str) -> bool:
+    return len(cell) < 100 and re.fullmatch(NUMBER, cell, re.IGNORECASE) is not None
+
+
 def is_word(cell: str) -> bool:
-    """Whether one cell is text, as opposed to a number, a vector or a time."""
-    return not all_match(pa.array([cell]), f"{NUMBER}|{_VECTOR}|{_TIME}")
+    """Whether one cell is text, as opposed to nothing, a number, a vector or a time."""
+    return (
+        cell.lower() not in MISSING
+        and not is_number(cell)
+        and not all_match(pa.array([cell]), f"{_VECTOR}|{_TIME}")
+    )

@@ -1,133 +1,99 @@
-"""How a text table begins: its separator, titles, comments and first row. Every later row must then fit."""
+"""What a text table's first lines suggest: its separator, width and first row. Every later row must then fit."""
 
+import csv
 import re
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from dglsamp.store.ingest import names
-from dglsamp.store.ingest.readers.cells import NUMBER
+from dglsamp.store.ingest.readers.cells import is_number
 
-COMMENT = r"(?!#N/A|#[A-Z/0]+[!?])(?:#|%|//|```)"  # a spreadsheet's #N/A or #REF! is a faulty cell
-_SURE_COMMENT = re.compile(r"(?:#+|%+|//)(?:\s.*)?|```\w*|sep=.", re.S)
+COMMENT = r"(?!#N/A|#[A-Z/0]+[!?])(#|%|//|```)"  # a spreadsheet's #N/A or #REF! is a faulty cell
+REMARK = r"(#+|%+|//)(\s.*)?|```\w*|sep=."  # a comment that is no #hashtag
 _SEPARATORS = "\t;|, "  # in order of preference; a space stands for any run of spaces and tabs
+_LONG_CELL = r'"[^"]{999,}"|(?<![^\t;|,\n])[^\t;|,"\n]{100000,}'  # past the csv module's limit
 _SAMPLE_ROWS = 32
 _MOST_TITLES = 12
-_IS_NUMBER = re.compile(NUMBER, re.I)
 
 
 class Row(NamedTuple):
-    start: int  # in characters
+    start: int  # its first line
     end: int
     cells: list[str]
 
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
 
-
-@dataclass
+@dataclass(frozen=True)
 class Dialect:
     separator: str
-    width: int = 0
-    first: Row = Row(0, 0, [])  # the header, or the first row of data
-    is_commented_header: bool = False
-    titles: list[str] = field(default_factory=list)
-    comments: list[str] = field(default_factory=list)  # above the first row
+    width: int
+    first: Row  # the header, or the first row of data
+    titles: list[int]  # their lines
 
 
-def is_number(cell: str) -> bool:
-    return len(cell) < 100 and _IS_NUMBER.fullmatch(cell) is not None
-
-
-def _rows(head: str, separator: str, quotes: bool) -> list[Row]:
-    """The first rows that are not blank. A plain comment is a row without cells."""
-    marks, gap = (" \t", r"[ \t]+(?=[^ \t\r\n])") if separator == " " else (separator, re.escape(separator))
-    quoted = r' *"([^"]*(?:""[^"]*)*)" *?' if quotes else r"(?!)()"
-    last = r"[ \t]*" * (separator == " ") + r"(?:\r\n?|\n|\Z)"
-    token = re.compile(rf"(?:{quoted}|([^{marks}\r\n]*))(?:({gap})|{last})")
-    line, rows, place, count = re.compile(r"([ \t]*)([^\r\n]*)(?:\r\n?|\n|\Z)"), [], 0, 0
-    while place < len(head) and count < _SAMPLE_ROWS and (whole := line.match(head, place)):
-        start, cells = place, []
-        if _SURE_COMMENT.fullmatch(whole[2].rstrip(separator)) or not whole[2]:
-            place = whole.end()
-        else:
-            place = whole.end(1) if separator == " " else place
-            while found := token.match(head, place):
-                place = found.end()
-                cells.append((found[2] if found[1] is None else found[1].replace('""', '"')).strip())
-                if not found[3]:
-                    break
-        if any(cells) or (whole[2] and not cells):
-            rows.append(Row(start, place, cells))
-            count += 1 + len(cells) // 256 if cells else 0
+def _rows(lines: list[str], separator: str, quotes: bool) -> list[Row]:
+    """The first rows that are neither blank nor remarks."""
+    shown = ("" if re.fullmatch(REMARK, line.strip(f" \r\n{separator}")) else line for line in lines)
+    shown = (" ".join(line.split()) if separator == " " else line for line in shown)
+    shown = (re.sub(_LONG_CELL, "0 0", line) if len(line) > 99_999 else line for line in shown)
+    reader = csv.reader(shown, delimiter=separator, skipinitialspace=True, quotechar='"' if quotes else None)
+    rows, start = list[Row](), 0
+    with suppress(csv.Error):  # a stray quote has swallowed the rest
+        while len(rows) < _SAMPLE_ROWS and (cells := next(reader, None)) is not None:
+            if any(cells := [cell.strip() for cell in cells]):
+                rows.append(Row(start, reader.line_num, cells))
+            start = reader.line_num
     return rows
 
 
-def _is_remark(row: Row, width: int) -> bool:
-    """A comment, as opposed to a row whose first cell is a #hashtag."""
-    return not row.cells or (len(row.cells) != width and bool(re.match(COMMENT, row.cells[0])))
+def _usual_names(row: Row) -> int:
+    return sum(map(names.is_usual, row.cells[:64]))
 
 
-def _shape(rows: list[Row]) -> tuple[int, tuple[bool, int, float, float]]:
-    """The commonest number of cells, and how well the separator that gave these rows suits them."""
-    rows = [row for row in rows if row.cells and not re.match(COMMENT, row.cells[0])] or rows
+def _width(rows: list[Row]) -> int:
     widths = [len(row.cells) for row in reversed(rows)]
-    width = max(widths, key=widths.count, default=0)
-    body = rows[len(widths) - 1 - max((k for k, one in enumerate(widths) if one == width), default=0) :]
-    regular = widths.count(width) / max(len(body), 1)
-    cells = [cell for row in body for cell in row.cells[:8] if cell]
-    usual = max((sum(map(names.is_usual, row.cells[:32])) for row in rows[:_MOST_TITLES]), default=0)
-    return width, (
-        width > 1 and regular >= 0.5,
-        usual,
-        regular,
-        float(all(map(is_number, cells[8:] or cells))),
-    )
+    return max(widths, key=widths.count, default=0)
 
 
-def _first_row(rows: list[Row], width: int) -> int:
-    """The position of the first row that is no title."""
-
-    def is_title(row: Row, below: list[Row]) -> bool:
-        words = [cell for cell in row.cells if cell]
-        if is_number(words[0]) or all(map(names.is_usual, words)):
-            return False
-        above_header = any(
-            sum(map(names.is_usual, other.cells)) > 1 for other in below if other.cells != row.cells
-        )
-        if len(row.cells) < width - 1 or len(words) == 1 < width:
-            return above_header or " " in " ".join(words) or not any(map(is_number, below[0].cells))
-        is_phrase = len(row.cells) > width or " " in words[0] or words[0].endswith(":")
-        return is_phrase and sum(map(names.is_usual, words)) < 2 and (above_header or len(row.cells) > width)
-
-    top = rows[: _MOST_TITLES + 1]
-    return next((k for k, row in enumerate(top[:-1]) if not is_title(row, top[k + 1 :])), len(top) - 1)
+def _fit(rows: list[Row]) -> tuple[bool, int, float, bool]:
+    """How well a separator suits the rows that it gave: several columns, usual names, one width, numbers."""
+    rows = [row for row in rows if not re.match(COMMENT, row.cells[0])] or rows
+    width = _width(rows)
+    body = rows[next((place for place, row in enumerate(rows) if len(row.cells) == width), 0) :]
+    regular = sum(len(row.cells) == width for row in body) / max(len(body), 1)
+    is_named = bool(rows) and len(rows[0].cells) == _usual_names(rows[0]) == 1  # so it is one column
+    are_numbers = all(is_number(cell) for row in body[1:] or body for cell in row.cells[:8] if cell)
+    usual = max(map(_usual_names, rows[:_MOST_TITLES]), default=0)
+    return width > 1 and regular >= 0.5 and not is_named, usual, regular, are_numbers
 
 
-def sniff(head: str, separator: str | None, quotes: bool) -> Dialect:
-    """`head` is the start of the file."""
-    tried = {mark: _rows(head, mark, quotes) for mark in separator or _SEPARATORS}
-    shapes = {mark: _shape(rows) for mark, rows in tried.items()}
-    best = max(shapes, key=lambda mark: shapes[mark][1])
-    is_one_column = not shapes[best][1][0] or (
-        best == " " and shapes.get(",", (0, (0, 0)))[1][1] > shapes[best][1][1]
-    )
-    best = separator or ("," if is_one_column else best)
-    width = shapes[best][0]
-    rows = [row for row in tried[best] if not _is_remark(row, width)]
+def _is_title(row: Row, below: list[Row], width: int) -> bool:
+    """A phrase or a word that does not fill the columns, or a phrase above a row of usual names."""
+    words = [cell for cell in row.cells if cell]
+    if is_number(words[0]) or _usual_names(row) >= min(len(words), 2):
+        return False
+    is_phrase = len(words) > width or " " in "".join(words)
+    if any(_usual_names(other) >= min(width, 2) for other in below if other.cells != row.cells):
+        return is_phrase or len(words) < width
+    is_short = len(row.cells) < width - 1 or len(words) == 1 < width
+    return len(words) > width or (is_short and (is_phrase or not any(map(is_number, below[0].cells))))
+
+
+def sniff(lines: list[str], separator: str | None, quotes: bool) -> Dialect:
+    tried = {mark: _rows(lines, mark, quotes) for mark in separator or _SEPARATORS}
+    best = max(tried, key=lambda mark: _fit(tried[mark]))
+    best = separator or (best if _fit(tried[best])[0] else ",")
+    width = _width([row for row in tried[best] if not re.match(COMMENT, row.cells[0])] or tried[best])
+    rows = [row for row in tried[best] if len(row.cells) == width or not re.match(COMMENT, row.cells[0])]
     if not rows:
-        return Dialect(best, first=Row(len(head), len(head), []))
-    place = _first_row(rows, width)
+        return Dialect(best, 0, Row(len(lines), len(lines), []), [])
+    top = rows[: _MOST_TITLES + 1]
+    place = next(
+        (k for k, row in enumerate(top[:-1]) if not _is_title(row, top[k + 1 :], width)), len(top) - 1
+    )
     first = rows[place]
-
-    def line(row: Row) -> str:
-        return head[row.start : row.end].strip()
-
-    remarks = [row for row in tried[best] if row.start < first.start and _is_remark(row, width)]
-    dialect = Dialect(best, width, first, False, [*map(line, rows[:place])], [*map(line, remarks)])
-    if remarks and not any(map(names.is_usual, first.cells)):  # as in `# FromNodeId ToNodeId`
-        for row in _rows(line(remarks[-1]).lstrip("#%/ \t"), best, quotes):
-            if len(row.cells) == width and 2 * sum(map(names.is_usual, row.cells)) >= min(width, 3):
-                dialect.first, dialect.is_commented_header = Row(first.start, first.start, row.cells), True
-                dialect.comments.pop()
-    return dialect
+    if first.start and not _usual_names(first) and re.match(COMMENT, above := lines[first.start - 1]):
+        for row in _rows([above.lstrip("#%/ \t")], best, quotes):  # a header, as in `# FromNodeId ToNodeId`
+            if len(row.cells) == width and _usual_names(row) >= min(width, 2):
+                first = Row(first.start - 1, first.start, row.cells)
+    return Dialect(best, width, first, [row.start for row in rows[:place]])

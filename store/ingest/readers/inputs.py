@@ -8,7 +8,7 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest.readers import files, typed
 from dglsamp.store.ingest.readers.header import Judge, text_table
 from dglsamp.store.ingest.readers.table import Table, listed
-from dglsamp.store.ingest.readers.text import TextFile
+from dglsamp.store.ingest.readers.text import TextFile, UnclearQuotes
 from dglsamp.store.ingest.schema import TableSchema
 from dglsamp.store.workspace import Workspace
 
@@ -119,12 +119,14 @@ class Inputs:
             raise DglsampError(
                 f"{where} is not a table that dglsamp reads. Save it as CSV, .xlsx or Parquet."
             )
-        return text_table(
-            TextFile(path, where, schema, self.work, keep_blank),
-            schema.mentioned() | (named or set()),
-            judge,
-            is_edges,
-        )
+        while True:
+            try:
+                file = TextFile(path, schema, self.work, keep_blank)
+                return text_table(file, schema.mentioned() | (named or set()), judge, is_edges)
+            except UnclearQuotes:
+                if schema.quotes is not None or schema.separator != "\t":
+                    raise
+                schema.quotes = False  # programs that write tabs often quote nothing
 
     def unread(self, source: Path) -> list[str]:
         """What `source` holds that nothing has read. A folder of which nothing was read is named as one."""

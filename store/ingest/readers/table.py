@@ -45,7 +45,6 @@ class Table:
         self.names = list(self._places)
         self.separator: str | None = None  # of a text file
         self.skipped: Counter[str] = Counter()  # lines of a text file that are no rows, by their kind
-        self.has_gaps = False  # blank rows stood between its rows
         self.may_have_header = False  # its first row is 0, 1, 2, ..., and nobody said that it is data
         self.declared_nodes: int | None = None  # by a first line of sizes
         self.titles: list[str] = []
