@@ -53,7 +53,11 @@ def _columns(name: str, help: str) -> Any:
 @_file("--nodes", "A table with one row per node.")
 @click.option("--id", metavar="COL", help="The node id column.")
 @_columns("--label", "The label column, or a column of 0 and 1 for each class.")
-@click.option("--label-kind", type=click.Choice(["class", "number"]), help="Whether numbers are classes.")
+@click.option(
+    "--label-kind",
+    type=click.Choice(["class", "classes", "number"]),
+    help="One class per node, several, or a number.",
+)
 @click.option("--label-separator", metavar="TEXT", help="What stands between several classes in one cell.")
 @click.option("--unlabelled", metavar="VALUES", help="The labels that mean no label, such as -1,NA; or none.")
 @_columns("--split", "The column of train, val and test; or masks such as is_test.")

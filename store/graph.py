@@ -17,11 +17,14 @@ _MOST_STRING_BYTES = 2**31 - 1
 
 
 def check_weights(weights: np.ndarray, first_row: int, where: str) -> None:
-    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    limits = np.finfo(np.float32)
+    bad = np.flatnonzero(
+        ~((weights == 0) | ((weights >= limits.smallest_subnormal) & (weights <= limits.max)))
+    )
     if len(bad):
         raise DglsampError(
             f"{where}, edge {first_row + bad[0] + 1:,}: the weight is {weights[bad[0]]}, and weights must be "
-            "finite and not negative. Correct it, or pass --weight none."
+            "0 or a positive float32. Correct it, or pass --weight none."
         )
 
 

@@ -211,6 +211,7 @@ class Store:
             "schema": self.schema,
             "encoding": self.encoding,
             "classes": self.classes,
+            "multilabel": self.multilabel,
             "directed": self.directed,
             "weighted": fmt.WEIGHTS in self.files,
         }

@@ -190,5 +190,5 @@ def _select(blocks: list[FeatureBlock], places: np.ndarray, wanted: Description,
     if wanted["kind"] == "category":
         values = (total @ np.arange(1.0, len(places) + 1)).astype(np.int32) - 1
     else:
-        values = (total.toarray() + shift).astype(np.float32) if shift.any() else total
+        values = (total + csr_array(np.ones((count, 1))) @ csr_array(shift[None])).astype(np.float32)
     return FeatureBlock.described(values, wanted, blocks[0].where)

@@ -80,7 +80,7 @@ class Writer:
             if kind == "category":
                 self._array(files[0], block.take(np.arange(count)))
             elif kind == "sparse":
-                self._sparse(files, block)
+                self._sparse(files, block, half)
             else:
                 chunks = map(block.dense, self._node_runs(block.width))
                 self._chunks(
@@ -102,12 +102,13 @@ class Writer:
             name, write_chunks(self.folder / name, dtype, shape, chunks), dtype=dtype.name, shape=shape
         )
 
-    def _sparse(self, files: list[str], block: FeatureBlock) -> None:
+    def _sparse(self, files: list[str], block: FeatureBlock, half: bool) -> None:
         width = (
             block.width if block.kind == "dense" else 1 + block.values.nnz // max(block.values.shape[0], 1)
         )
         lengths, entries = [np.zeros(1, np.int64)], []
         for matrix in map(block.sparse, self._node_runs(width)):
+            matrix.data[:] = matrix.data.astype(np.float16) if half else matrix.data  # as if it were dense
             lengths.append(np.diff(matrix.indptr))
             entries.append(self.work.keep(pa.table({"values": matrix.data, "indices": matrix.indices})))
         indptr = np.concatenate(lengths).cumsum()

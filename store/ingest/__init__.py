@@ -9,7 +9,7 @@ from typing import Any
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Graph
-from dglsamp.store.ingest import schema as schemas
+from dglsamp.store.ingest import options, schema_file
 from dglsamp.store.ingest.assemble import assemble
 from dglsamp.store.ingest.build import Settings, build
 from dglsamp.store.ingest.like import Like
@@ -17,9 +17,31 @@ from dglsamp.store.ingest.readers.table import Key
 from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
 from dglsamp.store.workspace import Progress, Workspace, parse_memory
 
+_YAML = (".yaml", ".yml")
+
 
 def _located(source: Any) -> Any:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+
+
+def _each(edges: Any) -> list[Any]:
+    """A list of paths or tables holds several edge tables. A list of pairs is one."""
+    is_table = (
+        [isinstance(one, str | os.PathLike | dict) or hasattr(one, "columns") for one in edges]
+        if isinstance(edges, list)
+        else [False]
+    )
+    return [] if edges is None else list(map(_located, edges if all(is_table) else [edges]))
+
+
+def _values(given: Any) -> list[str] | None:
+    if given is None or given == NONE:
+        return given and []
+    return (
+        given.split(",")
+        if isinstance(given, str)
+        else list(map(str, given if isinstance(given, Sequence) else [given]))
+    )
 
 
 def _names_a_file(text: str) -> bool:
@@ -81,55 +103,35 @@ def ingest(
     if parts is not None and assignment is not None:
         raise DglsampError("--assignment already sets the partitions. Leave out --parts.")
     source = _located(source)
-    is_schema = (
-        isinstance(source, Path) and source.suffix.lower() in (".yaml", ".yml") and source.name != "meta.yaml"
-    )
-    schema = schemas.load(source) if is_schema else Schema(source)
+    is_schema = isinstance(source, Path) and source.suffix.lower() in _YAML and source.name != "meta.yaml"
+    schema = schema_file.load(source) if is_schema else Schema(source)
     is_column = isinstance(assignment, int) or (isinstance(assignment, str) and not _names_a_file(assignment))
-    files = {
-        "nodes": nodes,
-        "features": features,
-        "labels": labels,
-        "assignment": None if is_column else assignment,
-    }
-    for role, file in files.items():
-        if file is not None:
-            schema.nodes[role] = TableSchema(_located(file))
-    if edges is not None:
-        is_several = isinstance(edges, list) and all(
-            isinstance(one, str | os.PathLike | dict) or hasattr(one, "columns") for one in edges
-        )
-        schema.edges = [TableSchema(_located(one)) for one in (edges if is_several else [edges])]
-    if unlabelled is not None:
-        given = unlabelled.split(",") if isinstance(unlabelled, str) else unlabelled
-        unlabelled = [] if unlabelled == NONE else list(given) if isinstance(given, Sequence) else [given]
-    schema.update(form=edge_form, label_kind=label_kind, unlabelled=unlabelled, missing_nodes=missing_nodes)
-    schema.update(directed=directed or None, same_ids=same_ids or None, text_ids=text_ids or None)
-    schema.update(fill_missing=fill_missing, float16=float16 or None, parts=parts, seed=seed)
+    text = dict(encoding=encoding, separator=separator, header=header, quotes=quotes, comments=comments)
+    columns = dict(
+        src=src, dst=dst, weight=weight, id=id, label=label, split=split, feature_columns=feature_columns
+    )
+    rest = dict(decimal=decimal, form=feature_form, label_separator=label_separator)
+    told = TableSchema(
+        **schema_file.checked(text | columns | rest, ""), part=assignment if is_column else None
+    )
+    files = dict(nodes=nodes, features=features, labels=labels, assignment=None if is_column else assignment)
+    options.give_files(
+        schema, _each(edges), {role: _located(one) for role, one in files.items() if one is not None}, told
+    )
+    flags = dict(directed=directed, same_ids=same_ids, text_ids=text_ids, float16=float16)
+    given = dict(
+        edge_form=edge_form, label_kind=label_kind, missing_nodes=missing_nodes, fill_missing=fill_missing
+    )
+    given |= dict(parts=parts, seed=seed, unlabelled=_values(unlabelled))  # type: ignore[arg-type]
+    model = None if like is None else Like.of(like)
+    if model:
+        model.apply(schema)
+    vars(schema).update(
+        schema_file.checked(given, "") | {name: True for name, is_on in flags.items() if is_on}
+    )
     if schema.fill_missing is not None and not math.isfinite(schema.fill_missing):
         raise DglsampError(f"--fill-missing must be a finite number, not {schema.fill_missing}.")
-    told = TableSchema(
-        form=feature_form,
-        encoding=encoding,
-        separator={"tab": "\t", r"\t": "\t", "space": " "}.get(separator or "", separator),
-        header=header,
-        quotes=quotes,
-        comments=comments,
-        decimal=decimal,
-        src=src,
-        dst=dst,
-        weight=weight,
-        id=id,
-        label=label,
-        label_separator=label_separator,
-        split=split,
-        part=assignment if is_column else None,
-        feature_columns=feature_columns,
-    )
-    schemas.check_choices(vars(told), "--")
-    settings, model = Settings(schema.parts, schema.seed), None if like is None else Like.of(like)
-    if model:
-        model.apply(schema, told)
+    settings = Settings(schema.parts, schema.seed)
 
     def read(work: Workspace) -> Graph:
         return assemble(schema, told, model, work)
@@ -140,11 +142,13 @@ def ingest(
     path = _located(draft)
     if path.exists() and not overwrite:
         raise DglsampError(f"{path} already exists. Pass --overwrite, or choose another --draft.")
-    if path.suffix.lower() not in (".yaml", ".yml"):
+    if path.suffix.lower() not in _YAML:
         raise DglsampError(f"End the name of the draft {path} in .yaml.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
         read(work := Workspace(Path(scratch), parse_memory(memory), progress))
-        (written := Path(scratch, path.name)).write_text(schemas.dump(schema, path.parent), encoding="utf-8")
+        (written := Path(scratch, path.name)).write_text(
+            schema_file.dump(schema, path.parent), encoding="utf-8"
+        )
         written.replace(path)
     return {"draft": str(path), "notes": [], **work.summary}

@@ -13,7 +13,7 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import CHUNK_EDGES, Edges, check_weights
 from dglsamp.store.ingest import ids, names
 from dglsamp.store.ingest.infer.columns import decimal_mark
-from dglsamp.store.ingest.infer.edges import edge_columns
+from dglsamp.store.ingest.infer.edges import edge_columns, refuse_types
 from dglsamp.store.ingest.like import Like
 from dglsamp.store.ingest.numbered import matrix_edges
 from dglsamp.store.ingest.readers import cells, typed
@@ -33,7 +33,7 @@ class EdgeList:
 
 def _open(schema: TableSchema, inputs: Inputs, judge: Judge | None) -> Any:
     """A table, or a SciPy matrix."""
-    where = str(schema.file) if isinstance(schema.file, Path) else "the edges"
+    where = schema.where("edges")
     if isinstance(schema.file, tuple):
         columns = list(map(as_array, schema.file))
         if len({column.shape for column in columns}) != 1 or columns[0].ndim != 1:
@@ -41,7 +41,7 @@ def _open(schema: TableSchema, inputs: Inputs, judge: Judge | None) -> Any:
         schema.src, schema.dst = schema.src or 0, 1 if schema.dst is None else schema.dst
         return typed.from_arrays(columns, where, inputs.work)
     if (matrix := inputs.matrix(schema.file)) is None:
-        return inputs.table(schema, where, judge=judge, is_edges=True)
+        return inputs.table(schema, "edges", judge)
     if hasattr(matrix, "tocoo"):
         return matrix
     if matrix.ndim != 2 or (matrix.shape == (2, 2) and matrix[0, 1] != matrix[1, 0] and schema.src is None):
@@ -56,7 +56,7 @@ def _chunks(table: Table, schema: TableSchema) -> list[pa.Table]:
     """Tables of src, dst and perhaps weight."""
     columns = {"src": table[schema.src].column, "dst": table[schema.dst].column}
     if schema.weight != NONE:
-        mark = decimal_mark(table, schema.weight, schema, [])
+        mark = decimal_mark(table, schema.weight, schema)
         schema.columns[schema.weight] = ColumnSchema("number", mark)
         columns["weight"] = table[schema.weight].numbers(mark)
     chunks, row = [], 0
@@ -99,8 +99,8 @@ def read_edges(
     as_written: bool = False,
 ) -> EdgeList:
     chunks, declared = [], None
-    where = ", ".join(str(one.file) if isinstance(one.file, Path) else "the edges" for one in schema.edges)
-    for one in schema.edges:
+    where = ", ".join(one.where("edges") for one in schema.edges)
+    for place, one in enumerate(schema.edges):
         table = _open(one, inputs, judge)
         if not isinstance(table, Table):
             if schema.edges[1:]:
@@ -108,9 +108,12 @@ def read_edges(
             is_market = isinstance(one.file, Path) and is_matrix_market(inputs.file(one.file))
             named = pc.add(ids.row_numbers(table.shape[0], where), int(is_market))
             return EdgeList(named, matrix_edges(table, where, one.weight != NONE), is_market)
-        if like:
-            like.suggest(table, one, "edges")
-        edge_columns(table, one, schema.same_ids)
+        for earlier in (*schema.edges[:place], *(like.schema.edges if like else ())):
+            if table.has_header == (earlier.header is not False):
+                one.borrow(earlier, table.find)
+        edge_columns(table, one)
+        if not schema.same_ids:
+            refuse_types(table, one)
         if like and like.weighted and one.weight == NONE:
             raise DglsampError(
                 f"--like has weighted edges, and {table.where} has none. Name them with --weight."

@@ -57,7 +57,7 @@ def _checked(block: FeatureBlock, graph: Graph, fill: float | None, work: Worksp
         filled, count = work.empty(values.shape, values.dtype), 0
         for span in _runs(values):
             count += int(np.count_nonzero(gaps := np.isnan(values[span])))
-            filled[span] = np.where(gaps, fill - np.array(block.offsets or 0), values[span])
+            filled[span] = np.where(gaps, fill, values[span])
         work.note(f"{block.where}: {count:,} empty or NaN feature values were set to {fill:g}.")
         if block.kind == "sparse":
             filled = type(block.values)(

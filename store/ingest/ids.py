@@ -24,6 +24,8 @@ _ROUNDED = (
     r"^-?(\d[.,]\d+[eE]\+(1[5-9]|[2-9]\d)|\d[.,]\d{1,6}[eE]\+1[1-4]|\d[.,]\d{5}[eE]\+(0[6-9]|10)"
     r"|\d[.,]\d{6}[eE]\+(0[7-9]|10)|\d{16,}\.0)$"
 )
+# What a wrong separator leaves: half of `(0, 1)`, a list of numbers, `7:`.
+_TORN = r"^[(\[{][^)\]}]*$|^[^(\[{]*[)\]}]|^\[.*\]$|^\d+([,;] ?\d+)+$|^\d+:$"
 _LEAST_ENGINE_MEMORY = 64 * 10**6 * THREADS
 
 
@@ -87,11 +89,9 @@ def of_column(cells: Cells) -> pa.Array:
     return finish(from_cells(cells.column, cells.locate))
 
 
-def counts_rows(ids: pa.Array) -> bool:
-    """Whether the ids are 0, 1, 2, ... or 1, 2, 3, ..."""
-    return (
-        ids.type != _TEXT and bool(len(ids)) and ids[0].as_py() in (0, 1) and bool((np.diff(ids) == 1).all())
-    )
+def are_row_numbers(ids: pa.Array, count: int) -> bool:
+    """Whether all ids lie from 0 to count - 1."""
+    return ids.type != _TEXT and bool(((np.asarray(ids) >= 0) & (np.asarray(ids) < count)).all())
 
 
 def alike(*groups: pa.Array) -> list[pa.Array]:
@@ -116,15 +116,14 @@ def strays(ids: pa.Array) -> pa.Array:
     """What is more likely a faulty cell or a row of totals than an id: the odd word among many integers."""
     if ids.type != _TEXT:
         return ids[:0]
-    opens, closes = (pc.count_substring_regex(ids, brackets) for brackets in (r"[(\[{]", r"[)\]}]"))
-    torn = ids.filter(pc.or_(pc.not_equal(opens, closes), pc.match_substring_regex(ids, r"^[^(\[{]*[)\]}]")))
-    if 4 * len(torn) > len(ids):  # the separator cut through (0, 1)
+    torn = ids.filter(pc.match_substring_regex(ids, _TORN))
+    if 4 * len(torn) > len(ids):
         return torn
     words = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+(\.0+)?$")))
     is_padded = pc.any(pc.match_substring_regex(ids, r"^0\d")).as_py()
     if len(ids) - len(words) >= _MANY_INTEGERS and len(words) <= 1 + len(ids) // 100 and not is_padded:
         return words
-    return words.filter(pc.match_substring_regex(words, "^((Grand )?Total|TOTAL):?$"))
+    return words.filter(pc.match_substring_regex(words, r"^((Grand )?Total|TOTAL|\pL+:|:?--+:?)$"))
 
 
 def respellings(*groups: pa.Array) -> list[str]:

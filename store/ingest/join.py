@@ -31,45 +31,43 @@ class NodeFile:
     may_have_header: bool = False
 
 
-def are_row_numbers(given: pa.Array, count: int) -> bool:
-    return pa.types.is_integer(given.type) and bool((ids.find(given, ids.row_numbers(count)) >= 0).all())
+def _refuse_shifted_rows(file: NodeFile, named: pa.Array) -> None:
+    """A header taken for a row, or a blank row that stood for a node, would move every value to another node."""
+    last = len(file.nodes.ids) - 1
+    if ids.are_row_numbers(named, last):
+        doubt = "its first line counts from 0" if file.may_have_header else "it has blank rows"
+        remedy = "Pass --header or --no-header" if file.may_have_header else "Remove them, or fill them in"
+        raise DglsampError(
+            f"{file.where} has no ids, so its rows are the nodes from 0 up. But {doubt}, and no edge names the "
+            f"node {last:,} that its last row would be. {remedy}."
+        )
 
 
 def _give_ids(
     files: list[NodeFile], has_node_table: bool, edges: EdgeList, work: Workspace
 ) -> list[NodeFile]:
     """A file without ids follows the node table's rows. With no such table, row i is the node i."""
-    leader = files[0] if has_node_table else None
-    for file in files:
-        count = len(file.nodes.ids)
-        same_height = (other for other in files if other.has_ids and len(other.nodes.ids) == count)
-        if leader is None and not file.has_ids:
-            are_rows = not edges.counts_from_one
-            leader = next(
-                (one for one in same_height if are_rows and not are_row_numbers(one.nodes.ids, count)), file
-            )
-    if leader is None:
+    bare = [file for file in files if not file.has_ids]
+    if not bare:
         return files
-    everyone, where = leader.nodes.ids, leader.where
+    count = len(bare[0].nodes.ids)
+    keyed = (
+        one for one in files if len(one.nodes.ids) == count and not ids.are_row_numbers(one.nodes.ids, count)
+    )
+    leader = files[0] if has_node_table else bare[0] if edges.counts_from_one else next(keyed, bare[0])
+    everyone, where, order = leader.nodes.ids, leader.where, f"those of {leader.where}"
     if not leader.has_ids and edges.counts_from_one:
-        everyone, where = edges.named, edges.edges.where
-    elif (
-        not leader.has_ids
-        and are_row_numbers(edges.named, len(everyone) - 1)
-        and all(one.may_have_header for one in files)
-    ):
-        raise DglsampError(
-            f"{where}: cannot tell whether its first line, which counts from 0, is a header or data, since no "
-            f"edge names the node {len(everyone) - 1:,} that its last row would be. Pass --header or --no-header."
-        )
-    for file in (file for file in files if not file.has_ids):
-        is_counted = leader.has_ids or len(edges.named) and ids.find(everyone[-1:], edges.named)[0] >= 0
-        if len(file.nodes.ids) != len(everyone) or (file.has_gaps and not is_counted):
+        everyone, where, order = edges.named, edges.edges.where, "the nodes from 1 up"
+    elif not leader.has_ids:
+        order = "the nodes from 0 up"
+        if all(file.may_have_header or file.has_gaps for file in bare):
+            _refuse_shifted_rows(leader, edges.named)
+    for file in bare:
+        if len(file.nodes.ids) != len(everyone):
             raise DglsampError(
-                f"{file.where} has {len(file.nodes.ids):,} rows and no ids{', and blank rows too' * file.has_gaps}"
-                f", and {where} has {len(everyone):,} nodes. Give it one row per node, or a column of ids."
+                f"{file.where} has {len(file.nodes.ids):,} rows and no ids, and {where} has {len(everyone):,} "
+                "nodes. Give it one row per node, with NA for an empty one, or a column of ids."
             )
-        order = f"those of {where}" if leader.has_ids else f"the nodes from {int(edges.counts_from_one)} up"
         work.note(f"{file.where}: no column holds ids, so its rows are {order}.")
     return [
         file if file.has_ids else replace(file, nodes=replace(file.nodes, ids=everyone)) for file in files
@@ -77,24 +75,21 @@ def _give_ids(
 
 
 def _missing(where: str, absent: pa.Array, roster: NodeFile) -> DglsampError:
-    count = len(roster.nodes.ids)
-    rows = "" if roster.has_ids else f" (it has no ids, so its rows are the nodes 0 to {count - 1})"
+    remedy = (
+        "Pass --missing-nodes drop to leave them out, or --missing-nodes add to give them zero features and no "
+        "label; or name the right --id."
+        if roster.has_ids
+        else f"It has no ids, so its rows are the nodes 0 to {len(roster.nodes.ids) - 1}. Give it a column of ids."
+    )
     return DglsampError(
-        f"{where} names {len(absent):,} node(s) that are not in {roster.where}{rows}, such as "
-        f"{listed(absent.sort()[:5].to_pylist())}. Pass --missing-nodes drop to leave them out, or "
-        "--missing-nodes add to give them zero features and no label; or name the right --id, or --id none."
+        f"{where} names {len(absent):,} node(s) that are not in {roster.where}, such as "
+        f"{listed(absent.sort()[:5].to_pylist())}. {remedy}"
     )
 
 
 def _all_ids(
-    named: pa.Array,
-    edges: Edges,
-    files: list[NodeFile],
-    roster: NodeFile | None,
-    policy: str,
-    work: Workspace,
+    mentions: list[tuple[str, pa.Array]], roster: NodeFile | None, policy: str, work: Workspace
 ) -> pa.Array:
-    mentions = [(edges.where, named), *((file.where, file.nodes.ids) for file in files if file is not roster)]
     if roster is None:
         return pc.unique(pa.concat_arrays(ids.alike(*(given for _, given in mentions))))
     unknown = []
@@ -123,7 +118,8 @@ def join(
     """`edges` holds positions in `named`. A node table is the first of `files`; later files overrule it."""
     complete = (file for file in files if file.lists_all and (file.nodes.features or not file.has_ids))
     roster = files[0] if has_node_table else next(complete, None)
-    everyone = _all_ids(named, edges, files, roster, missing_nodes, work)
+    mentions = [(edges.where, named), *((file.where, file.nodes.ids) for file in files if file is not roster)]
+    everyone = _all_ids(mentions, roster, missing_nodes, work)
     nodes = Nodes(everyone)
     for file in files:
         known = file.nodes
@@ -168,7 +164,7 @@ def _refuse_strays(graph: Graph, named: pa.Array, files: list[NodeFile]) -> None
 def _name_by_row(named: pa.Array, table: NodeFile, work: Workspace) -> pa.Array:
     """Edges of small integers beside a node table of nothing but names refer to its rows."""
     given = table.nodes.ids
-    if pa.types.is_integer(given.type) or not len(named) or not are_row_numbers(named, len(given)):
+    if pa.types.is_integer(given.type) or not len(named) or not ids.are_row_numbers(named, len(given)):
         return named
     if pc.any(pc.match_substring_regex(given, r"^[\d\s.,+-]+$")).as_py() or np.asarray(named).min() > 0:
         return named  # they may be ids after all, or count from 1
@@ -179,7 +175,7 @@ def _name_by_row(named: pa.Array, table: NodeFile, work: Workspace) -> pa.Array:
 def _by_id(file: NodeFile, base: Graph) -> NodeFile:
     """A store's rows are in no order that the user knows, so beside a source row i is the node i."""
     count = len(base.nodes.ids)
-    if not file.has_ids and (len(file.nodes.ids) != count or not are_row_numbers(base.nodes.ids, count)):
+    if not file.has_ids and (len(file.nodes.ids) != count or not ids.are_row_numbers(base.nodes.ids, count)):
         raise DglsampError(
             f"{file.where} has no ids, so its {len(file.nodes.ids):,} rows are the nodes from 0 up, and "
             f"those are not the source's {count:,} ids. Give it a column of ids."

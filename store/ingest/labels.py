@@ -1,7 +1,5 @@
-"""Labels as class numbers, or as numbers. Classes keep the user's own names and types."""
+"""From cells and arrays to labels: class numbers, or numbers. Classes keep the user's own names and types."""
 
-import re
-import unicodedata
 from typing import Any
 
 import numpy as np
@@ -9,17 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import Labels, Nodes
+from dglsamp.store.graph import Labels
 from dglsamp.store.ingest.readers import cells
-from dglsamp.store.ingest.readers.table import listed
-from dglsamp.store.ingest.schema import Schema
-from dglsamp.store.workspace import Workspace, require_memory
+from dglsamp.store.workspace import require_memory
 
-_FEW_CLASSES = 30
 MOST_CLASSES = 100_000
 
 
-def _check_size(where: Any, classes: int, rows: int = 0) -> None:
+def check_size(where: Any, classes: int, rows: int = 0) -> None:
     """`rows` counts the nodes, where each has a flag for every class."""
     if classes > MOST_CLASSES:
         raise DglsampError(
@@ -83,9 +78,20 @@ def from_indicators(matrix: np.ndarray, names: list[Any], where: Any) -> Labels:
     return Labels(np.ascontiguousarray(yes.view(np.int8) - (~known & labelled[:, None])), labelled, classes)
 
 
+def with_classes(labels: Labels, classes: list[Any]) -> Labels:
+    """The same labels under another list of classes. A class that it lacks is no label."""
+    place = {str(name): position for position, name in enumerate(classes)}
+    new = np.array([*(place.get(str(name), -1) for name in labels.classes), -1], np.int32)
+    if labels.kind == "class":
+        return Labels(new[labels.values], new[labels.values] >= 0, classes)
+    values = np.zeros((len(labels.values), len(classes) + 1), np.int8)
+    values[:, new[:-1]] = labels.values
+    return Labels(np.ascontiguousarray(values[:, :-1]), labels.labelled, classes)
+
+
 def _from_members(owners: np.ndarray, members: Labels, labelled: np.ndarray, where: Any) -> Labels:
     """Node `owners[k]` has the class `members.values[k]`."""
-    _check_size(where, len(members.classes), len(labelled))
+    check_size(where, len(members.classes), len(labelled))
     matrix = np.zeros((len(labelled), len(members.classes)), np.float16)
     matrix[~labelled] = np.nan
     matrix[owners[members.labelled], members.values[members.labelled]] = 1
@@ -117,15 +123,16 @@ def from_lists(lists: pa.Array, where: Any) -> Labels | None:
             f"{where} holds lists of fractions. Give each node one number, or a list of classes."
         )
     owners = np.arange(len(lists)).repeat(lengths)
-    return members and _from_members(
-        owners, _with_classes(members, _without(members.classes, [-1])), labelled, where
-    )
+    if members is None:
+        return None
+    padded = with_classes(members, [name for name in members.classes if name != -1])
+    return _from_members(owners, padded, labelled, where)
 
 
 def from_array(values: Any, where: Any) -> Labels | None:
     """[n] or [n, 1] classes, or [n, C] indicators; an array or a SciPy matrix."""
     if values.ndim == 2:
-        _check_size(where, values.shape[1], values.shape[0])
+        check_size(where, values.shape[1], values.shape[0])
     if hasattr(values, "toarray"):
         values = values.toarray()
     if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf":
@@ -137,121 +144,4 @@ def from_array(values: Any, where: Any) -> Labels | None:
         column = pa.array(values.astype(native).ravel(), from_pandas=True)
     except pa.ArrowException as error:
         raise DglsampError(f"{where}: labels must be all text or all numbers ({error}).") from error
-    return single(column, where)
-
-
-def absent_words(schema: Schema) -> list[str] | None:
-    """The words that mean no label in a column of text; None for the usual ones."""
-    if schema.unlabelled is not None:
-        return list(map(str, schema.unlabelled))
-    return schema.classes and _without(cells.NO_CATEGORY, schema.classes)
-
-
-def report_absent(words: list[Any], work: Workspace) -> None:
-    found = sorted(
-        {*work.summary.get("unlabelled", []), *filter(None, (str(word).strip() for word in words))}
-    )
-    work.summary["unlabelled"] = found
-
-
-def _without(classes: list[Any], values: list[Any]) -> list[Any]:
-    unwanted = set(map(str, values))
-    return [name for name in classes if str(name) not in unwanted]
-
-
-def _with_classes(labels: Labels, classes: list[Any]) -> Labels:
-    """The same labels under another list of classes. A class that it lacks is no label."""
-    place = {str(name): position for position, name in enumerate(classes)}
-    new = np.array([*(place.get(str(name), -1) for name in labels.classes), -1], np.int32)
-    if labels.kind == "class":
-        return Labels(new[labels.values], new[labels.values] >= 0, classes)
-    values = np.zeros((len(labels.values), len(classes) + 1), np.int8)
-    values[:, new[:-1]] = labels.values
-    return Labels(np.ascontiguousarray(values[:, :-1]), labels.labelled, classes)
-
-
-def _minus_one_is_a_class(labels: Labels, nodes: Nodes, schema: Schema) -> bool:
-    names = list(map(str, labels.classes))
-    if schema.classes:
-        return "-1" in map(str, schema.classes)
-    if names != ["-1", "0", "1"]:
-        return names in (["-1", "1"], ["-1", "0"]) or (
-            isinstance(labels.classes[0], int) and names[0] != "-1"
-        )
-    if not nodes.splits:
-        raise DglsampError(
-            "The labels are -1, 0 and 1, so -1 could be a class or mean no label. Pass --unlabelled=-1, or "
-            "--unlabelled none if it is a class."
-        )
-    return any(codes[labels.values == 0].any() for codes in nodes.splits.values())
-
-
-def _inferred_kind(labels: Labels) -> str:
-    """Many scattered integers are amounts, not the codes of classes."""
-    classes = labels.classes
-    if len(classes) <= _FEW_CLASSES or labels.kind != "class":
-        return "number" if labels.kind == "number" else "class"
-    sizes = np.bincount(labels.values[labels.labelled])
-    if isinstance(classes[0], str):
-        if np.median(sizes) < 2 and sizes.mean() < 2:
-            raise DglsampError(
-                f"The label holds names, not classes: it has {len(classes):,} different values for "
-                f"{sizes.sum():,} nodes. Choose another --label, or pass --label-kind class."
-            )
-        return "class"
-    return "number" if classes[-1] - classes[0] > 1.5 * len(classes) and np.median(sizes) < 5 else "class"
-
-
-def _as_kind(labels: Labels, kind: str) -> Labels:
-    if kind == "class" and labels.kind == "number":
-        codes, distinct = encode(pa.array(labels.values, from_pandas=True))
-        return Labels(codes, labels.labelled, distinct.to_pylist())
-    if kind == "class" or labels.kind == "number":
-        return labels
-    if labels.kind == "classes" or isinstance(labels.classes[0], str):
-        raise DglsampError(
-            f"--label-kind number needs numbers, and the label holds {listed(labels.classes, 4)}."
-        )
-    return Labels(np.array([*labels.classes, np.nan], np.float64)[labels.values], labels.labelled, [])
-
-
-def settle(nodes: Nodes, schema: Schema, work: Workspace) -> Labels | None:
-    """The labels as the schema says, which is completed here: what means no label, their kind and classes."""
-    if (labels := nodes.labels) is None:
-        return None
-    if schema.unlabelled is None:
-        has_minus_one = (
-            labels.kind == "class" and schema.label_kind != "number" and "-1" in map(str, labels.classes)
-        )
-        report_absent([-1] * (has_minus_one and not _minus_one_is_a_class(labels, nodes, schema)), work)
-        schema.unlabelled = work.summary["unlabelled"]
-    if labels.kind == "number":
-        marks = [float(mark) for mark in map(str, schema.unlabelled) if re.fullmatch(r"-?\d+(\.\d*)?", mark)]
-        values = np.where(np.isin(labels.values, marks), np.nan, labels.values)
-        labels = Labels(values, ~np.isnan(values), [])
-    elif labels.kind == "class":
-        labels = _with_classes(labels, _without(labels.classes, schema.unlabelled))
-    if not labels.labelled.any():
-        return None
-    schema.label_kind = schema.label_kind or _inferred_kind(labels)
-    labels = _as_kind(labels, schema.label_kind)
-    if schema.classes and labels.classes:
-        new = _without(labels.classes, schema.classes)
-        if len(new) == len(labels.classes):
-            raise DglsampError(
-                f"The label holds {listed(new, 4)}, and none of the classes {listed(schema.classes, 4)}."
-            )
-        if new:
-            work.note(f"The classes {listed(new, 6)} are new, and come after the others.")
-        classes = [*schema.classes, *new]
-        labels = _with_classes(
-            labels, classes if len(set(map(type, classes))) == 1 else list(map(str, classes))
-        )
-    _check_size("The label", len(labels.classes))
-    schema.classes = labels.classes or None
-    spellings: dict[str, list[str]] = {}
-    for name in filter(lambda name: isinstance(name, str), labels.classes):
-        spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), []).append(name)
-    if similar := [name for group in spellings.values() if group[1:] for name in group]:
-        work.note(f"The classes {listed(similar, 6)} are spelled almost alike, and were kept apart.")
-    return labels
+    return single(cells.categories(column, []) if cells.is_text(column) else column, where)

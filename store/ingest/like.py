@@ -3,15 +3,17 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.format.features import Description, feature_names
+from dglsamp.store.format.features import Description
 from dglsamp.store.format.manifest import is_store
+from dglsamp.store.ingest.readers.cells import NO_CATEGORY
 from dglsamp.store.ingest.readers.table import Table
-from dglsamp.store.ingest.schema import NONE, ColumnSchema, Schema, TableSchema, from_plain
+from dglsamp.store.ingest.schema import NONE, ColumnSchema, Schema, TableSchema
+from dglsamp.store.ingest.schema_file import from_plain
 from dglsamp.store.reader import Store
 
 _RUN_SETTINGS = "settings.json"
@@ -20,10 +22,8 @@ _RUN_SETTINGS = "settings.json"
 @dataclass
 class Like:
     encoding: list[Description]
-    classes: list[Any]
-    directed: bool
     weighted: bool
-    schema: Schema  # empty for format 1, which kept none
+    schema: Schema  # without tables for format 1, which kept none
 
     @staticmethod
     def of(source: Any) -> "Like":
@@ -37,69 +37,63 @@ class Like:
             except (OSError, ValueError, KeyError, TypeError) as error:
                 raise DglsampError(f"--like takes a store or a run, and {path} is neither.") from error
         if "encoding" not in kept:  # a run of format 1
-            names = {"names": kept["feature_names"]} if kept["feature_names"] else {}
-            kept["encoding"] = [{"kind": "dense", "width": kept["features"], **names}] * (
-                not kept["structure_features"]
-            )
+            block = {"kind": "dense", "width": kept["features"], "names": kept["feature_names"]}
+            kept["encoding"] = [] if kept["structure_features"] else [block]
         schema = from_plain(kept.get("schema") or {}, Path(), str(path))
-        return Like(kept["encoding"], kept["classes"], kept["directed"], kept["weighted"], schema)
+        schema.directed, schema.classes = kept["directed"], kept["classes"] or schema.classes
+        if schema.classes:
+            schema.label_kind = "classes" if kept["multilabel"] else "class"
+            usual = {*NO_CATEGORY, "-1"}.difference(map(str, schema.classes))
+            schema.unlabelled = sorted(usual.union(map(str, schema.unlabelled or [])))
+        elif schema.label_kind:
+            schema.unlabelled = [*NO_CATEGORY, *(schema.unlabelled or [])]
+        return Like(kept["encoding"], kept["weighted"], schema)
 
-    def apply(self, schema: Schema, told: TableSchema) -> None:
+    def apply(self, schema: Schema) -> None:
         """The settings that belong to no one table."""
-        schema.directed, schema.classes = (
-            schema.directed or self.directed,
-            schema.classes or self.classes or None,
-        )
-        for key in ("label_kind", "fill_missing", "float16", "same_ids", "text_ids"):
-            if getattr(schema, key) is None or getattr(schema, key) is False:
+        keys = ("label_kind", "classes", "unlabelled", "directed", "missing_nodes", "fill_missing", "float16")
+        for key in (*keys, "same_ids", "text_ids"):
+            if getattr(schema, key) is getattr(Schema, key):
                 setattr(schema, key, getattr(self.schema, key))
-        if told.weight is None and not self.weighted:
-            told.weight = NONE
-        if "features" in self.schema.nodes:
-            told.form = told.form or self.schema.nodes["features"].form
-
-    def suggest(self, table: Table, schema: TableSchema, role: str) -> None:
-        """The roles that the user left open, where the table has their columns. It may lack labels."""
-        earlier = (
-            self.schema.edges[0] if role == "edges" and self.schema.edges else self.schema.nodes.get(role)
-        )
-        if earlier is None or earlier.header is (not table.has_header):
-            if role != "edges" and not self.classes and self.schema.label_kind is None:
-                schema.label = schema.label or NONE
-            return
-        schema.decimal = schema.decimal or next(
-            (one.decimal for one in earlier.columns.values() if one.decimal), None
-        )
-        schema.label_separator = schema.label_separator or earlier.label_separator
-        for key in ("src", "dst", "weight", "id", "label", "split"):
-            columns = TableSchema(**{key: getattr(earlier, key)}).roles()
-            if getattr(schema, key) is None and (key != "id" or columns):
-                is_here = all(map(table.find, columns))
-                setattr(schema, key, getattr(earlier, key) if is_here else NONE if key == "label" else None)
-
-    def columns(self, table: Table) -> dict[str, ColumnSchema] | None:
-        """The feature columns by name; None where features go by position."""
-        if self.encoding and not (table.has_header and feature_names(self.encoding)):
-            return next(
-                (
-                    one.columns
-                    for one in self.schema.nodes.values()
-                    if one.header is False and not table.has_header
-                ),
-                None,
+        if "features" in schema.nodes and "features" in self.schema.nodes:
+            schema.nodes["features"].form = (
+                schema.nodes["features"].form or self.schema.nodes["features"].form
             )
+        for table in () if self.weighted else schema.edges:
+            table.weight = NONE if table.weight is None else table.weight
+
+    def suggest_nodes(self, table: Table, schema: TableSchema, role: str) -> None:
+        """What the user left open, where the table has those columns. It may lack labels."""
+        earlier = self.schema.nodes.get(role)
+        for other in filter(None, [earlier, *self.schema.nodes.values()]):
+            schema.borrow(
+                other, table.find if table.has_header == (other.header is not False) else lambda _: None
+            )
+        if not self.schema.label_kind or (self.schema.nodes and role != "labels"):
+            schema.label = NONE if schema.label is None else schema.label
+        if schema.feature_columns is None:
+            is_positional = earlier is not None and earlier.header is False and not table.has_header
+            known = earlier.columns if earlier and is_positional else self._named_columns(table)
+            if known or all(block.get("names") or "column" in block for block in self.encoding):
+                schema.columns = {
+                    name: replace(one, decimal=None) for name, one in known.items()
+                } | schema.columns
+                schema.feature_columns = NONE
+
+    def _named_columns(self, table: Table) -> dict[str, ColumnSchema]:
         found = {}
         for block in self.encoding:
             if block["kind"] == "category":
                 found[block["column"]] = ColumnSchema("category", values=block["categories"])
-            for name, offset in zip(block.get("names", ()), block.get("offsets") or [0.0] * block["width"]):
-                column, _, value = name.partition("=")
+            for name, offset in zip(block.get("names") or (), block.get("offsets") or [0.0] * block["width"]):
+                column = next(
+                    (one for one in table.names if "=" in name and name.startswith(f"{one}=")), None
+                )
                 if table.find(name):
                     found[name] = ColumnSchema("number", offset=offset)
-                elif value:  # format 1 kept a category as columns named `city=Oslo`
-                    found[column] = ColumnSchema(
-                        "category", values=[*(column in found and found[column].values or []), value]
-                    )
+                elif column:  # format 1 kept a category as columns named `city=Oslo`
+                    category = found.setdefault(column, ColumnSchema("category"))
+                    category.values = [*(category.values or []), name[len(column) + 1 :]]
                 else:
                     found[re.sub(r"\[\d+\]$", "", name)] = ColumnSchema("vector")
-        return found
+        return {name: column for name, column in found.items() if table.find(name)}

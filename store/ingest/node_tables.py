@@ -16,19 +16,17 @@ from dglsamp.store.ingest import ids, labels, names, splits
 from dglsamp.store.ingest.infer.columns import decimal_mark
 from dglsamp.store.ingest.join import NodeFile
 from dglsamp.store.ingest.readers import cells
-from dglsamp.store.ingest.readers.table import Table
+from dglsamp.store.ingest.readers.table import Table, listed
 from dglsamp.store.ingest.schema import NONE, USED_KINDS, Schema, TableSchema
 
-_MEASURED = (
-    r"[+-]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+|[1-9]\d{0,2}([.,]\d{3})+[.,]\d+)(e[+-]?\d+)?"  # not 01 or 1.2.3
-)
+_PADDED = r"[+-]?0\d.*"  # 007 is a code, not a number
 _NO_SPLIT = ("unlabelled", "unlabeled", "unused", "ignore")
 
 
 def numbers(table: Table, schema: TableSchema, columns: list[str]) -> np.ndarray:
     """float32 [rows, columns], less each column's offset, with NaN for an empty cell."""
     encodings = [schema.columns.get(name) for name in columns]
-    given = [table[name].numbers(decimal_mark(table, name, schema, [])) for name in columns]
+    given = [table[name].numbers(decimal_mark(table, name, schema)) for name in columns]
     matrix = table.work.empty((table.height, len(columns)), np.float32)
     for span in spans(table.height, max(table.work.block_bytes // len(columns), 1024)):
         piece = np.empty((len(columns), span.stop - span.start), np.float32)
@@ -74,18 +72,19 @@ def _features(table: Table, schema: TableSchema) -> list[FeatureBlock]:
     if scalars:
         offsets = [schema.columns[name].offset or 0.0 for name in scalars]
         headings = scalars if table.has_header else None
-        blocks.append(
-            FeatureBlock(
-                numbers(table, schema, scalars), table.where, headings, offsets=offsets * any(offsets) or None
-            )
-        )
+        values = numbers(table, schema, scalars)
+        blocks.append(FeatureBlock(values, table.where, headings, offsets=offsets if any(offsets) else None))
     for name in lists:
         if (matrix := vectors(table, name)).shape[1]:
             blocks.append(FeatureBlock(matrix, table.where, [f"{name}[{k}]" for k in range(matrix.shape[1])]))
     for name in categories:
-        values = schema.columns[name].values
-        codes = pc.index_in(cells.trimmed(table[name].column), pa.array(values, pa.string())).fill_null(-1)
-        blocks.append(FeatureBlock(np.asarray(codes, np.int32), table.where, column=name, categories=values))
+        known, given = schema.columns[name].values, table[name].categories
+        codes = pc.index_in(table[name].words, pa.array(known, pa.string()))
+        if len(others := pc.unique(given.filter(codes.is_null())).drop_null()):
+            table.work.note(f"{table.where}: {listed(others.to_pylist(), 6)} in {name!r} became all zeros.")
+        blocks.append(
+            FeatureBlock(np.asarray(codes.fill_null(-1)), table.where, column=name, categories=known)
+        )
     return blocks
 
 
@@ -97,14 +96,18 @@ def _labels(table: Table, schema: TableSchema, whole: Schema) -> Labels | None:
     column, where = table[name].column, f"The label column {name!r} of {table.where}"
     if cells.is_text(column):
         distinct = table[name].distinct
-        known = cells.categories(distinct, labels.absent_words(whole))
-        labels.report_absent(distinct.filter(known.is_null()).to_pylist(), table.work)
-        column = known.take(pc.index_in(column, distinct))
+        known = cells.categories(distinct, whole.unlabelled)
+        marks = filter(None, cells.trimmed(distinct.filter(known.is_null())).to_pylist())
+        table.work.summary.setdefault("unlabelled", set()).update(marks)
         if schema.label_separator not in (None, NONE):
-            column = cells.lists(column, re.escape(schema.label_separator))
-        elif cells.all_match(known, _MEASURED) and not cells.all_match(known, r"-?\d+"):
-            numeric = cells.Cells(column, table[name].locate, table.work)
-            column = numeric.numbers(decimal_mark(table, name, schema, schema.of_kind("number"), numeric))
+            known = cells.lists(known, re.escape(schema.label_separator).replace("\\ ", r"\s+"))
+        elif cells.all_match(known, cells.DIGITS) and not cells.matches(known, _PADDED).true_count:
+            written = cells.Cells(pa.chunked_array([known]), lambda _: where, table.work)
+            values = cells.whole(written.numbers(decimal_mark(table, name, schema, written)))
+            is_class = written.is_whole or whole.label_kind in ("class", "classes")
+            merges = pc.count_distinct(values) != pc.count_distinct(known)  # as 1.1 and 1.10 would
+            known = known if cells.all_match(known, r"-?\d+") or (is_class and merges) else values
+        column = known.take(pc.index_in(column, distinct))
     return (labels.from_lists if cells.is_list(column) else labels.single)(cells.whole(column), where)
 
 
@@ -143,7 +146,7 @@ def _assignment(table: Table, name: str) -> np.ndarray:
     return labels.encode(cells.categories(column))[0]
 
 
-def _merge_repeats(nodes: Nodes, table: Table, schema: TableSchema) -> Nodes:
+def _merge_repeats(nodes: Nodes, table: Table, schema: TableSchema, whole: Schema) -> Nodes:
     """One row per id. Rows of one id must be the same, unless they list a node's classes one by one."""
     first = ids.find(nodes.ids, nodes.ids)
     repeats = np.flatnonzero(first != np.arange(len(first)))
@@ -153,16 +156,19 @@ def _merge_repeats(nodes: Nodes, table: Table, schema: TableSchema) -> Nodes:
     for name in others:
         again, before = (table[name].column.take(rows) for rows in (repeats, first[repeats]))
         pairs = () if again.equals(before) else zip(repeats, again.to_pylist(), before.to_pylist())
-        for row in (row for row, one, other in pairs if repr(one) != repr(other)):
-            is_class_list = schema.label == [name] and set(others) <= set(schema.roles())
-            if is_class_list and nodes.labels and nodes.labels.kind == "class":
-                nodes.labels = labels.pooled(nodes.labels, first, table.where)
-                table.work.note(f"{table.where}: a node with several rows has all their classes.")
-                break
+        differing = [row for row, one, other in pairs if repr(one) != repr(other)]
+        may_list = schema.label == [name] and set(others) <= set(schema.roles())
+        is_common = table.has_header and 10 * len(differing) >= len(first) - len(repeats)
+        is_list = may_list and (is_common or whole.label_kind == "classes")
+        if differing and is_list and nodes.labels and nodes.labels.kind == "class":
+            nodes.labels = labels.pooled(nodes.labels, first, table.where)
+            table.work.note(f"{table.where}: a node with several rows has all their classes.")
+        elif differing:
+            row = differing[0]
             raise DglsampError(
                 f"{table.where}: the id {nodes.ids[row].as_py()!r} is in data rows {first[row] + 1:,} and "
-                f"{row + 1:,} with different values of {name!r}. Keep one row; if they are different nodes, give "
-                "each an id of its own."
+                f"{row + 1:,} with different values of {name!r}. Keep one row, or give each node an id of its own."
+                + (" If a node may have several classes, pass --label-kind classes." if may_list else "")
             )
     return nodes.reordered(np.flatnonzero(first == np.arange(len(first))))
 
@@ -178,5 +184,5 @@ def read_table(table: Table, schema: TableSchema, whole: Schema) -> NodeFile:
     file = NodeFile(
         nodes, table.where, has_ids, has_gaps="blank" in table.skipped, may_have_header=table.may_have_header
     )
-    nodes = _merge_repeats(nodes, table, schema) if has_ids else nodes
+    nodes = _merge_repeats(nodes, table, schema, whole) if has_ids else nodes
     return replace(file, nodes=nodes, merged=table.height - len(nodes.ids))

@@ -71,6 +71,10 @@ def _list_features(lists: pa.Array, schema: TableSchema, where: str) -> FeatureB
                 f"{where}: lists of {lengths[0]} integers could be vectors, or the numbers of each node's "
                 "features. Pass --feature-form vectors or --feature-form indices."
             )
+    elif schema.form is None and could_index:  # a vector of the wrong length would repeat its values
+        could_index = 4 * len(np.unique(flat * len(lists) + np.arange(len(lists)).repeat(lengths))) > 3 * len(
+            flat
+        )
     schema.form = schema.form or ("indices" if could_index else "vectors")
     if schema.form == "indices" and could_index:
         rows, ones = np.arange(len(lists)).repeat(lengths), np.ones(len(flat), np.float32)
@@ -78,7 +82,7 @@ def _list_features(lists: pa.Array, schema: TableSchema, where: str) -> FeatureB
     if schema.form != "vectors" or np.ptp(lengths):
         raise DglsampError(
             f"{where}: lists of {lengths.min()} to {lengths.max()} values of type {flat.dtype} cannot be read as "
-            f"{schema.form}. Give vectors of one length, or feature numbers from 0 up."
+            f"{schema.form}. Give vectors of one length, or feature numbers from 0 up with --feature-form indices."
         )
     return FeatureBlock(flat.reshape(len(lists), -1), where)
 
@@ -104,20 +108,16 @@ def from_json(content: Any, role: str, schema: TableSchema) -> NodeFile:
     return NodeFile(nodes, str(path), isinstance(content, dict))
 
 
-def from_long_form(table: Table, schema: TableSchema) -> NodeFile:
+def from_long_form(table: Table, schema: TableSchema, columns: list[str]) -> NodeFile:
     """Rows of node, feature and value, or of node and feature."""
-    if len(table.names) not in (2, 3):
+    if len(columns) not in (2, 3):
         raise DglsampError(f"{table.where}: long form has the columns node, feature and perhaps value.")
-    owners, keys = (ids.of_column(table[name]) for name in table.names[:2])
+    owners, keys = (ids.of_column(table[name]) for name in columns[:2])
     nodes, headings = Nodes(pc.unique(owners)), None
     if cells.is_text(keys):
         keys, distinct = labels.encode(keys)
         headings = distinct.to_pylist()
-    values = (
-        numbers(table, schema, table.names[2:])[:, 0]
-        if table.names[2:]
-        else np.ones(table.height, np.float32)
-    )
+    values = numbers(table, schema, columns[2:])[:, 0] if columns[2:] else np.ones(table.height, np.float32)
     matrix = _sparse(ids.find(owners, nodes.ids), np.asarray(keys), values, len(nodes.ids), table.where)
     nodes.features = [FeatureBlock(matrix, table.where, headings, vocabulary=True)]
     return NodeFile(nodes, table.where, has_ids=True, lists_all=False, merged=table.height - matrix.nnz)

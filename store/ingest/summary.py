@@ -40,12 +40,14 @@ def _sentence(entry: dict[str, Any], table: Table) -> str:
 
 def summarise(schema: Schema, source: Any, inputs: Inputs, files: dict[str, NodeFile]) -> None:
     work, entries = inputs.work, []
-    for role, one in (*(("edges", one) for one in schema.edges), *schema.nodes.items()):
+    for role, one in schema.tables():
         entries.append(entry := _entry(role, one, table := inputs.tables.get(id(one))))
         if role in files:
             entry.setdefault("rows", len(files[role].nodes.ids))
             entry["rows_merged"] = files[role].merged
-        if table:
+        if table is None:
+            work.note(f"{Path(one.where(role)).name}: the {role}.")
+        else:
             work.note(_sentence(entry, table))
             for title in table.titles:
                 work.note(f"{Path(table.where).name}: skipped the title line {title[:60]!r}.")
@@ -61,4 +63,4 @@ def summarise(schema: Schema, source: Any, inputs: Inputs, files: dict[str, Node
     work.summary["encoded_columns"] = [name for one in tables for name in one.of_kind("category")]
     work.summary["left_out_columns"] = [name for one in tables for name in one.left_out()]
     if marks := work.summary.pop("unlabelled", None):
-        work.note(f"Among the labels, {listed(marks)} means no label.")
+        work.note(f"Among the labels, {listed(sorted(marks))} means no label.")

@@ -164,3 +164,60 @@ def test_the_values_decide_the_form_of_a_block(make):
     stores = [make(edges="0,39\n", features=given) for given in (matrix, scipy.sparse.coo_array(matrix))]
     assert stores[0].fingerprint == stores[1].fingerprint and stores[0].encoding[0]["kind"] == "sparse"
     assert features_of(stores[0]) == dict(enumerate(matrix.tolist()))
+
+
+def test_a_zip_with_an_array_is_no_npz(make, folder, tmp_path):
+    save(folder / "edges.csv", PAIRS)
+    np.save(folder / "features.npy", FEATURES)
+    store = make(shutil.make_archive(tmp_path / "g", "zip", folder))
+    assert pairs_of(store) == both_ways(PAIRS.tolist()) and store.num_features == 2
+
+
+def test_options_for_text_leave_a_workbook_alone(make, folder):
+    pd.DataFrame({"src": ["José"], "dst": ["b"], "weight": [1.125]}).to_excel(folder / "e.xlsx", index=False)
+    store = make(edges=folder / "e.xlsx", decimal=",", separator=";", encoding="cp1252", directed=True)
+    assert edges_of(store) == {("José", "b"): 1.125}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("g.net", '*Vertices 3\n1 "a"\n2 "b"\n3 "c"\n*Arcslist\n1 2 3\n'),
+        ("g.net", '*Vertices 3\n1 "a"\n2 "b"\n3 "a"\n*Arcs\n1 2\n'),
+        ("g.net", '*Vertices 2\n1 "a"\n2 "b"\n*Arcs\n1 2\n*Edges\n2 1\n'),
+        ("g.adjlist", '1,"2,3"\n'),
+        ("g.adjlist", "a b c # note\n"),
+        ("g.graphml", "<graphml><graph ></graph><graph ></graph></graphml>"),
+    ],
+)
+def test_what_networkx_would_misread_is_refused(make, folder, name, text):
+    (folder / name).write_text(text)
+    with pytest.raises(DglsampError, match="Pajek|no plain id|several graphs"):
+        make(folder / name)
+
+
+def test_an_undirected_file_keeps_both_directions_and_all_labels(make, folder):
+    graph = nx.path_graph(4)
+    nx.set_node_attributes(graph, {k: str(k % 2) for k in graph}, "label")
+    nx.write_graphml(graph, folder / "g.graphml")
+    store = make(folder / "g.graphml", directed=True)
+    assert pairs_of(store) == both_ways(graph.edges) and labels_of(store) == {k: k % 2 for k in graph}
+
+
+def test_parquet_parts_keep_their_own_values(make, folder):
+    pq.write_table(pa.table({"src": [0], "dst": [1], "weight": [1]}), folder / "part-0.parquet")
+    pq.write_table(pa.table({"src": [1], "dst": [2], "weight": [0.5]}), folder / "part-1.parquet")
+    assert edges_of(make(edges=folder, directed=True)) == {(0, 1): 1, (1, 2): 0.5}
+    pq.write_table(pa.table({"src": ["007"], "dst": [2], "weight": [0.5]}), folder / "part-2.parquet")
+    with pytest.raises(DglsampError, match="src"):
+        make(edges=folder)
+
+
+def test_several_edge_files_agree_on_their_ends(make):
+    store = make(edges=[{"a": [3], "b": [4]}, {"b": [1], "a": [2]}], directed=True)
+    assert pairs_of(store) == {(3, 4), (2, 1)}
+
+
+def test_long_form_goes_by_its_names(make):
+    store = make(edges="0,1\n", features="value,feature_id,node_id\n5,1,0\n7,0,1\n")
+    assert features_of(store) == {0: [0, 5], 1: [7, 0]}

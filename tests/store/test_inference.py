@@ -234,3 +234,109 @@ def test_a_kind_is_judged_from_all_rows(make):
         "code=1": 1,
         "code=x": 0,
     }
+
+
+@pytest.mark.parametrize(
+    ("header", "ends"),
+    [
+        ("bank_id,to_account,currency_id,from_account", ("from_account", "to_account")),
+        ("cited_paper,citing_paper", ("citing_paper", "cited_paper")),
+        ("src_age,dst_age,src,dst", ("src", "dst")),
+        ("node1,node2,count", ("node1", "node2")),
+        ("user_id,friend_id,group_id", None),
+        ("node1,node2,u,v", None),
+        ("from_a,to_a,from_b,to_b", None),
+    ],
+)
+def test_ends_come_from_one_pair_of_names(make, header, ends):
+    edges = {name: (SHUFFLED + place) % 50 for place, name in enumerate(header.split(","))}
+    if ends is None:
+        with pytest.raises(DglsampError, match="--src and --dst"):
+            make(edges=edges)
+    else:
+        assert pairs_of(make(edges=edges, directed=True)) == set(zip(*(edges[name] for name in ends)))
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["u{0},likes,i{1}", "2020-01-01,u{0},i{1}", "{2},u{0},i{1}", "u{0},i{1},i{2}", "{2},{3},{4}"],
+)
+def test_unnamed_columns_that_could_be_ends_are_asked_about(make, row):
+    rows = (row.format(k % 7, k % 11, k, 2 * k + 1, 2 * k + 2) for k in range(60))
+    with pytest.raises(DglsampError, match="--src and --dst"):
+        make(edges="\n".join(rows) + "\n", header=False)
+
+
+def test_a_file_with_keys_never_goes_by_the_order_of_its_rows(make):
+    nodes = {"id": K, "user_id": K + 5000, "name": [f"n{k}" for k in K]}
+    for key in ("user_id", "name"):
+        with pytest.raises(DglsampError, match=f"the node id could be '{key}'"):
+            make(edges=RING, nodes=nodes, labels={key: nodes[key][::-1], "label": K % 3})
+    expected = dict(enumerate(K % 3))
+    assert labels_of(make(edges=RING, labels=pd.Series(SHUFFLED % 3, SHUFFLED))) == expected
+    assert labels_of(make(edges=RING, nodes=pd.DataFrame({"label": K % 3}).iloc[::-1])) == expected
+    assert labels_of(make(edges=RING, nodes={"V1": SHUFFLED, "V2": K / 7, "label": SHUFFLED % 3})) == expected
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"set": np.array(["train", "eval", "test"])[K % 3]},
+        {"data_split": K % 3},
+        {"is_test_node": COIN},
+        {"train_mask": np.array(["t", "f"])[COIN], "test_mask": np.array(["f", "t"])[COIN]},
+    ],
+)
+def test_a_split_that_cannot_be_read_is_never_replaced_unasked(make, columns):
+    nodes = as_csv({"id": K, "x": K / 8, "label": K % 5} | columns)
+    with pytest.raises(DglsampError):
+        make(edges=RING, nodes=nodes)
+    assert make(edges=RING, nodes=nodes, split="none").feature_names == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["sport|news", "news", "art|sport"], ["art", "news", "sport"]),
+        (["['a b' 'c']", "['c']", "['a b']"], ["a b", "c"]),
+        (["{a,b}", "{b}", "{}"], ["a", "b"]),
+        (["1,2", "1", "2,3"], None),
+        (["Salem, OR", "Salem, ME", "Portland, OR", "Portland, ME"], None),
+    ],
+)
+def test_several_classes_in_a_cell(make, cells, classes):
+    labels = as_csv({"id": K, "label": np.resize(cells, COUNT)})
+    if classes:
+        assert make(edges=RING, labels=labels).classes == classes
+    else:
+        with pytest.raises(DglsampError, match="--label-separator"):
+            make(edges=RING, labels=labels)
+
+
+def test_one_conflicting_row_does_not_change_the_task(make):
+    labels = {"id": np.append(K, 0), "label": np.append(K % 3, 1)}
+    with pytest.raises(DglsampError, match="--label-kind classes"):
+        make(edges=RING, labels=labels)
+    assert labels_of(make(edges=RING, labels=labels, label_kind="classes"))[0] == [0, 1]
+
+
+def test_classes_that_differ_as_text_stay_apart(make):
+    assert make(edges="0,1\n", labels="id,label\n0,1.1\n1,1.10\n", label_kind="class").classes == [
+        "1.1",
+        "1.10",
+    ]
+
+
+def test_few_values_with_many_words_are_a_category(make):
+    columns = {
+        "answer": np.array(["yes", "no", "maybe"])[K % 3],
+        "rooms": np.array(["1", "2", "2", "3+"])[K % 4],
+    }
+    store = make(edges=RING, nodes=as_csv({"id": K, "passenger_class": K % 7, "label": COIN} | columns))
+    assert store.summary["encoded_columns"] == ["answer", "rooms"] and store.num_features == 7
+
+
+def test_a_number_in_another_scale_is_a_copy_of_the_label(make):
+    price = 1000.5 + 37 * SHUFFLED
+    nodes = {"id": K, "x": K / 8, "logged": np.log(price), "rounded": price.round(-3), "target": price}
+    assert make(edges=RING, nodes=nodes).feature_names == ["x"]

@@ -74,6 +74,11 @@ def test_what_a_schema_leaves_out_is_inferred(make, folder):
         ("nodes: {a: {file: nodes.csv, time: seen}}", "no times"),
         ("nodes: {file: nodes.csv}", "must name a type"),
         ("nodes: {a: {id: id}}", "without a file"),
+        ("nodes: {a: {file: nodes.csv, unlabelled: [no]}}", "in quotes"),
+        ("nodes: {a: {file: nodes.csv, weight: zip}}", "unknown key 'weight'"),
+        ("nodes: {a: {file: nodes.csv, columns: {zip: vector}}}", "no lists of numbers"),
+        ("edges: {}", "the key 'edges' twice"),
+        ("without: [labl]", "without is one of"),
         ("nodes: [", "not valid YAML"),
         ("directed: !!python/object/apply:os.getcwd []", "not valid YAML"),
     ],
@@ -122,3 +127,40 @@ def test_a_vocabulary_may_gain_and_lose_words(make):
     today = make(edges="1,2\n", features="id,feature,value\n1,cat,2\n2,dog,3\n")
     store = make(edges="1,2\n", features="id,feature,value\n1,ant,5\n2,dog,4\n", like=today)
     assert features_of(store) == {1: [0, 0], 2: [0, 4]}
+
+
+def test_options_overrule_a_draft(make, folder):
+    ingest(folder, draft=folder / "s.yaml", src="dst", dst="src", directed=True)
+    (folder / "next.txt").write_text("dst;weight;src\n1;9;2\n")
+    store = make(folder / "s.yaml", edges=folder / "next.txt", label="city")
+    assert edges_of(store) == {(1, 2): 9} and store.classes == ["Lima", "Oslo"]
+    assert store.feature_names == ["zip", "seen"]
+    store = make(folder / "s.yaml", labels="id,label\n1,x\n2,y\n", feature_columns="none")
+    assert labels_of(store) == {1: "x", 2: "y"} and store.features is None
+
+
+def test_like_keeps_what_means_no_label_and_the_kind_of_label(make):
+    files = {"edges": "1,2\n2,3\n", "labels": "id,label\n1,1.5\n2,-999\n3,2.5\n"}
+    assert labels_of(make(**files, like=make(**files, unlabelled=-999))) == {1: 1.5, 3: 2.5}
+    today = make(edges="1,2\n", labels="id,label\n1,a|b\n2,b\n")
+    assert labels_of(make(edges="1,2\n", labels="id,label\n1,a\n2,NA\n", like=today)) == {1: ["a"]}
+
+
+def test_like_reads_each_file_as_it_is_written_and_names_new_categories(make, folder):
+    (folder / "nodes.csv").write_text("id;a;z\n1;1,5;1\n2;2,5;2\n3;0,5;1\n4;0,5;2\n")
+    (folder / "s.yaml").write_text(
+        "nodes: {n: {file: nodes.csv, columns: {z: category}}}\nedges: {e: {file: edges.csv}}"
+    )
+    store = make(
+        edges=EDGES,
+        nodes="id,a,z\n1,1.500,1.0\n2,2.250,\n3,1.000,7.0\n4,1.000,2.0\n",
+        like=make(folder / "s.yaml"),
+    )
+    assert features_of(store) == {1: [1.5, 1, 0], 2: [2.25, 0, 0], 3: [1, 0, 0], 4: [1, 0, 1]}
+    assert "'7' in 'z' became all zeros" in str(store.summary["notes"])
+
+
+def test_like_with_a_matrix_beside_columns(make):
+    files = {"edges": EDGES, "nodes": NODES, "features": np.ones((4, 2))}
+    today = make(**files, feature_columns="zip")
+    assert make(**files, like=today).fingerprint == today.fingerprint

@@ -261,7 +261,7 @@ def test_the_last_row_can_settle_a_column(make):
 
 
 def test_thousands_never_merge_ids_or_classes(make):
-    assert make(edges='src,dst\n1,"1,000"\n2,"2,000"\n').num_nodes == 4
+    assert make(edges='src,dst\n1,"1,000"\n2,"2,000"\n', text_ids=True).num_nodes == 4
     assert make(edges="src;dst\n1;1.000\n2;2.000\n").num_nodes == 4
     labels = 'id,label\n0,1\n1,"1,000"\n'
     with pytest.raises(DglsampError, match="--decimal"):
@@ -344,3 +344,40 @@ def test_reading_leaves_the_csv_module_alone(make):
     limit = csv.field_size_limit()
     make(edges=EDGES)
     assert csv.field_size_limit() == limit == 131072
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"),
+    [
+        ("source,target\n1,2,5\n2,3,7\n3,1,2\n", "has 2 cells"),
+        ('src,dst,note\n1,2,"so it goes\n2,3,x\n3,4,12"\n4,5,"a,b"\n# end\n', "--no-quotes"),
+        ("gi|12,gi|13\ngi|13,gi|14\ngi|14,gi|12\n", "--separator"),
+        ("a b 0,5\nb c 0,7\nc a 0,1\n", "--separator"),
+        ("src,dst\n#101,7\n#102,8\n104,9\n", "--no-comments"),
+        ("src,dst\nfat,u1\n% fat,u1\n", "--no-comments"),
+        ("Nodes: 3\n1 2\n2 3\n3 1\n", "unlike the other ids"),
+        ("src,dst\n---,---\na,b\n", "unlike the other ids"),
+        ('src,dst\n0,"[4, 2]"\n2,"[4]"\n', "unlike the other ids"),
+        ("1: 2\n2: 3\n3: 1\n", "unlike the other ids"),
+        ("Target,Walmart\nWalmart,Costco\n", "--no-header"),
+        ("src,dst,weight\n1,2,1e-60\n", "positive float32"),
+    ],
+)
+def test_what_could_be_read_in_two_ways_is_refused(make, edges, message):
+    with pytest.raises(DglsampError, match=message):
+        make(edges=edges)
+
+
+@pytest.mark.parametrize(
+    ("edges", "options", "pairs"),
+    [
+        ('src, dst\na, "x ""y"", z"\n"x ""y"", z", b\n', {}, [("a", 'x "y", z'), ('x "y", z', "b")]),
+        ('"src" "dst"\n"1" "a b"  "c"\n"2" "c"  "d"\n', {}, [("a b", "c"), ("c", "d")]),
+        ("Report,2020\nsrc,dst\na,b\n", {}, [("a", "b")]),
+        ("1 2\n#second part\n2 3\n", {}, [(1, 2), (2, 3)]),
+        ("a b,c\nuser,friend\n", {"header": False}, [("a b", "c"), ("user", "friend")]),
+        ("% fat,a\na,b\n", {"header": False, "comments": False}, [("% fat", "a"), ("a", "b")]),
+    ],
+)
+def test_odd_but_clear_files(make, edges, options, pairs):
+    assert pairs_of(make(edges=edges, directed=True, **options)) == set(pairs)

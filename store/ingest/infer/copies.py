@@ -1,45 +1,36 @@
 """Feature columns that are the label in other words."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from dglsamp.store.format.features import FeatureBlock
 from dglsamp.store.graph import Labels
 
-_LEAST_NODES = 4  # with each of two values, or the agreement may be chance
+_LEAST_NODES = 8  # or the agreement may be chance
 _FIRST_LOOK = 512  # nodes. They can refute a copy quickly; only all can prove one.
 
 
-def _follows(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each column of `values` [n, F], whether it is the same throughout each group."""
-    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    expected = values[first][inverse]
-    return ((values == expected) | np.isnan(values + expected)).all(0)
-
-
-def _targets(labels: Labels) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The labelled nodes and their labels; with several labels per node, for each class in turn."""
-    for values in labels.values.T if labels.kind == "classes" else [labels.values]:
-        nodes = np.flatnonzero(labels.labelled & ((values >= 0) | (labels.kind != "classes")))
-        yield nodes, values[nodes]
+def _follow(values: np.ndarray, target: np.ndarray, is_number: bool) -> np.ndarray:
+    """For each column of `values` [n, F], whether it is the same within each class, or keeps a number's order."""
+    order = np.argsort(target, kind="stable")
+    steps, is_tie = np.diff(values[order], axis=0), np.diff(target[order]) == 0
+    keeps_order = ~(steps > 0).any(0) | ~(steps < 0).any(0) if is_number else True
+    return keeps_order & ~(abs(steps[is_tie]) > 0).any(0)
 
 
 def _is_copy(values: np.ndarray, target: np.ndarray, is_number: bool) -> bool:
     known = ~np.isnan(values)
-    if is_number:  # the same quantity, perhaps in another unit
-        varies = known.sum() >= 2 * _LEAST_NODES and np.ptp(values[known]) and np.ptp(target[known])
-        return bool(varies) and abs(np.corrcoef(values[known], target[known])[0, 1]) > 1 - 1e-6
     # An empty cell may be a gap in the copy, or the copy's way to say no.
-    for column, groups in ((values[known], target[known]), (np.where(known, values, np.inf), target)):
-        sizes = np.sort(np.unique(column, return_counts=True)[1])
-        if len(sizes) > 1 and sizes[-2] >= _LEAST_NODES and _follows(column[:, None], groups)[0]:
-            return True
+    for column, groups in ((values[known], target[known]), (np.where(known, values, -1e300), target)):
+        distinct, sizes = np.unique(column, return_counts=True)
+        if len(column) >= _LEAST_NODES and _follow(column[:, None], groups, is_number)[0]:
+            rare = groups[column != distinct[sizes.argmax()]]  # a class's second node is evidence
+            if len(distinct) >= _LEAST_NODES if is_number else len(rare) - len(np.unique(rare)) >= 2:
+                return True
     return False
 
 
 def label_copies(block: FeatureBlock, labels: Labels) -> set[int]:
-    """The block's columns whose value the label fixes."""
+    """The block's columns whose value the label fixes; with several labels per node, any one of them or all."""
 
     def take(nodes: np.ndarray, columns: slice) -> np.ndarray:
         rows = nodes if block.rows is None else block.rows[nodes]
@@ -47,17 +38,13 @@ def label_copies(block: FeatureBlock, labels: Labels) -> set[int]:
         values[(rows < 0)[:, None] | ((values < 0) & (block.kind == "category"))] = np.nan
         return values
 
-    found = set()
-    for nodes, target in _targets(labels):
-        if len(nodes) >= 2 * _LEAST_NODES:
-            look = slice(None, None, -(-len(nodes) // _FIRST_LOOK))
-            sample, is_number = take(nodes[look], slice(None)), labels.kind == "number"
-            suspects = (
-                [_is_copy(one, target[look], True) for one in sample.T]
-                if is_number
-                else _follows(sample, target[look])
-            )
-            for column in np.flatnonzero(suspects):
-                if _is_copy(take(nodes, slice(column, column + 1))[:, 0], target, is_number):
-                    found.add(int(column))
+    targets, is_number, found = [labels.values], labels.kind == "number", set()
+    if labels.kind == "classes":
+        targets = [*labels.values.T, np.unique(labels.values, axis=0, return_inverse=True)[1].ravel()]
+    for target in targets:
+        nodes = np.flatnonzero(labels.labelled & ((target >= 0) | is_number))
+        first = nodes[:: 1 + len(nodes) // _FIRST_LOOK]
+        for column in np.flatnonzero(_follow(take(first, slice(None)), target[first], is_number)).tolist():
+            if _is_copy(take(nodes, slice(column, column + 1))[:, 0], target[nodes], is_number):
+                found.add(column)
     return found

@@ -1,134 +1,127 @@
 """Which columns of an edge table are its ends and its weight."""
 
-import numpy as np
+from itertools import permutations
+
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest import names
-from dglsamp.store.ingest.readers.cells import Cells, is_text
+from dglsamp.store.ingest.readers.cells import Cells
 from dglsamp.store.ingest.readers.table import Table, listed
 from dglsamp.store.ingest.schema import NONE, TableSchema, typed_graph
 
-_CHOOSE = "--src and --dst"
-
 
 def _could_be_ids(cells: Cells) -> bool:
+    """Whether a column holds neither measures nor times. A faulty cell among ids is reported later."""
     return cells.kind == "text" or cells.is_whole or (cells.kind == "number" and not cells.is_plain)
 
 
-def _resembles_ends(cells: Cells, ends: list[Cells]) -> bool:
-    """Whether a column names about as many of the same nodes as the ends do."""
-    if not _could_be_ids(cells):
+def _overlap(one: Cells, other: Cells) -> bool:
+    for rows in (slice(4096), slice(None)):  # a few rows may prove it
+        first, second = (pc.unique(cells.column[rows]).cast(pa.large_string()) for cells in (one, other))
+        if pc.any(pc.is_in(first, second)).as_py():
+            return True
+    return False
+
+
+def _rivals(other: Cells, ends: list[Cells]) -> bool:
+    """Whether a column's values make it as likely an end as the two chosen."""
+    if not _could_be_ids(other):
         return False
-    if all(one.kind == "number" for one in (cells, *ends)):  # ranges can refute it without a hash table
-        (low, high), spans = cells.range, np.array([end.range for end in ends])
-        if low > spans.max() or 2 * (high - low) < np.diff(spans).min():
-            return False
-    own = cells.distinct.cast("large_string")
-    shared = max(pc.sum(pc.is_in(own, end.distinct.cast("large_string"))).as_py() or 0 for end in ends)
-    return 2 * shared > len(own) >= max(min(len(end.distinct) for end in ends) / 2, 2)
+    if all(cells.kind == "number" for cells in (other, *ends)):
+        (low, high), ranges = other.range, [end.range for end in ends]
+        return low <= max(top for _, top in ranges) + 1 and 2 * (high - low) >= min(b - a for a, b in ranges)
+    return any(_overlap(other, end) for end in ends) or (other.kind == "text" and not _overlap(*ends))
 
 
-def _refuse_other_shapes(table: Table, free: list[str]) -> None:
+def _first_two(table: Table, free: list[str]) -> list[str]:
     """Without names, an adjacency matrix, adjacency lists and triples all look like edges with extra columns."""
-    is_square = table.height > 2 and len(table.names) - table.height in (0, 1)
-    is_square = is_square and all(table[name].kind == "number" for name in table.names[1:])
-    is_lying = table.height - 2 in (0, table.may_have_header) and all(
-        _could_be_ids(table[name]) for name in free
-    )
     ends = [table[name] for name in free[:2]]
-    if is_square or is_lying or any(_resembles_ends(table[name], ends) for name in free[2:]):
+    is_wide = len(free) > max(table.height - 1, 3)
+    if is_wide or not all(map(_could_be_ids, ends)) or any(_rivals(table[name], ends) for name in free[2:]):
         raise DglsampError(
-            f"{table.where} has {table.height:,} rows and {len(table.names):,} columns that may all hold nodes. "
-            f"If each row is one edge, name its ends with {_CHOOSE}. For adjacency lists, pass --edge-form "
+            f"{table.where} has {len(free):,} columns without names, and more than two may hold nodes. If each "
+            "row is one edge, name its ends with --src and --dst. For adjacency lists, pass --edge-form "
             "adjlist. Save an adjacency matrix with scipy.sparse.save_npz."
         )
+    return free[:2]
 
 
-def _ends(table: Table, schema: TableSchema, weight: str | None) -> list[str]:
-    src, dst = (
-        key if key is None else table.column(key, option)
-        for key, option in ((schema.src, "--src"), (schema.dst, "--dst"))
-    )
-    free = [name for name in table.names if name not in (src, dst, weight) and not names.is_row_counter(name)]
-    needed = (src is None) + (dst is None)
-    if len(free) < needed:
+def _named_pairs(table: Table, free: list[str]) -> list[list[str]]:
+    """The pairs of columns that are called like the two ends of an edge, and are no period of time."""
+    sided = [name for name in free if names.end_of(name)]
+    pairs = [[u, v] for u, v in permutations(sided[:32], 2) if names.are_ends(u, v)]
+    pairs = [pair for pair in pairs if not names.subject(pair[0])] or pairs  # src and dst before src_age
+    if not pairs or not names.names_source(pairs[0][0]):
+        pairs += [free[k : k + 2] for k in range(len(free) - 1) if names.numbered_pair(free[k : k + 2])]
+    table.load([name for pair in pairs for name in pair])
+    pairs = [pair for pair in pairs if all(_could_be_ids(table[name]) for name in pair)]
+    return [pair for pair in pairs if names.names_source(pair[0]) or not table[pair[0]].may_be_time]
+
+
+def _ends(table: Table, free: list[str]) -> list[str]:
+    if len(free) == 2:
+        return free[::-1] if names.end_of(free[0]) == "dst" or names.end_of(free[1]) == "src" else free
+    if not table.has_header or all(map(str.isdigit, free)):
+        return _first_two(table, free)
+    pairs = _named_pairs(table, free)
+    if len(pairs) == 1 and names.plain(pairs[0][0]) == "source" and table[pairs[0][0]].kind == "text":
+        source, target = (table[name] for name in pairs[0])
+        others = [table[name] for name in free if name not in pairs[0] and table[name].kind == "text"]
+        if others and not _overlap(source, target) and any(_overlap(other, target) for other in others):
+            pairs = []  # `source` says where the row came from
+    if len(pairs) == 1:
+        return pairs[0]
+    table.load(free)
+    fitting = [name for name in free if _could_be_ids(table[name])]
+    keys = [name for name in fitting if names.is_entity(name) or names.is_id_like(name)]
+    if len(fitting) == 2 or (not pairs and len(keys) == 2 and all(map(names.is_entity, keys))):
+        return _ends(table, fitting if len(fitting) == 2 else keys)
+    raise table.ambiguous("the ends of an edge", free, "--src and --dst")
+
+
+def edge_columns(table: Table, schema: TableSchema) -> None:
+    if not table.names:
+        raise DglsampError(f"{table.where} is empty. For a graph without edges, give it the header src,dst.")
+    told = {key: table.column(name, f"--{key}") for key, (name,) in schema.uses().items()}
+    ignored = [table.column(name, "the schema") for name in schema.of_kind("ignore")]
+    free = [name for name in table.names if name not in (*told.values(), *ignored)]
+    weights = [name for name in free if names.plain(name) in names.WEIGHT and table[name].kind != "empty"]
+    if schema.weight is None and weights:
+        if weights[1:]:
+            raise table.ambiguous("the weight", weights, "--weight")
+        told["weight"] = weights[0]
+    free = [name for name in free if name not in weights and not names.is_row_counter(name)]
+    open_ends = [end for end in ("src", "dst") if end not in told]
+    if len(free) < len(open_ends):
         raise DglsampError(
             f"{table.where} needs a source and a destination column, and has only {listed(table.names)}. "
             "Separate the columns with commas, semicolons, tabs or spaces."
         )
-    sources = [src] if src else [name for name in free if names.names_end(name, names.SOURCE)]
-    targets = [dst] if dst else [name for name in free if names.names_end(name, names.TARGET)]
-    entities = [name for name in free if names.is_entity(name) and name not in sources + targets]
-    if len(sources) == len(targets) == 1 and (needed < 2 or len(entities) < 2):
-        table.load([*sources, *targets])
-        if not needed or "time" not in (table[sources[0]].kind, table[targets[0]].kind):
-            return sources + targets
-    table.load(free)
-    if (
-        needed == 2 < len(free)
-        and (not table.has_header or all(map(str.isdigit, free)))
-        and schema.weight is None
-    ):
-        _refuse_other_shapes(table, free)
-    fitting = [name for name in free if _could_be_ids(table[name])] if table.height else free
-    keys = [name for name in fitting if names.is_id_like(name) and names.plain(name) not in ("id", "edgeid")]
-    if len(fitting) > len(keys) and any(len(table[name].distinct) == table.height > 9 for name in keys):
-        keys = []  # one of them may be the row's own id
-    for choice in (
-        free if table.has_header else free[:needed],
-        fitting,
-        fitting[:2] * names.numbered_pair(fitting),
-        []
-        if sources and targets
-        else [name for name in fitting if name in entities]
-        if entities[1:]
-        else keys,
-    ):
-        if len(choice) == needed:
-            is_reversed = choice[0] in targets or choice[-1] in sources
-            return [src or choice[-is_reversed], dst or choice[is_reversed - 1]]
-    raise table.ambiguous("the ends of an edge", free, _CHOOSE)
-
-
-def edge_columns(table: Table, schema: TableSchema, same_ids: bool) -> None:
-    if not table.names:
-        raise DglsampError(f"{table.where} is empty. For a graph without edges, give it the header src,dst.")
-    if schema.weight is None:
+    if open_ends and not table.has_header and schema.uses():  # the user knows it for an edge list
+        told.update(zip(open_ends, free))
+    elif len(open_ends) == 2:
+        told.update(zip(open_ends, _ends(table, free)))
+    elif open_ends:
         found = [
-            name for name in table.names if names.plain(name) in names.WEIGHT and table[name].kind != "empty"
-        ]
+            name for name in free if names.end_of(name) == open_ends[0] and not names.subject(name)
+        ] or free
         if found[1:]:
-            raise table.ambiguous("the weight", found, "--weight")
-        weight = next(iter(found), None)
-    else:
-        weight = None if schema.weight == NONE else table.column(schema.weight, "--weight")
-    ends = _ends(table, schema, weight)
-    if len({*ends, weight}) < 3:
+            raise table.ambiguous("the other end of an edge", found, f"--{open_ends[0]}")
+        told[open_ends[0]] = found[0]
+    if len(set(told.values())) < len(told):
         raise DglsampError(f"{table.where}: --src, --dst and --weight must be different columns.")
-    schema.src, schema.dst, schema.weight = *ends, weight or NONE
-    if not same_ids:
-        refuse_types(table, ends)
-        if any(line.lstrip("% ").startswith("bip ") or line == "% bip" for line in table.comments):
-            raise typed_graph(
-                f"{table.where} (KONECT's `% bip`)", "; or pass --same-ids if they are one type"
-            )
+    schema.src, schema.dst, schema.weight = told["src"], told["dst"], told.get("weight", NONE)
 
 
-def refuse_types(table: Table, taken: list[str]) -> None:
-    """Columns such as `src_type` and `~label` say what type a node or an edge is."""
-    columns = [name for name in table.names if names.names_types(name) and name not in taken]
-    for group in (
-        [name for name in columns if name[0] in "~:"],
-        [name for name in columns if name[0] not in "~:"],
-    ):
-        kinds = {
-            str(value)
-            for name in group
-            if is_text(table[name].column) or table[name].is_whole
-            for value in table[name].distinct[:2]
-        }
-        if len(kinds) > 1:
-            raise typed_graph(
-                f"{table.where} (columns {listed(group)})", "; or pass --same-ids to treat them as one"
-            )
+def refuse_types(table: Table, schema: TableSchema) -> None:
+    """KONECT's `% bip`, and columns such as `src_type` and `~label`, say that there are several types."""
+    columns = [name for name in table.names if names.names_types(name) and name not in schema.mentioned()]
+    values = [{str(value) for value in table[name].distinct[:2]} for name in columns]
+    of_ends = set().union(*(found for name, found in zip(columns, values) if names.end_of(name)))
+    is_bipartite = any(line.split()[:2] == ["%", "bip"] for line in table.comments)
+    if is_bipartite or any(len(found) > 1 for found in (*values, of_ends)):
+        raise typed_graph(
+            f"{table.where} ({listed(columns or ['% bip'])})", "; or pass --same-ids to merge them"
+        )

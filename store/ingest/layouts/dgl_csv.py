@@ -23,7 +23,7 @@ def read(path: Path, inputs: Inputs, schema: Schema) -> None:
         raise typed_graph(folder)
     nodes, edges = meta["node_data"][0], meta["edge_data"][0]
     own = TableSchema(inputs.shown(folder / nodes["file_name"]), separator=meta.get("separator"), header=True)
-    table = inputs.table(own)
+    table = inputs.table(own, "nodes")
     if (graph_id := nodes.get("graph_id_field", "graph_id")) in table.names and len(
         table[graph_id].distinct
     ) > 1:

@@ -74,7 +74,7 @@ def read(folder: Path, inputs: Inputs, schema: Schema) -> Graph:
     about = inputs.json(folder / EXPORT)
     if about["version"] > VERSION:
         raise DglsampError(f"{folder} was exported by a newer dglsamp. Upgrade dglsamp.")
-    table = inputs.table(TableSchema(folder / "nodes"))
+    table = inputs.table(TableSchema(folder / "nodes"), "nodes")
     table.load(table.names)
     found = read_edges(
         Schema(edges=[TableSchema(folder / "edges", src="src", dst="dst")]), inputs, as_written=True

@@ -15,29 +15,29 @@ from dglsamp.store.ingest.numbered import feature_block
 from dglsamp.store.ingest.readers.inputs import Inputs
 from dglsamp.store.ingest.schema import Schema, TableSchema
 from dglsamp.store.ingest.splits import GIVEN
+from dglsamp.store.workspace import Workspace
 
 
 def matches(path: Path) -> bool:
     return any(path.glob("*-G.json"))
 
 
-def _ends(content: dict, names: list[str], path: Path, schema: Schema) -> np.ndarray:
+def _ends(content: dict, names: list[str], path: Path, schema: Schema, work: Workspace) -> np.ndarray:
     """networkx 1 wrote positions in the node list, and later versions write ids. Both list the links by source."""
-    ends = [
-        link[end]
-        for link in content["links" if "links" in content else "edges"]
-        for end in ("source", "target")
-    ]
+    links = content["links" if "links" in content else "edges"]
+    ends = [link[end] for link in links for end in ("source", "target")]
+    if others := {key for link in links for key in link} - {"source", "target"}:
+        work.note(f"{path.name}: left out the links' {', '.join(sorted(others))}.")
     readings, place = {}, {name: position for position, name in enumerate(names)}
     if not (unknown := [end for end in ends if str(end) not in place]):
         readings["ids"] = np.array([place[str(end)] for end in ends], np.int64).reshape(-1, 2)
     if "links" in content and all(isinstance(end, int) and 0 <= end < len(names) for end in ends):
         readings["positions"] = np.array(ends, np.int64).reshape(-1, 2)
-    if not readings or schema.form not in (None, *readings):
+    if not readings or schema.edge_form not in (None, *readings):
         raise DglsampError(
             f"{path}: a link names {(unknown or ends)[0]!r}, which is not among the nodes. Add it."
         )
-    forms = [schema.form] if schema.form else list(readings)
+    forms = [schema.edge_form] if schema.edge_form else list(readings)
     if forms[1:] and not np.array_equal(readings["ids"], readings["positions"]):
         forms = [form for form in forms if (np.diff(readings[form][:, 0]) >= 0).all()]
         if len(forms) != 1:
@@ -45,7 +45,7 @@ def _ends(content: dict, names: list[str], path: Path, schema: Schema) -> np.nda
                 f"{path}: its links could name ids, as networkx 2 and later write them, or positions in the "
                 "node list, as networkx 1 did. Pass --edge-form ids or --edge-form positions."
             )
-    schema.form = forms[0]
+    schema.edge_form = forms[0]
     return readings[forms[0]]
 
 
@@ -58,7 +58,7 @@ def read(folder: Path, inputs: Inputs, schema: Schema) -> Graph:
     prefix, content = str(path).removesuffix("G.json"), inputs.json(path)
     entries = content["nodes"]
     names = [str(entry["id"]) for entry in entries]
-    ends = _ends(content, names, path, schema)
+    ends = _ends(content, names, path, schema, inputs.work)
     named = ids.finish(ids.from_cells(pa.array(names, pa.string()), lambda row: f"{path}, node {row + 1:,}"))
     if len(named.unique()) < len(named):
         raise DglsampError(f"{path} lists a node twice. Keep one.")

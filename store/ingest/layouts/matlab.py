@@ -13,13 +13,13 @@ from dglsamp.store.ingest.schema import Schema
 
 
 def matches(path: Path) -> bool:
-    return magic(path).startswith(b"MATLAB")
+    return magic(path).startswith(b"MATLAB") or (path.is_file() and path.suffix == ".mat")
 
 
 def read(path: Path, inputs: Inputs, schema: Schema) -> Graph:
     from scipy import io, sparse
 
-    with reading(path, ValueError, NotImplementedError):
+    with reading(path, ValueError, NotImplementedError, io.matlab.MatReadError):
         content = io.loadmat(path, simplify_cells=True)
     arrays = {
         name: value for name, value in content.get("Problem", content).items() if not name.startswith("__")
@@ -42,7 +42,8 @@ def read(path: Path, inputs: Inputs, schema: Schema) -> Graph:
     )
     if arrays:
         inputs.work.note(f"{path.name}: not read: {listed(list(arrays), 30)}.")
-    edges = matrix_edges(sparse.coo_array(adjacency), path)
+    with reading(path, ValueError):
+        edges = matrix_edges(sparse.coo_array(adjacency), path)
     return numbered_graph(
         adjacency.shape[0], edges, path, features, labels.toarray() if sparse.issparse(labels) else labels
     )

@@ -34,7 +34,7 @@ def matches(path: Path) -> bool:
 
 
 def _table(path: Path, inputs: Inputs, keep_blank: bool = False) -> Table:
-    return inputs.table(TableSchema(path, separator=",", header=False), keep_blank=keep_blank)
+    return inputs.table(TableSchema(path, separator=",", header=False), "rows", keep_blank=keep_blank)
 
 
 def _integers(path: Path, inputs: Inputs) -> np.ndarray:

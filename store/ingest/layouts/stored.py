@@ -40,7 +40,7 @@ def keep_labels(labels: Labels | None, schema: Schema) -> None:
     """Stored labels are settled: unless others replace them, -1 among them is a class."""
     if labels and not {"nodes", "labels"}.intersection(schema.nodes):
         schema.unlabelled = schema.unlabelled or []
-        schema.label_kind = schema.label_kind or ("number" if labels.kind == "number" else "class")
+        schema.label_kind = schema.label_kind or labels.kind
 
 
 def read(source: Path | Store, inputs: Inputs, schema: Schema) -> Graph:

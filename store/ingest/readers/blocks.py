@@ -1,5 +1,9 @@
 """Whole lines of a text file as columns. Arrow parses the bytes as they are."""
 
+import csv as python_csv
+import io
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -13,46 +17,64 @@ OddLine = tuple[str, int]  # a line without the table's number of cells, and its
 def has_valid_quotes(lines: bytes, separator: str, last_is_open: bool = False) -> bool:
     """Whether every cell that starts with a quote ends with one. Arrow would swallow rows instead."""
     ends = rf"\x{ord(separator):02x}\r\n" + (r"\t" if separator == " " else "")
-    opened = '"(?:[^"]|"")*'
-    cell = rf'(?:{opened}" *|[^"{ends}][^{ends}]*|)'
+    padding = "" if separator == " " else " *"
+    opened = f'{padding}"(?:[^"]|"")*'
+    cell = rf'(?:{opened}" *|{padding}(?:[^" {ends}][^{ends}]*)?)'
     pattern = rf"\A(?:{cell}[{ends}])*{opened if last_is_open else cell}\z"
     return pc.match_substring_regex(pa.array([lines]), pattern)[0].as_py()
 
 
-def split(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block, list[OddLine]]:
-    """The rows of `width` cells as trimmed text, and the other lines. An empty line is a row of empty cells."""
-    runs = (b"  ", b"\t", b"\n ", b" \n", b" \r")
-    is_aligned = separator == " " and (lines != lines.strip(b" ") or any(run in lines for run in runs))
-    columns, odd_lines = list(map(str, range(1 if is_aligned else width))), list[OddLine]()
+def _by_arrow(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block, list[OddLine]]:
+    columns, odd_lines = list(map(str, range(width))), list[OddLine]()
 
     def set_aside(row: csv.InvalidRow) -> str:
         odd_lines.append((row.text, row.actual_columns))
         return "skip"
 
+    quoting = {"quote_char": '"' if quotes else False, "newlines_in_values": quotes}
     table = csv.read_csv(
         pa.py_buffer(lines),
         csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, column_names=columns),
         csv.ParseOptions(
-            delimiter="\x1f" if is_aligned else separator,
-            quote_char='"' if quotes and not is_aligned else False,
-            newlines_in_values=quotes,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
+            delimiter=separator, **quoting, ignore_empty_lines=False, invalid_row_handler=set_aside
         ),
         csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(columns, pa.string())),
     )
-    block = list(map(cells.whole, table.columns))
-    if is_aligned:  # each line came as one cell
-        words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(block[0]))
-        odd = pc.not_equal(words.value_lengths(), width)
-        odd_lines += zip(block[0].filter(odd).to_pylist(), words.value_lengths().filter(odd).to_pylist())
-        block = [pc.list_element(words.filter(pc.invert(odd)), place) for place in range(width)]
-    if quotes and (is_aligned or b' "' in lines):  # Arrow takes a quote after a space for text
-        quoted = r'\A"([^"]*)"\z' if is_aligned else r'\A +"([^"]*)" *\z'
-        block = [pc.replace_substring_regex(array, quoted, r"\1") for array in block]
+    return list(map(cells.whole, table.columns)), odd_lines
+
+
+def split(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block, list[OddLine]]:
+    """The rows of `width` cells as trimmed text, and the other lines."""
+    runs = (b"  ", b"\t", b"\n ", b" \n", b" \r")
+    is_aligned = separator == " " and (lines != lines.strip(b" ") or any(run in lines for run in runs))
+    is_padded = (
+        separator != " " and b' "' in lines and re.search(b'%s +"[^"]' % re.escape(separator).encode(), lines)
+    )
+    if quotes and (is_aligned or is_padded):  # Arrow takes a quote after a space for text
+        text = (
+            line.strip() + "\n" if is_aligned else line for line in io.StringIO(lines.decode(), newline="")
+        )
+        rows = pa.array(
+            python_csv.reader(text, delimiter=separator, skipinitialspace=True), pa.list_(pa.string())
+        )
+    elif is_aligned:
+        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(_by_arrow(lines, "\x1f", 1, False)[0][0]))
+    else:
+        rows, (block, odd_lines) = None, _by_arrow(lines, separator, width, quotes)
+    if rows is not None:
+        fits = pc.equal(rows.value_lengths(), width)
+        odd_lines = [(separator.join(row), len(row)) for row in rows.filter(pc.invert(fits)).to_pylist()]
+        block = [pc.list_element(rows.filter(fits), place) for place in range(width)]
     if not lines.isascii() or b"\x1a" in lines or (separator != " " and b" " in lines):
         block = [pc.utf8_trim(array, " \t\ufeff\x1a") for array in block]
     return block, odd_lines
+
+
+def swallows_rows(block: Block, separator: str) -> bool:
+    """Whether most cells of several lines hold a row's separators per line, as between two stray quotes."""
+    long = pa.concat_arrays([array.filter(pc.match_substring(array, "\n")) for array in block])
+    lines, marks = (pc.count_substring(long, mark).to_numpy() for mark in ("\n", separator))
+    return 2 * (marks >= 0.9 * lines * (len(block) - 1)).sum() > len(long) and len(block) > 1
 
 
 def narrowed(block: Block) -> Block:

@@ -28,15 +28,17 @@ def _number(decimal: str) -> str:
     """The pattern of a number with this decimal mark."""
     groups = _GROUP_MARKS + ".,".replace(decimal, "")
     body = rf"(\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{decimal}]\d*)?|[{decimal}]\d+"
-    signed = rf"[+\-−]?(({body})(e[+-]?\d+)?|inf|infinity)"
-    return rf"{signed}|\(({body})\)|({body})-|{'|'.join(_TRUTHS)}"  # (1.5) and 1.5- are negative
+    return (
+        rf"[+\-−]?(({body})(e[+-]?\d+)?|inf|infinity)|\(({body})\)|({body})-"  # (1.5) and 1.5- are negative
+    )
 
 
-NUMBER = f"{_number('.')}|{_number(',')}"
+DIGITS, _TRUTH = f"{_number('.')}|{_number(',')}", "|".join(_TRUTHS)
+NUMBER = f"{DIGITS}|{_TRUTH}"
 _ITEM = r"([+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|none|null)"
 _VECTOR = rf"[\[(]\s*({_ITEM}[,;\s]+)*{_ITEM},?\s*[\])]|{_ITEM}([,;\s]+{_ITEM})+,?"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[+-]\d\d(:?\d\d)?)?"
-_TIME = rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d)([ t]{_CLOCK})?"
+_TIME = rf"(19|20)\d\d-[01]\d|(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d)([ t]{_CLOCK})?"
 
 
 def is_text(column: Any) -> bool:
@@ -109,7 +111,7 @@ def lists(column: Column, separators: str = r"[,;\s]+") -> pa.Array:
     """A list column as it is; or text such as "[1, 2]", "1 2" or "['a', 'b']" as lists of text."""
     if is_list(column):
         return whole(column)
-    inside = pc.replace_substring_regex(column, r"(?s)\A[\[(]\s*(.*?)[\s,]*[\])]\z", r"\1")
+    inside = pc.replace_substring_regex(column, r"(?s)\A[\[({]\s*(.*?)[\s,]*[\])}]\z", r"\1")
     items = whole(pc.split_pattern_regex(pc.utf8_rtrim(inside, ", "), separators))
     offsets = pc.subtract(items.offsets, items.offsets[0]).cast(pa.int32())
     return pa.ListArray.from_arrays(offsets, pc.utf8_trim(items.flatten(), "'\" "), mask=items.is_null())
@@ -188,13 +190,14 @@ class Cells:
             return "time"
         if self.all_match(r"\(\d+,\d+\)"):  # with no plain number beside them, these are pairs
             return "vector"
-        given = numeric = 0
-        for _, piece in self.pieces():
-            found = matches(text(piece), NUMBER)
-            given, numeric = given + len(found) - found.null_count, numeric + (pc.sum(found).as_py() or 0)
-        if numeric < given and self.all_match(_VECTOR):
+        if self.all_match(NUMBER):
+            return "number"
+        if self.all_match(_VECTOR):
             return "vector"
-        return "number" if 3 * numeric >= 2 * given else "text"
+        found = matches(text(self.column), DIGITS)
+        given, numeric = len(found) - found.null_count, pc.sum(found).as_py()
+        are_few = given - numeric <= max(1, given // 20) or len(self.distinct) > 100
+        return "number" if 3 * numeric >= 2 * given and are_few else "text"
 
     @cached_property
     def decimal_marks(self) -> str:
@@ -214,7 +217,7 @@ class Cells:
 
         def convert(first: int, piece: Column) -> Column:
             given = text(piece)
-            if (bad := pc.index(matches(given, _number(decimal or ".")), False).as_py()) >= 0:
+            if (bad := pc.index(matches(given, f"{_number(decimal or '.')}|{_TRUTH}"), False).as_py()) >= 0:
                 raise DglsampError(
                     f"{self.locate(first + bad)}: {piece[bad].as_py()!r} is not a plain number. Write all the "
                     "column's numbers alike, with no unit, or leave the column out."
@@ -249,8 +252,31 @@ class Cells:
     def is_flag(self) -> bool:
         """Whether it holds nothing but 0, 1 and -1, or true and false."""
         if np.isnan(self.range[0]):
-            return self.kind == "number" and self.all_match(rf"-?[01]([.,]0+)?|{'|'.join(_TRUTHS)}")
+            return self.kind == "number" and self.all_match(rf"-?[01]([.,]0+)?|{_TRUTH}")
         return self.range[0] >= -1 and self.range[1] <= 1 and self.is_whole
+
+    @property
+    def may_be_time(self) -> bool:
+        """Whether its numbers are all years, or all Unix times in seconds or a finer unit."""
+        low, high = self.range
+        periods = [(1800, 2200), *((5e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9))]
+        return any(start <= low and high <= end for start, end in periods)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind not in ("vector", "other") and len(self.distinct) < 2
+
+    @cached_property
+    def words(self) -> Column:
+        """The cells as trimmed text. pandas writes the codes 1 and 2 as 1.0 and 2.0 once one is missing."""
+        if self.kind == "other" or is_list(self.column):
+            raise DglsampError(f"{self.locate(0)}: {self.column.type} is no category. Leave the column out.")
+        words = trimmed(self.column)
+        return pc.replace_substring_regex(words, r"\.0$", "") if self.is_whole else words
+
+    @cached_property
+    def categories(self) -> Column:
+        return categories(self.words)
 
     @cached_property
     def distinct(self) -> pa.Array:
@@ -261,8 +287,14 @@ class Cells:
 
 
 def holds_splits(cells: Cells) -> bool:
-    """Whether a column holds nothing but words such as train and test, not all of them abbreviated."""
-    return cells.kind == "text" and cells.all_match("|".join(SPLIT_WORDS)) and not cells.all_match("...?")
+    """Whether a column's few values are all words such as `test`, or include `train` and another of them."""
+    if cells.kind != "text" or len(pc.unique(cells.column[:64])) > 8 or len(cells.distinct) > 8:
+        return False
+    values = {value.lower() for value in text(cells.distinct).drop_null().to_pylist()}
+    found = {SPLIT_WORDS[value] for value in values if value in SPLIT_WORDS and len(value) > 2}
+    return ("train" in found and len(found) > 1) or (
+        values <= SPLIT_WORDS.keys() and max(map(len, values)) > 3
+    )
 
 
 def floats(numbers: Column) -> Column:

@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest import names
 from dglsamp.store.ingest.readers.cells import is_number
+from dglsamp.store.ingest.schema import TableSchema
 
 COMMENT = r"(?!#N/A|#[A-Z/0]+[!?])(#|%|//|```)"  # a spreadsheet's #N/A or #REF! is a faulty cell
 REMARK = r"(#+|%+|//)(\s.*)?|```\w*|sep=."  # a comment that is no #hashtag
@@ -31,9 +33,10 @@ class Dialect:
     titles: list[int]  # their lines
 
 
-def _rows(lines: list[str], separator: str, quotes: bool) -> list[Row]:
+def _rows(lines: list[str], separator: str, schema: TableSchema) -> list[Row]:
     """The first rows that are neither blank nor remarks."""
-    shown = ("" if re.fullmatch(REMARK, line.strip(f" \r\n{separator}")) else line for line in lines)
+    remark, quotes = "sep=." if schema.comments is False else REMARK, schema.quotes is not False
+    shown = ("" if re.fullmatch(remark, line.strip(f" \r\n{separator}")) else line for line in lines)
     shown = (" ".join(line.split()) if separator == " " else line for line in shown)
     shown = (re.sub(_LONG_CELL, "0 0", line) if len(line) > 99_999 else line for line in shown)
     reader = csv.reader(shown, delimiter=separator, skipinitialspace=True, quotechar='"' if quotes else None)
@@ -67,33 +70,53 @@ def _fit(rows: list[Row]) -> tuple[bool, int, float, bool]:
     return width > 1 and regular >= 0.5 and not is_named, usual, regular, are_numbers
 
 
-def _is_title(row: Row, below: list[Row], width: int) -> bool:
+def _is_title(row: Row, below: list[Row], width: int, header: bool | None) -> bool:
     """A phrase or a word that does not fill the columns, or a phrase above a row of usual names."""
     words = [cell for cell in row.cells if cell]
     if is_number(words[0]) or _usual_names(row) >= min(len(words), 2):
         return False
     is_phrase = len(words) > width or " " in "".join(words)
-    if any(_usual_names(other) >= min(width, 2) for other in below if other.cells != row.cells):
-        return is_phrase or len(words) < width
+    if header is not False and any(
+        _usual_names(other) >= min(width, 2) for other in below if other.cells != row.cells
+    ):
+        return is_phrase or len(words) < width or any(map(is_number, words))
     is_short = len(row.cells) < width - 1 or len(words) == 1 < width
     return len(words) > width or (is_short and (is_phrase or not any(map(is_number, below[0].cells))))
 
 
-def sniff(lines: list[str], separator: str | None, quotes: bool) -> Dialect:
-    tried = {mark: _rows(lines, mark, quotes) for mark in separator or _SEPARATORS}
-    best = max(tried, key=lambda mark: _fit(tried[mark]))
-    best = separator or (best if _fit(tried[best])[0] else ",")
+def _separator(tried: dict[str, list[Row]], where: str) -> str:
+    """Of separators that fit equally, a tab or a semicolon wins. Among the others there is no telling."""
+    if any(cell[-1:] in tuple(";|,") for row in tried[" "][:4] for cell in row.cells):
+        tried = tried | {" ": []}  # the spaces only pad another separator
+    fits = {mark: _fit(rows) for mark, rows in tried.items()}
+    best = [mark for mark in fits if fits[mark] == max(fits.values()) and fits[mark][0]] or [","]
+    if best[1:] and best[0] not in "\t;":
+        raise DglsampError(
+            f"{where}: its cells could be separated by {best[0]!r} or {best[1]!r}. Pass --separator."
+        )
+    return best[0]
+
+
+def sniff(lines: list[str], where: str, schema: TableSchema) -> Dialect:
+    tried = {mark: _rows(lines, mark, schema) for mark in schema.separator or _SEPARATORS}
+    best = schema.separator or _separator(tried, where)
     width = _width([row for row in tried[best] if not re.match(COMMENT, row.cells[0])] or tried[best])
     rows = [row for row in tried[best] if len(row.cells) == width or not re.match(COMMENT, row.cells[0])]
     if not rows:
         return Dialect(best, 0, Row(len(lines), len(lines), []), [])
     top = rows[: _MOST_TITLES + 1]
     place = next(
-        (k for k, row in enumerate(top[:-1]) if not _is_title(row, top[k + 1 :], width)), len(top) - 1
+        (k for k, row in enumerate(top[:-1]) if not _is_title(row, top[k + 1 :], width, schema.header)),
+        len(top) - 1,
     )
     first = rows[place]
-    if first.start and not _usual_names(first) and re.match(COMMENT, above := lines[first.start - 1]):
-        for row in _rows([above.lstrip("#%/ \t")], best, quotes):  # a header, as in `# FromNodeId ToNodeId`
+    if (
+        first.start
+        and schema.header is not False
+        and not _usual_names(first)
+        and re.match(COMMENT, above := lines[first.start - 1])
+    ):
+        for row in _rows([above.lstrip("#%/ \t")], best, schema):  # a header, as in `# FromNodeId ToNodeId`
             if len(row.cells) == width and _usual_names(row) >= min(width, 2):
                 first = Row(first.start - 1, first.start, row.cells)
     return Dialect(best, width, first, [row.start for row in rows[:place]])

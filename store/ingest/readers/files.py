@@ -41,7 +41,7 @@ def reading(path: Any, *faults: type[Exception]) -> Iterator[None]:
     except (*_UNREADABLE, *faults) as error:
         if getattr(error, "errno", None) and not isinstance(error, pa.ArrowException):
             raise  # the system's own message, such as a full disk, says it better
-        raise DglsampError(f"{path} cannot be read: {error}. Check that it is complete.") from error
+        raise DglsampError(f"{path} cannot be read: {error}") from error
 
 
 def magic(path: Path) -> bytes:
@@ -60,8 +60,8 @@ def is_archive(path: Path) -> bool:
     return path.is_file() and magic(path).startswith(_ZIP) and not npz_keys(path)
 
 
-def unpack(path: Path, folder: Path) -> None:
-    """Write an archive's files into `folder`, or a workbook's sheets as CSV files."""
+def unpack(path: Path, folder: Path) -> bool:
+    """Write an archive's files into `folder`, or a workbook's sheets as CSV files. True for a workbook."""
     with reading(path, RuntimeError, KeyError, ValueError), zipfile.ZipFile(path) as archive:
         if (size := sum(member.file_size for member in archive.infolist())) > shutil.disk_usage(folder).free:
             raise DglsampError(f"{path} unpacks to {size:,} bytes, and there is no room for them.")
@@ -69,7 +69,7 @@ def unpack(path: Path, folder: Path) -> None:
             raise DglsampError(f"{path} is an OpenDocument file. Save it as .xlsx or CSV.")
         if "xl/workbook.xml" not in archive.namelist():
             archive.extractall(folder, [name for name in archive.namelist() if "__MACOSX" not in name])
-            return
+            return False
         import openpyxl
 
         with open(path, "rb") as content:
@@ -80,6 +80,7 @@ def unpack(path: Path, folder: Path) -> None:
                     width = max(map(len, rows))
                     with open(folder / f"{sheet.title}.csv", "w", newline="", encoding="utf-8") as file:
                         csv.writer(file).writerows([*row, *[None] * (width - len(row))] for row in rows)
+    return True
 
 
 @contextmanager
@@ -95,6 +96,7 @@ def open_bytes(path: Path, where: Any, encoding: str | None = None) -> Iterator[
         if codec or encoding:
             stream = pa.input_stream(str(path) if codec else file, compression=codec)
             with reading(where, LookupError):
+                "".encode(encoding or "utf8")  # fails unless that is an encoding of text
                 file = io.BufferedReader(pa.transcoding_input_stream(stream, encoding or "utf8", "utf8"))
         yield stack.enter_context(file)
 
@@ -108,8 +110,8 @@ def is_matrix_market(path: Path) -> bool:
         return file.read(14) == b"%%MatrixMarket"
 
 
-def load_json(path: Path) -> Any:
-    with open_bytes(path, path) as file, reading(path, ValueError, RecursionError):
+def load_json(path: Path, encoding: str | None = None) -> Any:
+    with open_bytes(path, path, encoding) as file, reading(path, ValueError, RecursionError):
         return json.load(file, object_pairs_hook=_without_repeats)
 
 
@@ -136,7 +138,8 @@ def npz_keys(path: Path) -> set[str]:
     if not magic(path).startswith(_ZIP):
         return set()
     with reading(path), zipfile.ZipFile(path) as archive:
-        return {name[:-4] for name in archive.namelist() if name.endswith(".npy")}
+        members = archive.namelist()
+    return {name[:-4] for name in members} if all(name.endswith(".npy") for name in members) else set()
 
 
 class Npz:
@@ -192,4 +195,6 @@ def as_array(source: Any) -> Any:
     if hasattr(source, "detach"):
         source = source.detach().cpu()
         return (source.float() if "bfloat" in str(source.dtype) else source).numpy()
+    if hasattr(source, "to_frame") and not np.array_equal(source.index, range(len(source))):
+        return None  # a pandas Series whose index holds ids
     return None if hasattr(source, "columns") or isinstance(source, dict) else np.asarray(source)

@@ -34,18 +34,22 @@ def _is_header(row: list[str], body: Table) -> bool | None:
     """None where nothing tells."""
     columns = [body[name] for name in body.names]
     words = {cell: column for cell, column in zip(row, columns) if cells.is_word(cell)}
-    usual = [word for word in words if names.is_usual(word)]
-    if usual[1:] or (usual and not occurs(usual, body)):
+    usual = list(filter(names.is_usual, words))
+    if usual[1:] or "id" in map(names.plain, usual):
         return True
-    if any(map(is_number, row)) and not (_counts_up(row) and (len(row) > 2 or not words)):
-        return False
+    recurs = occurs(list(words), body) if words else set()
+    if usual:
+        return None if recurs else True
+    numbers = list(filter(is_number, row))
+    if numbers and not (_counts_up(row) and (len(row) > 2 or not words)):
+        are_years = len(numbers) > 1 and all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers)
+        return None if words and are_years and not recurs else False
     if not words:  # are the rows below unlike 0, 1, 2?
         are_flags = len(row) > 3 and all(column.is_flag for column in columns)
         are_fractions = all(column.all_match(r".*(\.|e-).*") for column in columns)
         return _counts_up(row) and body.height > 0 and (not row[0] or are_flags or are_fractions)
-    recurs = occurs(list(words), body) or row[-1].startswith(("#", "@"))
     if any(column.kind in ("number", "vector", "time") for column in words.values()):
-        return None if recurs else True
+        return None if recurs or row[-1].startswith(("#", "@")) else True
     shapes = {re.sub(r"\d+", r"\\d+", re.escape(word[:100])): column for word, column in words.items()}
     if recurs or any(r"\d" in shape and column.all_match(shape) for shape, column in shapes.items()):
         return False  # n1 above n7 and n12 is one of them
@@ -81,7 +85,8 @@ def text_table(file: TextFile, named: set[str], judge: Judge | None, is_edges: b
     if schema.header is None:
         raise DglsampError(
             f"{file.where}: cannot tell whether {file.first_line.strip()[:80]!r} is data, or "
-            f"{'the size of the graph' if has_sizes else 'a header'}. Pass --header to skip it, or --no-header."
+            f"{'the size of the graph' if has_sizes else 'a header'}. Pass --header or --no-header, "
+            "which apply to every file; a schema can say it of one."
         )
     if not schema.header and row:
         first, skipped = file.parse(file.first_line.encode())
@@ -89,12 +94,13 @@ def text_table(file: TextFile, named: set[str], judge: Judge | None, is_edges: b
         file.skipped.update(skipped)
         body = Table.of(file.where, file.columns(), file.work)
     elif row and not has_sizes:
-        if len(row) < file.width - 1 or any(row[file.width :]):
+        ends_empty = is_short and body[body.names[-1]].kind == "empty"
+        # R quotes its header, and leaves the column of row names out of it.
+        is_r = is_short and file.first_line.startswith('"') and len(body["0"].distinct) == body.height
+        if any(row[file.width :]) or (len(row) < file.width and not (ends_empty or is_r)):
             raise file.misfit(file.first_line, len(row))
-        lacks_first = is_short and body[body.names[-1]].kind != "empty"  # R leaves the row names unnamed
-        body = Table.of(
-            file.where, columns, file.work, ["", *row] if lacks_first else [*row, ""][: file.width]
-        )
+        header = ["", *row] if is_r and not ends_empty else [*row, ""][: file.width]
+        body = Table.of(file.where, columns, file.work, header)
     body.separator, body.skipped, body.titles, body.comments = (
         file.separator,
         +file.skipped,

@@ -18,10 +18,11 @@ def visible(folder: Path) -> list[Path]:
 
 
 class Inputs:
-    """A path may lead into an archive or a workbook, as in `data.zip/edges.csv`."""
+    """A path may lead into an archive or a workbook, as in `data.zip/edges.csv`. `told` has the options."""
 
-    def __init__(self, work: Workspace) -> None:
-        self.work = work
+    def __init__(self, work: Workspace, told: TableSchema) -> None:
+        self.work, self.told = work, told
+        self._workbooks: set[Path] = set()
         self.tables: dict[int, Table] = {}  # by the identity of their schemas
         self._read: set[Path] = set()
         self._unpacked: dict[Path, Path] = {}
@@ -36,8 +37,9 @@ class Inputs:
             folder = self._unpacked[archive] = self.work.new_file()
             folder.mkdir()
             self.use(archive)
-            files.unpack(archive, folder)
-        return self._unpacked[archive] / path.relative_to(archive)
+            self._workbooks.update([folder] if files.unpack(archive, folder) else [])
+        inner = self._unpacked[archive] / path.relative_to(archive)
+        return inner if inner.exists() or inner.parent not in self._workbooks else Path(f"{inner}.csv")
 
     def shown(self, path: Path) -> Path:
         """The reverse of `locate`."""
@@ -58,7 +60,7 @@ class Inputs:
                 members = listed([str(self.shown(one)) for one in inside]) or "nothing"
                 raise DglsampError(f"{source} holds {members}. Name one of them, or give it as SOURCE.")
             path = inside[0]
-        files.magic(path)
+        files.magic(path if path.exists() else source)  # fails if there is nothing to read
         return self.use(path) if path.is_file() else path
 
     def require(self, source: Any) -> None:
@@ -69,7 +71,7 @@ class Inputs:
             self.file(source)
 
     def json(self, source: Path) -> Any:
-        return files.load_json(self.file(source))
+        return files.load_json(self.file(source), self.told.encoding)
 
     def npz(self, source: Path) -> files.Npz:
         self._npz.append(files.Npz(self.file(source), self.work))
@@ -89,18 +91,15 @@ class Inputs:
         return self.npz(source).only_matrix() if files.npz_keys(path) else None
 
     def table(
-        self,
-        schema: TableSchema,
-        where: str = "",
-        named: set[str] | None = None,
-        judge: Judge | None = None,
-        is_edges: bool = False,
-        keep_blank: bool = False,
+        self, schema: TableSchema, role: str, judge: Judge | None = None, keep_blank: bool = False
     ) -> Table:
-        """The table that `schema.file` is or names. `where` names one that is in memory."""
+        """The table that `schema.file` is or names."""
+        where = schema.where(role)
         if not isinstance(schema.file, Path):
             return typed.from_memory(schema.file, where, self.work)
-        path, where = self.file(schema.file), str(schema.file)
+        path = self.file(schema.file)
+        if path.parent in self._workbooks:  # its cells have types, so no option about text applies
+            schema.encoding, schema.separator, schema.decimal, schema.quotes = None, ",", ".", True
         start = files.magic(path)
         if path.is_dir() or start.startswith(b"PAR1"):
             table, parts = typed.from_parquet(path, where, self.work)
@@ -115,6 +114,8 @@ class Inputs:
             ".pt",
             ".xls",
             ".sqlite",
+            ".tar",
+            ".tgz",
         ):
             raise DglsampError(
                 f"{where} is not a table that dglsamp reads. Save it as CSV, .xlsx or Parquet."
@@ -122,7 +123,7 @@ class Inputs:
         while True:
             try:
                 file = TextFile(path, schema, self.work, keep_blank)
-                return text_table(file, schema.mentioned() | (named or set()), judge, is_edges)
+                return text_table(file, schema.mentioned() | self.told.mentioned(), judge, role == "edges")
             except UnclearQuotes:
                 if schema.quotes is not None or schema.separator != "\t":
                     raise

@@ -93,6 +93,8 @@ class Table:
 
     def find_all(self, keys: Any) -> list[Key]:
         """Expand a list, or text with commas, of names, positions, slices (1:-1), ranges (1-5) and globs."""
+        if not isinstance(keys, str | int | np.integer | Sequence):
+            raise DglsampError(f"{self.where}: {keys!r} is neither a column's name nor its position.")
         if isinstance(keys, int | np.integer) or (isinstance(keys, str) and self.find(keys)):
             return [keys if isinstance(keys, str) else int(keys)]
         if not isinstance(keys, str) or "," in keys:

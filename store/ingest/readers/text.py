@@ -1,5 +1,6 @@
 """CSV and its relatives: a file's rows, read a block at a time on threads, without its blank lines and comments."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,13 +14,14 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest.readers import blocks, cells
 from dglsamp.store.ingest.readers.blocks import Block
 from dglsamp.store.ingest.readers.dialect import COMMENT, REMARK, Row, sniff
-from dglsamp.store.ingest.readers.files import open_bytes
+from dglsamp.store.ingest.readers.files import open_bytes, reading
 from dglsamp.store.ingest.schema import TableSchema
 from dglsamp.store.workspace import Workspace, in_threads
 
 LONGEST_LINE = 16 * 10**6
 MOST_COLUMNS = 100_000
 _HEAD_BYTES = 1 << 18
+_MARKED = r"(?-i:#($|[^A-Z]|[A-Z][a-z])|%|//|```).*"  # not a spreadsheet's #N/A or #REF!
 _STRUCK = rf"(#|%|//)({cells.NUMBER})"  # the first cell of a row that was commented out
 
 
@@ -35,7 +37,7 @@ class TextFile:
         with open_bytes(path, self.where, schema.encoding) as file:
             head = (file.read(_HEAD_BYTES) + self._line(file) + self._line(file)).splitlines(keepends=True)
         lines = [self._decode(line).removeprefix("\ufeff") for line in head[:4096]]
-        dialect = sniff(lines, schema.separator, schema.quotes is not False)
+        dialect = sniff(lines, self.where, schema)
         self.separator = schema.separator = dialect.separator
         first = Row(0, 0, []) if keep_blank else dialect.first
         self.width, self.first, self.first_line = (
@@ -121,14 +123,10 @@ class TextFile:
             raise self._unclear_quotes(
                 run, "has a quote that is never closed. Correct it, or pass --no-quotes."
             )
-        block, odd_lines = blocks.split(run, self.separator, self.width, quotes)
+        with reading(self.where, csv.Error):
+            block, odd_lines = blocks.split(run, self.separator, self.width, quotes)
         joins_lines = quotes and len(block[0]) + len(odd_lines) < run.count(b"\n")
-        if (
-            joins_lines
-            and not self.schema.quotes
-            and not blocks.split(run, self.separator, self.width, False)[1]
-        ):
-            # Each line is a whole row as well, as between two stray quotes.
+        if joins_lines and not self.schema.quotes and blocks.swallows_rows(block, self.separator):
             raise self._unclear_quotes(
                 run, "may start a cell of several lines. Pass --quotes or --no-quotes."
             )
@@ -150,21 +148,33 @@ class TextFile:
                 self.skipped[kind] += mask.true_count
 
     def _drop_comments(self) -> None:
-        """Marked lines with a row's number of cells: `# a, b`, and `#7,8` among numbers, but not `#cats,#pets`."""
+        """Marked lines with a row's number of cells: `# a, b`, or `#7,8` among numbers, but not `#cats,#pets`."""
         texts = [block for block in self.body if cells.is_text(block[0])]
-        starts = pa.chunked_array([block[0] for block in texts], pa.string())
-        if cells.all_match(starts, r"([^#%/`].*)?"):
+        firsts = pa.chunked_array([block[0] for block in texts], pa.string())
+        if not pc.any(marked := cells.matches(firsts, _MARKED)).as_py():
             return
-        others = [array for block in texts for array in block[1:] if cells.is_text(array)]
-        are_numbers = cells.all_match(starts, f"{REMARK}|{_STRUCK}|{cells.NUMBER}|{re.escape(self.first[0])}")
-        has_tags = any(cells.matches(array, _STRUCK).true_count for array in others)
-        remarks = starts.filter(cells.matches(starts, REMARK))
-        if len(remarks) and not (self.schema.comments or cells.all_match(starts, rf"{REMARK}|\S*")):
-            raise DglsampError(
-                f"{self.where}: the line that starts with {remarks[0].as_py()[:60]!r} could be a comment or a "
-                "row. Pass --comments or --no-comments."
+        lasts = pa.chunked_array([block[-1].cast(pa.string()) for block in texts], pa.string())
+        rest = [column.filter(pc.invert(marked)) for column in (firsts, lasts)]
+        plain = "|".join([cells.NUMBER, *map(re.escape, self.first)])
+        is_numeric = all(cells.all_match(column, plain) for column in rest) and not re.match(
+            COMMENT, self.first[-1]
+        )
+        pattern = _MARKED if self.schema.comments or is_numeric else REMARK
+        chosen = cells.matches(firsts, pattern)
+        if is_numeric:  # hashtags could pass for rows that were commented out
+            fitting = pc.and_(chosen, cells.matches(lasts, f"{cells.NUMBER}|{_MARKED}"))
+            struck = firsts.filter(pc.and_(fitting, pc.invert(cells.matches(firsts, REMARK))))
+            is_unclear = len(struck) > max(1, len(rest[0]) // 10) or not cells.all_match(struck, _STRUCK)
+        else:  # among phrases, `# 1 fan` may be a cell
+            recurs = pc.any(
+                pc.is_in(lasts.filter(chosen), pc.unique(rest[1].filter(pc.not_equal(rest[1], ""))))
             )
-        pattern = f"{REMARK}|{_STRUCK}" if are_numbers and not has_tags else REMARK
+            is_unclear = recurs.as_py() or (pc.any(chosen).as_py() and not cells.all_match(rest[0], r"\S*"))
+        if is_unclear and not self.schema.comments:
+            raise DglsampError(
+                f"{self.where}: the line that starts with {firsts.filter(chosen)[0].as_py()[:60]!r} could be a "
+                "comment or a row. Pass --comments or --no-comments."
+            )
         self.drop("comments", lambda block: cells.matches(block[0], pattern))
 
     def columns(self) -> list[pa.ChunkedArray]:

@@ -30,15 +30,14 @@ def _table(
     read: Callable[[list[str]], Iterable[pa.Table]],
     work: Workspace,
 ) -> Table:
-    """pandas keeps an index that counts evenly in the metadata alone. With a name, it is a column like any."""
-    indices = (schema.pandas_metadata or {}).get("index_columns", [])
-    ranges = {
-        one["name"]: pa.chunked_array([np.arange(one["start"], one["stop"], one["step"])])
-        for one in indices
-        if isinstance(one, dict) and one["name"] and one["name"] not in schema.names
-    }
-    ranges = {name: column for name, column in ranges.items() if len(column) == height}
-    header = [*schema.names, *ranges]
+    """A pandas index comes first. One that counts evenly is kept in the metadata alone."""
+    indices, ranges = (schema.pandas_metadata or {}).get("index_columns", []), {}
+    for index in (one for one in indices if isinstance(one, dict)):
+        values = np.arange(index["start"], index["stop"], index["step"])
+        is_default = not index["name"] and (index["start"], index["step"]) == (0, 1)
+        if len(values) == height and not is_default and index["name"] not in schema.names:
+            ranges[str(index["name"] or "__index_level_0__")] = pa.chunked_array([values])
+    header = [*ranges, *sorted(schema.names, key=lambda name: name not in indices)]
 
     def columns(places: list[int]) -> list[pa.ChunkedArray]:
         work.report(f"Reading {Path(where).name}")
@@ -55,9 +54,9 @@ def _table(
 
 
 def from_memory(source: Any, where: str, work: Workspace) -> Table:
-    """An Arrow table, a data frame or a dict of columns."""
+    """An Arrow table, a pandas data frame or series, or a dict of columns."""
     with reading(where, TypeError, ValueError):
-        data = pa.table(source)
+        data = pa.table(source.to_frame() if hasattr(source, "to_frame") else source)
     return _table(where, data.schema, len(data), lambda names: [data.select(names)], work)
 
 
@@ -90,14 +89,18 @@ def from_parquet(path: Path, where: str, work: Workspace) -> tuple[Table, list[s
         data = ds.dataset(path, partitioning="hive")
         if not data.files:
             raise DglsampError(f"{where} is a folder without Parquet files. Name the table's own file.")
-        stored = next(data.get_fragments()).physical_schema.names
-        levels = pa.schema([(name, pa.string()) for name in data.schema.names if name not in stored])
-        data = ds.dataset(path, partitioning=ds.partitioning(levels, flavor="hive"))  # as text, for 007
-        for part in data.get_fragments():
-            if sorted(part.physical_schema.names) != sorted(stored):
+        schemas = [part.physical_schema for part in data.get_fragments()]
+        for file, schema in zip(data.files, schemas):
+            if sorted(schema.names) != sorted(schemas[0].names):
                 raise DglsampError(
-                    f"{part.path} has other columns than {data.files[0]}. Keep one table per folder."
+                    f"{file} has other columns than {data.files[0]}. Keep one table per folder."
                 )
+        levels = pa.schema(
+            [(name, pa.string()) for name in data.schema.names if name not in schemas[0].names]
+        )
+        # Levels stay text, for 007. Left to itself, Arrow would cast every part to the first one's types.
+        common = pa.unify_schemas([*schemas, levels], promote_options="permissive")
+        data = ds.dataset(path, common, partitioning=ds.partitioning(levels, flavor="hive"))
         height = data.count_rows()
 
     def read(names: list[str]) -> Iterable[pa.Table]:

@@ -1,0 +1,184 @@
+"""A schema as plain lists and dictionaries, and as YAML. docs/schema.md is the specification."""
+
+import os
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.ingest.schema import (
+    NODE_FILES,
+    TEXT_KEYS,
+    USED_KINDS,
+    ColumnSchema,
+    Schema,
+    TableSchema,
+    typed_graph,
+)
+
+_CHOICES = {
+    "kind": (*USED_KINDS, "text", "time", "ignore"),
+    "decimal": (".", ","),
+    "form": ("rows", "long", "vectors", "indices"),
+    "edge_form": ("adjlist", "ids", "positions"),
+    "label_kind": ("class", "classes", "number"),
+    "missing_nodes": ("error", "drop", "add"),
+    "without": ("label", "split", "features", "weight"),
+}
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("header", "quotes", "comments", "directed", "float16", "same_ids", "text_ids"), bool),
+    **dict.fromkeys(("values", "classes", "unlabelled", "without"), list),
+    **dict.fromkeys(("offset", "fill_missing"), int | float),
+    **dict.fromkeys(("file", "source", "encoding", "separator", "label_separator"), str),
+    **dict.fromkeys(("id", "src", "dst", "weight", "part"), str | int),
+    **dict.fromkeys(("label", "feature_columns"), str | int | list),
+    **{"split": str | int | list | dict, "columns": dict, "parts": int, "seed": int},
+}
+_LABEL_KEYS = ("label_kind", "classes", "unlabelled")
+_EDGE_KEYS = ("file", *TEXT_KEYS, "src", "dst", "weight", "columns")
+_NODE_KEYS = tuple(one.name for one in fields(TableSchema) if one.name not in ("src", "dst", "weight"))
+_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
+
+
+def checked(values: dict[str, Any], where: str) -> dict[str, Any]:
+    """The values that are given. Those with a few possible values must have one of them."""
+    values = {key: value for key, value in values.items() if value is not None}
+    for key in _CHOICES.keys() & values:
+        for value in values[key] if key == "without" else [values[key]]:
+            if value not in _CHOICES[key]:
+                raise DglsampError(f"{where}{key} is one of {', '.join(_CHOICES[key])}, not {value!r}.")
+    if "separator" in values:
+        mark = values["separator"] = _SEPARATORS.get(values["separator"], values["separator"])
+        if len(mark.encode()) != 1 or mark in '"\r\n':
+            raise DglsampError(f"{where}separator is one plain character, tab or space, not {mark!r}.")
+    return values
+
+
+def _settings(record: Any, blank: Any) -> dict[str, Any]:
+    """The fields of a dataclass that differ from those of `blank`, without its paths."""
+    given = {key: value for key, value in vars(record).items() if key not in ("file", "source")}
+    return {key: value for key, value in given.items() if value != getattr(blank, key)}
+
+
+def to_plain(schema: Schema, folder: Path | None = None) -> dict[str, Any]:
+    """Paths are relative to `folder`, or else absolute. Data in memory has none."""
+
+    def located(key: str, path: Any) -> dict[str, str]:
+        if not isinstance(path, Path):
+            return {}
+        path = path.parent.resolve() / path.name
+        return {key: os.path.relpath(path, folder.resolve()) if folder else str(path)}
+
+    def table(one: TableSchema) -> dict[str, Any]:
+        entry = located("file", one.file) | _settings(one, TableSchema())
+        if len(one.uses().get("label", [])) == 1:
+            entry["label"] = one.uses()["label"][0]
+        if one.columns:
+            columns = {name: _settings(column, ColumnSchema("")) for name, column in one.columns.items()}
+            entry["columns"] = {
+                name: keys if len(keys) > 1 else keys["kind"] for name, keys in columns.items()
+            }
+        return entry
+
+    rest = _settings(replace(schema, edges=[], nodes={}), Schema())
+    files = {role: table(one) for role, one in schema.nodes.items()}
+    node = files.pop("nodes", {}) | files | {key: rest.pop(key) for key in _LABEL_KEYS if key in rest}
+    edges = [table(one) for one in schema.edges]
+    plain = located("source", schema.source) | ({"nodes": {"node": node}} if node else {})
+    return plain | ({"edges": {"edge": edges if edges[1:] else edges[0]}} if edges else {}) | rest
+
+
+def _entry(entry: Any, known: Any, where: str) -> dict[str, Any]:
+    """A mapping that has only the `known` keys, each with a value of its type."""
+    if not isinstance(entry, dict):
+        raise DglsampError(f"{where} must be a mapping of keys to values, not {entry!r}.")
+    for key, value in entry.items():
+        if key in ("keys", "time"):
+            raise DglsampError(
+                f"{where}: `{key}` is not supported: a store holds one node type, and no times."
+            )
+        if key not in known:
+            raise DglsampError(f"{where} has the unknown key {key!r}. The keys are {', '.join(known)}.")
+        if value is not None and not isinstance(value, _TYPES.get(key, object)):
+            raise DglsampError(f"{where}: {key} cannot be {value!r}.")
+    return checked(entry, f"{where}: ")
+
+
+def _text(value: Any, where: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise DglsampError(f"{where}: YAML does not read {value!r} as text. Put it in quotes.")
+    return str(value)
+
+
+def _column(entry: Any, where: str) -> ColumnSchema:
+    entry = _entry({"kind": entry} if isinstance(entry, str) else entry, vars(ColumnSchema("")), where)
+    if "kind" not in entry:
+        raise DglsampError(f"{where} needs a kind: {', '.join(_CHOICES['kind'])}.")
+    values = list(dict.fromkeys(_text(value, where) for value in entry.get("values", [])))
+    return ColumnSchema(**entry | {"values": values or None})
+
+
+def _table(entry: Any, known: tuple[str, ...], folder: Path, where: str) -> TableSchema:
+    table = TableSchema(**_entry({"file": entry} if isinstance(entry, str) else entry, known, where))
+    table.file = table.file and folder / Path(table.file).expanduser()
+    if isinstance(table.split, dict):
+        _entry(table.split, ("train", "val", "test"), f"{where}, split")
+    table.columns = {
+        _text(name, where): _column(one, f"{where}, column {name!r}") for name, one in table.columns.items()
+    }
+    return table
+
+
+def _only_type(types: Any, forms: Any, where: str) -> Any:
+    if not isinstance(types, dict) or not all(isinstance(one, forms) for one in types.values()):
+        raise DglsampError(
+            f"{where} must name a type and then its table, as in `paper: {{file: papers.csv}}`."
+        )
+    if len(types) > 1:
+        raise typed_graph(where)
+    return next(iter(types.values()), {}).copy()
+
+
+def from_plain(plain: Any, folder: Path, where: str) -> Schema:
+    top = _entry(plain, [key for key in vars(Schema()) if key not in _LABEL_KEYS], where)
+    node_types = top.pop("nodes", {})
+    node = _only_type(node_types, dict, f"{where}, nodes")
+    edges = _only_type(top.pop("edges", {}), dict | list, f"{where}, edges")
+    schema = Schema(**top, **_entry({key: node.pop(key, None) for key in _LABEL_KEYS}, _LABEL_KEYS, where))
+    schema.source = schema.source and folder / Path(schema.source).expanduser()
+    schema.unlabelled = schema.unlabelled and [_text(value, where) for value in schema.unlabelled]
+    files = {role: node.pop(role) for role in NODE_FILES[1:] if node.get(role)}
+    for role, entry in (({"nodes": node} if node else {}) | files).items():
+        schema.nodes[role] = _table(entry, _NODE_KEYS, folder, f"{where}, {role}")
+    for entry in filter(None, edges if isinstance(edges, list) else [edges]):
+        entry = dict(entry) if isinstance(entry, dict) else {"file": entry}
+        ends = {str(entry.pop(key)) for key in ("src_type", "dst_type") if key in entry}
+        if len(ends.union(map(str, node_types))) > 1:
+            raise typed_graph(where)
+        for path in entry["file"] if isinstance(entry.get("file"), list) else [entry.get("file")]:
+            schema.edges.append(_table(entry | {"file": path}, _EDGE_KEYS, folder, f"{where}, edges"))
+    return schema
+
+
+def load(path: Path) -> Schema:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            keys = [key.value for key, _ in node.value if isinstance(key.value, str)]
+            if len(set(keys)) < len(keys):  # YAML would keep the last alone
+                raise DglsampError(f"{path} has the key {max(keys, key=keys.count)!r} twice. Keep one.")
+            return super().construct_mapping(node, deep)
+
+    if not path.is_file():
+        raise DglsampError(f"{path} does not exist. Check the path.")
+    try:
+        return from_plain(yaml.load(path.read_bytes(), Loader), path.parent, str(path))
+    except yaml.YAMLError as error:
+        raise DglsampError(f"{path} is not valid YAML: {error}") from error
+
+
+def dump(schema: Schema, folder: Path) -> str:
+    import yaml
+
+    return yaml.safe_dump(to_plain(schema, folder), sort_keys=False, allow_unicode=True, width=110)
