@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
 
 def _set(text: str) -> frozenset[str]:
@@ -21,11 +22,16 @@ SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "va"), "val"),
     **dict.fromkeys(("test", "testing", "te", "holdout", "heldout"), "test"),
 }
+_PAIRS = [
+    ("src source origin", "dst dest destination target tgt"),
+    ("from", "to"),
+    ("start", "end"),
+    ("u", "v"),
+]
+_PAIRS += [("head", "tail"), ("citing", "cited"), ("sender", "receiver"), ("parent", "child")]
+_PAIRS += [("follower", "followee followed")]
 _ENDS = {
-    **dict.fromkeys(_set("src source origin from start head citing follower sender parent u"), "src"),
-    **dict.fromkeys(
-        _set("dst dest destination target tgt to end tail cited followee followed receiver child v"), "dst"
-    ),
+    word: (end, pair) for pair in _PAIRS for end, side in zip(("src", "dst"), pair) for word in side.split()
 }
 # Kinds of thing that are numbered apart, so that user 1 is not item 1.
 _ENTITIES = (
@@ -53,10 +59,14 @@ def plain(name: str) -> str:
     return "".join(words(name))
 
 
+def _end(name: str) -> tuple[Any, ...]:
+    ends = [_ENDS[word] for word in words(name) if word in _ENDS]
+    return ends[0] if len(ends) == 1 else (None, None)
+
+
 def end_of(name: str) -> str | None:
     """The end of an edge that a name such as `source`, `to_user` or `FromNodeId` speaks of: "src" or "dst"."""
-    ends = [_ENDS[word] for word in words(name) if word in _ENDS]
-    return ends[0] if len(ends) == 1 else None
+    return _end(name)[0]
 
 
 def subject(name: str) -> list[str]:
@@ -65,13 +75,11 @@ def subject(name: str) -> list[str]:
 
 
 def are_ends(first: str, second: str) -> bool:
-    return (end_of(first), end_of(second)) == ("src", "dst") and subject(first) == subject(second)
-
-
-def names_source(name: str) -> bool:
-    """Whether a name can only be that of an edge's source. `from` and `start` could be times."""
+    """Whether two names are like `src` and `dst`, or `from_user` and `to_user`."""
     return (
-        end_of(name) == "src" and not subject(name) and (is_id_like(name) or plain(name) in ("src", "source"))
+        end_of(first) == "src"
+        and _end(second) == ("dst", _end(first)[1])
+        and subject(first) == subject(second)
     )
 
 

@@ -147,7 +147,7 @@ def from_plain(plain: Any, folder: Path, where: str) -> Schema:
     schema = Schema(**top, **_entry({key: node.pop(key, None) for key in _LABEL_KEYS}, _LABEL_KEYS, where))
     schema.source = schema.source and folder / Path(schema.source).expanduser()
     schema.unlabelled = schema.unlabelled and [_text(value, where) for value in schema.unlabelled]
-    files = {role: node.pop(role) for role in NODE_FILES[1:] if node.get(role)}
+    files = {role: node.pop(role) for role in NODE_FILES[1:] if role in node}
     for role, entry in (({"nodes": node} if node else {}) | files).items():
         schema.nodes[role] = _table(entry, _NODE_KEYS, folder, f"{where}, {role}")
     for entry in filter(None, edges if isinstance(edges, list) else [edges]):

@@ -41,7 +41,11 @@ def test_the_id_is_found_wherever_it_stands(make, form):
 def test_rows_are_nodes_only_where_no_column_could_be_the_id(make):
     store = make(edges=RING, nodes={"f": K / 2 + 0.25, "age": K % 70, "label": K % 3})
     assert features_of(store)[5] == [2.75, 5] and "no column holds ids" in str(store.summary["notes"])
-    for nodes in ({"paper": SHUFFLED, "rank": K}, {"paper": SHUFFLED + 1}, {"id": K + 1, "paper": SHUFFLED}):
+    for nodes in (
+        {"paper": SHUFFLED, "rank": K},
+        {"paper": SHUFFLED + 1, "x": K / 8},
+        {"id": K + 1, "paper": SHUFFLED},
+    ):
         with pytest.raises(DglsampError, match="the node id could be.*--id"):
             make(edges=RING, nodes=nodes)
 

@@ -53,11 +53,16 @@ def _named_pairs(table: Table, free: list[str]) -> list[list[str]]:
     sided = [name for name in free if names.end_of(name)]
     pairs = [[u, v] for u, v in permutations(sided[:32], 2) if names.are_ends(u, v)]
     pairs = [pair for pair in pairs if not names.subject(pair[0])] or pairs  # src and dst before src_age
-    if not pairs or not names.names_source(pairs[0][0]):
+    if not any(names.plain(source).startswith(("src", "source")) for source, _ in pairs):
         pairs += [free[k : k + 2] for k in range(len(free) - 1) if names.numbered_pair(free[k : k + 2])]
     table.load([name for pair in pairs for name in pair])
-    pairs = [pair for pair in pairs if all(_could_be_ids(table[name]) for name in pair)]
-    return [pair for pair in pairs if names.names_source(pair[0]) or not table[pair[0]].may_be_time]
+
+    def is_period(name: str) -> bool:
+        return table[name].kind == "time" or (
+            names.plain(name) in ("from", "start") and table[name].may_be_time
+        )
+
+    return [pair for pair in pairs if not is_period(pair[0])]
 
 
 def _ends(table: Table, free: list[str]) -> list[str]:

@@ -70,7 +70,9 @@ def _label(table: Table, free: list[str], role: str) -> list[str] | str:
         return names.plain(name) in names.LABEL and (role == "labels" or not is_coordinate(table, name))
 
     free = [
-        name for name in free if is_usual(name) or not (names.is_id_like(name) or names.names_types(name))
+        name
+        for name in free
+        if (is_usual(name) or not names.is_id_like(name)) and not names.names_types(name)
     ]
     free = [name for name in free if table[name].kind != "empty" and not _holds_names(table, name)]
     usual = list(filter(is_usual, free))

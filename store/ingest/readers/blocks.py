@@ -71,8 +71,11 @@ def split(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block
 
 
 def swallows_rows(block: Block, separator: str) -> bool:
-    """Whether most cells of several lines hold a row's separators per line, as between two stray quotes."""
-    long = pa.concat_arrays([array.filter(pc.match_substring(array, "\n")) for array in block])
+    """Whether most cells of several lines hold a row's separators per line, as between two stray quotes.
+
+    A cell with a doubled quote in it was quoted on purpose.
+    """
+    long = pa.concat_arrays([array.filter(cells.matches(array, r'[^"]*\n[^"]*')) for array in block])
     lines, marks = (pc.count_substring(long, mark).to_numpy() for mark in ("\n", separator))
     return 2 * (marks >= 0.9 * lines * (len(block) - 1)).sum() > len(long) and len(block) > 1
 

@@ -84,6 +84,13 @@ def _is_title(row: Row, below: list[Row], width: int, header: bool | None) -> bo
     return len(words) > width or (is_short and (is_phrase or not any(map(is_number, below[0].cells))))
 
 
+def _hides_empty_cells(lines: list[str], width: int) -> bool:
+    """Whether the header and the rows have their empty cells in different places, so that runs of spaces shift them."""
+    cells = [line.rstrip("\r\n").split(" ") for line in lines]
+    is_regular = len(cells) > 2 and len(set(map(len, cells))) == 1 and len(cells[0]) > width
+    return is_regular and not cells[0][0] and all(row[0] for row in cells[1:])
+
+
 def _separator(tried: dict[str, list[Row]], where: str) -> str:
     """Of separators that fit equally, a tab or a semicolon wins. Among the others there is no telling."""
     if any(cell[-1:] in tuple(";|,") for row in tried[" "][:4] for cell in row.cells):
@@ -110,6 +117,8 @@ def sniff(lines: list[str], where: str, schema: TableSchema) -> Dialect:
         len(top) - 1,
     )
     first = rows[place]
+    if best == " " and _hides_empty_cells([lines[row.start] for row in rows[place:]], width):
+        raise DglsampError(f"{where} has empty cells between its spaces. Save it with commas or tabs.")
     if (
         first.start
         and schema.header is not False

@@ -95,8 +95,8 @@ def text_table(file: TextFile, named: set[str], judge: Judge | None, is_edges: b
         body = Table.of(file.where, file.columns(), file.work)
     elif row and not has_sizes:
         ends_empty = is_short and body[body.names[-1]].kind == "empty"
-        # R quotes its header, and leaves the column of row names out of it.
-        is_r = is_short and file.first_line.startswith('"') and len(body["0"].distinct) == body.height
+        # R leaves the row names out of its quoted header, and with spaces so does pandas.
+        is_r = is_short and file.first_line.startswith(('"', " ")) and len(body["0"].distinct) == body.height
         if any(row[file.width :]) or (len(row) < file.width and not (ends_empty or is_r)):
             raise file.misfit(file.first_line, len(row))
         header = ["", *row] if is_r and not ends_empty else [*row, ""][: file.width]

@@ -156,15 +156,18 @@ class TextFile:
         lasts = pa.chunked_array([block[-1].cast(pa.string()) for block in texts], pa.string())
         rest = [column.filter(pc.invert(marked)) for column in (firsts, lasts)]
         plain = "|".join([cells.NUMBER, *map(re.escape, self.first)])
-        is_numeric = all(cells.all_match(column, plain) for column in rest) and not re.match(
-            COMMENT, self.first[-1]
+        fitting = pc.and_(marked, cells.matches(lasts, f"{plain}|{_MARKED}"))
+        struck = firsts.filter(pc.and_(fitting, pc.invert(cells.matches(firsts, REMARK))))
+        is_numeric = all(cells.all_match(column, plain) for column in rest) and cells.all_match(
+            struck, _STRUCK
         )
+        is_numeric = is_numeric and not re.match(COMMENT, self.first[-1])
         pattern = _MARKED if self.schema.comments or is_numeric else REMARK
         chosen = cells.matches(firsts, pattern)
-        if is_numeric:  # hashtags could pass for rows that were commented out
-            fitting = pc.and_(chosen, cells.matches(lasts, f"{cells.NUMBER}|{_MARKED}"))
-            struck = firsts.filter(pc.and_(fitting, pc.invert(cells.matches(firsts, REMARK))))
-            is_unclear = len(struck) > max(1, len(rest[0]) // 10) or not cells.all_match(struck, _STRUCK)
+        if is_numeric:  # ids such as #7 could pass for rows that were commented out
+            is_unclear = pc.sum(pc.xor(chosen, cells.matches(firsts, REMARK))).as_py() > max(
+                1, len(rest[0]) // 10
+            )
         else:  # among phrases, `# 1 fan` may be a cell
             recurs = pc.any(
                 pc.is_in(lasts.filter(chosen), pc.unique(rest[1].filter(pc.not_equal(rest[1], ""))))
