@@ -44,7 +44,7 @@ def environment(allocator):
 
 def collect_rarely():
     """As the `dglsamp` command does. Call it before the heavy imports, which it speeds up."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
 
 
 def account():

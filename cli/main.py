@@ -50,7 +50,7 @@ def main() -> None:
 
 def run() -> None:
     """The console script. Collecting among the million objects of torch's import costs a tenth of a small run."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     try:
         main(prog_name="dglsamp")
     finally:

@@ -6,6 +6,7 @@ import math
 import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -88,9 +89,11 @@ class _Sink:
         stands_in = isinstance(data, pa.Buffer) and data.address == self.address
         start = self.file.tell()
         pieces: Iterable[Any] = self.chunks if stands_in else [data]
-        for piece in pieces:
-            self.digest.update(piece)
-            self.file.write(piece)
+        with ThreadPoolExecutor(1) as hasher:
+            for piece in pieces:
+                hashed = hasher.submit(self.digest.update, piece)
+                self.file.write(piece)
+                hashed.result()
         if self.file.tell() - start != len(data):
             raise RuntimeError("the chunks do not add up to the array's shape")
 

@@ -13,6 +13,7 @@ from dglsamp.store.format.features import FeatureBlock, take_or
 
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # sources, destinations, weights
 CHUNK_EDGES = 1 << 18
+UNUSED = -2  # in a lookup, for a number that no edge has
 _MOST_STRING_BYTES = 2**31 - 1
 
 
@@ -58,8 +59,9 @@ class Edges:
     def renumbered(self, new: np.ndarray) -> "Edges":
         """The same edges with node v called `new[v]`."""
         if self.lookup is not None:
-            new = np.append(new, new.dtype.type(-1))[self.lookup]
-        return replace(self, lookup=None if np.array_equal(new, np.arange(len(new))) else new)
+            new = np.append(new, np.array([UNUSED, -1], new.dtype))[self.lookup]
+        is_identity = ((new == np.arange(len(new))) | (new == UNUSED)).all()
+        return replace(self, lookup=None if is_identity else new)
 
     def __iter__(self) -> Iterator[EdgeChunk]:
         for src, dst, weights in self.read():

@@ -15,7 +15,7 @@ from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format import node_table
 from dglsamp.store.format.features import Description, FeatureBlock
 from dglsamp.store.graph import Nodes
-from dglsamp.store.workspace import Workspace
+from dglsamp.store.workspace import Workspace, in_threads
 
 _SPARSE_SHARE = 0.1  # of non-zeros, up to which numbers are stored sparse
 _LEAST_SPARSE_WIDTH = 32
@@ -82,7 +82,7 @@ class Writer:
             elif kind == "sparse":
                 self._sparse(files, block, half)
             else:
-                chunks = map(block.dense, self._node_runs(block.width))
+                chunks = in_threads(block.dense, self._node_runs(block.width))
                 self._chunks(
                     files[0], np.dtype(np.float16 if half else np.float32), (count, block.width), chunks
                 )

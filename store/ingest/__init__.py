@@ -119,10 +119,10 @@ def ingest(
         schema, _each(edges), {role: _located(one) for role, one in files.items() if one is not None}, told
     )
     flags = dict(directed=directed, same_ids=same_ids, text_ids=text_ids, float16=float16)
-    given = dict(
+    given: dict[str, Any] = dict(
         edge_form=edge_form, label_kind=label_kind, missing_nodes=missing_nodes, fill_missing=fill_missing
     )
-    given |= dict(parts=parts, seed=seed, unlabelled=_values(unlabelled))  # type: ignore[arg-type]
+    given |= dict(parts=parts, seed=seed, unlabelled=_values(unlabelled))
     model = None if like is None else Like.of(like)
     if model:
         model.apply(schema)

@@ -6,7 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import Graph
+from dglsamp.store.format.features import FeatureBlock
+from dglsamp.store.graph import Graph, Labels
 from dglsamp.store.ingest import classes, features, ids, layouts, node_values, options
 from dglsamp.store.ingest.edges import EdgeList, read_edges
 from dglsamp.store.ingest.infer.columns import kinds
@@ -44,7 +45,7 @@ def _open(role: str, schema: TableSchema, named: pa.Array, inputs: Inputs) -> Ta
             f"{where} {'has no rows' if table.names else 'is empty'}. Give it one row per node."
         )
     table.load(table.names)
-    list(in_threads(lambda name: table[name].kind, table.names))
+    list(in_threads(lambda name: table[name].range, table.names))  # this parses every column of numbers
     columns = long_form(table, schema, named) if role == "features" else None
     return node_values.from_long_form(table, schema, columns) if columns else table
 
@@ -90,15 +91,15 @@ def _infer(
     return inferred
 
 
-def _label_copies(graph: Graph, schema: Schema) -> set[tuple[str, str]]:
+def _label_copies(blocks: list[FeatureBlock], labels: Labels, schema: Schema) -> set[tuple[str, str]]:
     """The roles and names of the columns that are the label in other words."""
     found = set()
     for role, table in schema.nodes.items():
-        own = [block for block in graph.nodes.features if block.where == table.where(role)]
+        own = [block for block in blocks if block.where == table.where(role)]
         groups = [(block, [block.column]) for block in own if block.column]
         groups += [(own[0], table.of_kind("number"))] if own and table.of_kind("number") else []
-        for block, names in groups if graph.nodes.labels else ():
-            found |= {(role, names[place]) for place in label_copies(block, graph.nodes.labels)}
+        for block, names in groups:
+            found |= {(role, names[place]) for place in label_copies(block, labels)}
     return found
 
 
@@ -126,7 +127,8 @@ def assemble(schema: Schema, told: TableSchema, like: Like | None, work: Workspa
         return graph, node_files
 
     graph, node_files = read()
-    if copies := inferred and inferred & _label_copies(graph, schema):
+    labels = graph.nodes.labels
+    if labels and inferred and (copies := inferred & _label_copies(graph.nodes.features, labels, schema)):
         for role, name in copies:
             schema.nodes[role].columns[name] = ColumnSchema("ignore", why="the label in other words")
         graph, node_files = read()
@@ -135,6 +137,8 @@ def assemble(schema: Schema, told: TableSchema, like: Like | None, work: Workspa
     graph.directed, graph.float16 = graph.directed or schema.directed, graph.float16 or schema.float16
     graph.nodes.features = features.finish(graph, schema, like, work)
     summarise(schema, source, inputs, node_files)
+    for role in tables:
+        tables[role].release()
     if tables and told.label is None and graph.nodes.labels is None:
         work.note("No label column was found. If there is one, name it with --label.")
     graph.schema = graph.schema if graph.schema and not schema.nodes else to_plain(schema)

@@ -123,12 +123,12 @@ def _write(
     graph.nodes = graph.nodes.reordered(order)
     writer = Writer(folder, graph.nodes, bounds, work)
     work.report("Writing the store")
-    with ThreadPoolExecutor(1) as pool:
-        features = pool.submit(writer.features, graph.float16)
+    with ThreadPoolExecutor(2) as pool:
+        node_files = [pool.submit(writer.features, graph.float16), pool.submit(writer.node_data)]
         adjacency, cut = csc.in_edges(out, not graph.directed, order, bounds, work)
         del out
         writer.edges(adjacency.indptr, adjacency.indices, adjacency.weights)
         del adjacency
-        writer.node_data()
-        features.result()
+        for written in node_files:
+            written.result()
     return writer.manifest(graph.directed, cut, graph.schema)

@@ -14,10 +14,12 @@ import numpy as np
 from dglsamp.store.compiled import compiled
 from dglsamp.store.format.manifest import index_dtype
 from dglsamp.store.graph import Edges, check_weights, positions
+from dglsamp.store.prefetch import prefetch
 from dglsamp.store.workspace import Workspace, in_threads
 
 _NO_WEIGHTS = np.empty(0, np.float32)
 _MOST_BUCKET_BITS = 12
+_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -117,18 +119,30 @@ def _transpose(
     new_weights: np.ndarray,
 ) -> int:
     """Visit the sources in their new order, which leaves every new row sorted. Returns the edges cut."""
-    cut = 0
+    cut, targets, places = 0, np.empty(_BATCH, new.dtype), np.empty(_BATCH, np.int64)
     for part in range(len(bounds) - 1):
         low, high = bounds[part], bounds[part + 1]
         for source in range(low, high):
-            for edge in range(indptr[order[source]], indptr[order[source] + 1]):
-                target = new[indices[edge]]
-                place = cursors[target]
-                cursors[target] = place + 1
-                new_indices[place] = source
-                if len(weights):
-                    new_weights[place] = weights[edge]
-                cut += (target < low) | (target >= high)
+            prefetch(indptr, order[min(source + 4, len(order) - 1)])
+            prefetch(indices, indptr[order[min(source + 2, len(order) - 1)]])
+            stop = indptr[order[source] + 1]
+            # Each step misses the cache. Taking it for many edges at once lets the misses overlap.
+            for start in range(indptr[order[source]], stop, _BATCH):
+                count = min(stop - start, _BATCH)
+                for k in range(count):
+                    prefetch(new, indices[start + k])
+                for k in range(count):
+                    targets[k] = target = new[indices[start + k]]
+                    prefetch(cursors, target)
+                for k in range(count):
+                    places[k] = place = cursors[targets[k]]
+                    prefetch(new_indices, place)
+                for k in range(count):
+                    cursors[targets[k]] = places[k] + 1
+                    new_indices[places[k]] = source
+                    if len(weights):
+                        new_weights[places[k]] = weights[start + k]
+                    cut += (targets[k] < low) | (targets[k] >= high)
     return cut
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import index_dtype
-from dglsamp.store.graph import EdgeChunk, Edges, positions
+from dglsamp.store.graph import UNUSED, EdgeChunk, Edges
 from dglsamp.store.ingest.numbering import Numbering
 from dglsamp.store.ingest.readers.cells import Cells, all_match, exact_integers
 from dglsamp.store.workspace import THREADS, Workspace, in_threads, require_memory
@@ -211,4 +211,5 @@ def number_edges(
 
     list(in_threads(mark, _chunk_reader(chunks)()))
     named = np.flatnonzero(seen)
-    return pa.array(named), Edges(_chunk_reader(chunks), weighted, where, positions(named, limit, np.int32))
+    lookup = np.where(seen, seen.cumsum(dtype=np.int32) - 1, np.int32(UNUSED))
+    return pa.array(named), Edges(_chunk_reader(chunks), weighted, where, lookup)

@@ -18,6 +18,7 @@ from dglsamp.store.ingest.join import NodeFile
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import Table, listed
 from dglsamp.store.ingest.schema import NONE, USED_KINDS, Schema, TableSchema
+from dglsamp.store.workspace import in_threads
 
 _PADDED = r"[+-]?0\d.*"  # 007 is a code, not a number
 _NO_SPLIT = ("unlabelled", "unlabeled", "unused", "ignore")
@@ -25,15 +26,21 @@ _NO_SPLIT = ("unlabelled", "unlabeled", "unused", "ignore")
 
 def numbers(table: Table, schema: TableSchema, columns: list[str]) -> np.ndarray:
     """float32 [rows, columns], less each column's offset, with NaN for an empty cell."""
-    encodings = [schema.columns.get(name) for name in columns]
     given = [table[name].numbers(decimal_mark(table, name, schema)) for name in columns]
+    offsets = [schema.columns[name].offset if name in schema.columns else None for name in columns]
     matrix = table.work.empty((table.height, len(columns)), np.float32)
-    for span in spans(table.height, max(table.work.block_bytes // len(columns), 1024)):
+
+    def fill(span: slice) -> None:
         piece = np.empty((len(columns), span.stop - span.start), np.float32)
-        for row, column, encoding in zip(piece, given, encodings):
-            with np.errstate(over="ignore"):
-                row[:] = np.asarray(cells.floats(column[span])) - (encoding and encoding.offset or 0)
+        with np.errstate(over="ignore"):
+            for row, column, offset in zip(piece, given, offsets):
+                values = np.asarray(
+                    column[span] if pa.types.is_integer(column.type) else cells.floats(column[span])
+                )
+                row[:] = values - offset if offset else values
         matrix[span] = piece.T
+
+    list(in_threads(fill, spans(table.height, max(table.work.block_bytes // 4 // len(columns), 4096))))
     return matrix
 
 
@@ -48,20 +55,25 @@ def vectors(table: Table, name: str) -> np.ndarray:
             span.start + np.flatnonzero(lists.is_valid()),
             np.asarray(lists.value_lengths().drop_null()),
         )
+        if matrix is not None and len(rows) < len(lists):
+            matrix[span] = np.nan
         if not len(rows):
             continue
         flat = lists.flatten()
         if matrix is None:
             is_exact = cells.is_text(flat) or flat.type.bit_width > 32 or pa.types.is_int32(flat.type)
             matrix = table.work.empty((table.height, int(lengths[0])), np.float64 if is_exact else np.float32)
-            matrix[:] = np.nan
+            matrix[: span.stop] = np.nan
         for place in np.flatnonzero(lengths != matrix.shape[1])[:1]:
             raise DglsampError(
                 f"{table.cell(name, rows[place])}: the list has {lengths[place]} values, and the first has "
                 f"{matrix.shape[1]}. Give every node as many, or leave the column out with --feature-columns."
             )
         items = cells.Cells(pa.chunked_array([flat]), lambda _: f"{table.where}, column {name!r}", table.work)
-        matrix[rows] = np.asarray(cells.floats(items.numbers())).reshape(len(rows), -1)
+        values = items.numbers()
+        matrix[rows] = np.asarray(values if values.type == pa.float32() else cells.floats(values)).reshape(
+            len(rows), -1
+        )
     return np.empty((table.height, 0), np.float32) if matrix is None else matrix
 
 

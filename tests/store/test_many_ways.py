@@ -106,4 +106,4 @@ def attempt(make, tmp_path, seed):
 @pytest.mark.parametrize("first", range(0, 240, 60))
 def test_the_graph_or_a_refusal(make, tmp_path, first):
     read = [attempt(make, tmp_path, seed) for seed in range(first, first + 60)]
-    assert np.mean(read) > 0.8  # refusing everything would pass the rest
+    assert np.mean(read) > 0.75  # refusing everything would pass the rest

@@ -58,11 +58,13 @@ def is_coordinate(table: Table, name: str) -> bool:
 
 def could_be_split(table: Table, name: str) -> bool:
     column, words = table[name], set(names.words(name))
-    is_two_valued = column.is_flag or (column.kind == "text" and len(column.distinct) <= 2)
-    is_named = "split" in words or "splits" in words
-    if names.hints_at_split(name) and is_two_valued:
+    if names.hints_at_split(name) and (
+        column.is_flag or (column.kind == "text" and len(column.distinct) <= 2)
+    ):
         return True
-    return (is_named and (column.kind == "text" or column.is_whole)) or cells.holds_splits(column)
+    return (bool(words & names.SPLIT) and (column.kind != "number" or column.is_whole)) or cells.holds_splits(
+        column
+    )
 
 
 def _reason_to_leave_out(table: Table, name: str, labels: list[str]) -> str | None:

@@ -29,6 +29,8 @@ def _match(table: Table, name: str, named: pa.Array) -> float | None:
         is_series = table.has_header and name[-1].isdigit()  # f0, or pandas' counter
         if is_series and values.equals(ids.row_numbers(table.height)):
             return None  # it says no more than the order of the rows
+        if is_usual and (ids.find(named, values) >= 0).all():
+            return 1
         distinct = pc.unique(values)
         shared = int(np.count_nonzero(ids.find(distinct, named) >= 0))
         if is_usual or len(distinct) >= table.height * (0.25 if 0 < shared == len(named) else 0.9):
@@ -41,7 +43,7 @@ def _id(table: Table, free: list[str], role: str, named: pa.Array) -> str:
     usual = [name for name in free if names.plain(name) in names.ID]
     if len(table.names) == 1:
         return free[0] if usual or (free and role == "nodes") else NONE
-    if len(usual) == 1 and (_match(table, usual[0], named) in (1, None) or not len(named)):
+    if len(usual) == 1 and _match(table, usual[0], named) in (1, None):
         return usual[0]
     free = [name for name in free if names.plain(name) not in names.LABEL]
     shares = {name: share for name in free if (share := _match(table, name, named)) is not None}
@@ -156,9 +158,7 @@ def long_form(table: Table, schema: TableSchema, named: pa.Array) -> list[str] |
                 pa.table([node.column, feature.column], ["a", "b"]).group_by(["a", "b"]).aggregate([])
             )
             is_keyed = names.is_id_like(order[0]) or (len(order) == 3 and pairs > 0.9 * table.height)
-            is_keyed = is_keyed and 2 * np.count_nonzero(ids.find(named, ids.of_column(node)) >= 0) > len(
-                named
-            )
+            is_keyed = is_keyed and 2 * int((ids.find(named, ids.of_column(node)) >= 0).sum()) > len(named)
             is_named = order[1] in keys and (len(order) == 3 or pairs > len(node.distinct))
             schema.form = "long" if is_named or (is_keyed and 2 * len(node.distinct) <= pairs) else None
     return order if schema.form == "long" else None

@@ -47,10 +47,10 @@ def split(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block
     """The rows of `width` cells as trimmed text, and the other lines."""
     runs = (b"  ", b"\t", b"\n ", b" \n", b" \r")
     is_aligned = separator == " " and (lines != lines.strip(b" ") or any(run in lines for run in runs))
-    is_padded = (
-        separator != " " and b' "' in lines and re.search(b'%s +"[^"]' % re.escape(separator).encode(), lines)
-    )
-    if quotes and (is_aligned or is_padded):  # Arrow takes a quote after a space for text
+    padded_quote = b'%s +"[^"]' % re.escape(separator).encode()
+    if quotes and (
+        is_aligned or (separator != " " and b' "' in lines and re.search(padded_quote, lines))
+    ):  # Arrow takes a quote after a space for text
         text = (
             line.strip() + "\n" if is_aligned else line for line in io.StringIO(lines.decode(), newline="")
         )

@@ -59,9 +59,15 @@ def matches(text: Column, pattern: str) -> Column:
     return pc.match_substring_regex(text, rf"(?is)\A(?:{pattern})\z")
 
 
+def _refutes(first: list[Any], pattern: str) -> bool:
+    """Whether a short one of some cells fails to match. Arrow would compile the pattern for every column."""
+    given = (cell.strip() for cell in first if isinstance(cell, str) and len(cell) < 24)
+    return any(cell.lower() not in MISSING and not re.fullmatch(f"(?is){pattern}", cell) for cell in given)
+
+
 def all_match(text: Column, pattern: str) -> bool:
     """Whether all but the nulls match. A few cells can refute it quickly; only all can prove it."""
-    return all(pc.all(matches(part, pattern), min_count=0).as_py() for part in (text[:32], text))
+    return not _refutes(text[:8].to_pylist(), pattern) and pc.all(matches(text, pattern), min_count=0).as_py()
 
 
 def trimmed(column: Column) -> Column:
@@ -94,17 +100,19 @@ def cast_or_none(column: Column, target: pa.DataType) -> Column | None:
 
 def exact_integers(column: pa.Array) -> pa.Array | None:
     """Text as integers, if writing those gives the same text: `7`, but neither `007` nor `0x7`."""
-    if not is_text(column):
+    if not is_text(column) or not len(column) or not str(column[0].as_py()).lstrip("-").isdecimal():
         return None
     if (integers := cast_or_none(column, pa.int32())) is None:
         integers = cast_or_none(column, pa.int64())
-    if integers is None or column.null_count or not len(column):
+    if integers is None or column.null_count:
         return None
     _, offsets, data = column.buffers()
     offsets = np.frombuffer(offsets, np.int32 if column.type == pa.string() else np.int64)
     starts = offsets[column.offset : column.offset + len(column)]
     doubtful = np.flatnonzero(np.frombuffer(data, np.uint8).take(starts) <= ord("0"))  # a sign or a zero
-    return integers if integers.take(doubtful).cast(column.type).equals(column.take(doubtful)) else None
+    doubtful = doubtful[offsets[column.offset + doubtful + 1] - starts[doubtful] > 1]
+    is_exact = not len(doubtful) or integers.take(doubtful).cast(column.type).equals(column.take(doubtful))
+    return integers if is_exact else None
 
 
 def lists(column: Column, separators: str = r"[,;\s]+") -> pa.Array:
@@ -127,6 +135,11 @@ def _plain_spelling(numbers: Column, decimal: str) -> Column:
     return pc.replace_substring(numbers, ",", ".")
 
 
+def _extremes(numbers: Column) -> tuple[float, float]:
+    low, high = pc.min_max(numbers if pa.types.is_integer(numbers.type) else floats(numbers)).as_py().values()
+    return (np.nan, np.nan) if low is None else (float(low), float(high))
+
+
 class Cells:
     """A whole column. `locate(row)` names a cell's place for a message."""
 
@@ -139,9 +152,9 @@ class Cells:
         return ((span.start, self.column[span]) for span in spans(len(self.column), _PIECE_ROWS))
 
     def all_match(self, pattern: str) -> bool:
-        return all_match(text(self.column[:32]), pattern) and all(
-            all_match(text(piece), pattern) for _, piece in self.pieces()
-        )
+        if _refutes(self.column[:8].to_pylist(), pattern):
+            return False
+        return all(all_match(text(piece), pattern) for _, piece in self.pieces())
 
     def _convert(self, convert: Callable[[int, Column], Column | None]) -> pa.ChunkedArray | None:
         chunks, each = [], in_threads if len(self.column) > _PIECE_ROWS else map
@@ -228,15 +241,13 @@ class Cells:
             self._numbers[decimal] = self._convert(convert)
         return self._numbers[decimal]
 
-    def extremes(self, decimal: str | None = None) -> tuple[float, float]:
-        numbers = self.numbers(decimal)
-        found = pc.min_max(numbers if pa.types.is_integer(numbers.type) else floats(numbers)).as_py().values()
-        return tuple(np.nan if one is None else float(one) for one in found)  # type: ignore[return-value]
+    def extremes(self, decimal: str | None) -> tuple[float, float]:
+        return self.range if self.is_plain and decimal != "," else _extremes(self.numbers(decimal))
 
     @cached_property
     def range(self) -> tuple[float, float]:
         """Of a column of numbers that Arrow reads as it stands; NaN for any other."""
-        return self.extremes() if self.kind == "number" and self.is_plain else (np.nan, np.nan)
+        return _extremes(self.numbers()) if self.kind == "number" and self.is_plain else (np.nan, np.nan)
 
     @cached_property
     def is_whole(self) -> bool:
@@ -298,7 +309,7 @@ def holds_splits(cells: Cells) -> bool:
 
 
 def floats(numbers: Column) -> Column:
-    return numbers.cast(pa.float64(), safe=False)
+    return numbers if numbers.type == pa.float64() else numbers.cast(pa.float64(), safe=False)
 
 
 def is_number(cell: str) -> bool:
@@ -307,8 +318,6 @@ def is_number(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     """Whether one cell is text, as opposed to nothing, a number, a vector or a time."""
-    return (
-        cell.lower() not in MISSING
-        and not is_number(cell)
-        and not all_match(pa.array([cell]), f"{_VECTOR}|{_TIME}")
-    )
+    if cell.lower() in MISSING or is_number(cell):
+        return False
+    return _refutes([cell], f"{_VECTOR}|{_TIME}") or not all_match(pa.array([cell]), f"{_VECTOR}|{_TIME}")

@@ -45,9 +45,11 @@ def _is_header(row: list[str], body: Table) -> bool | None:
         are_years = len(numbers) > 1 and all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers)
         return None if words and are_years and not recurs else False
     if not words:  # are the rows below unlike 0, 1, 2?
+        if not _counts_up(row) or not body.height:
+            return False
         are_flags = len(row) > 3 and all(column.is_flag for column in columns)
         are_fractions = all(column.all_match(r".*(\.|e-).*") for column in columns)
-        return _counts_up(row) and body.height > 0 and (not row[0] or are_flags or are_fractions)
+        return not row[0] or are_flags or are_fractions
     if any(column.kind in ("number", "vector", "time") for column in words.values()):
         return None if recurs or row[-1].startswith(("#", "@")) else True
     shapes = {re.sub(r"\d+", r"\\d+", re.escape(word[:100])): column for word, column in words.items()}

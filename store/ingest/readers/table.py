@@ -70,7 +70,8 @@ class Table:
         del self._read, self._cells
 
     def __getitem__(self, name: str) -> cells.Cells:
-        self.load([name])
+        if name not in self._cells:
+            self.load([name])
         return self._cells[name]
 
     def find(self, key: Key) -> str | None:

@@ -81,40 +81,53 @@ def from_arrow(path: Path, where: str, has_footer: bool, work: Workspace) -> Tab
     return from_memory(pa.concat_tables(tables or [reader.schema.empty_table()]), where, work)
 
 
-def from_parquet(path: Path, where: str, work: Workspace) -> tuple[Table, list[str]]:
-    """A file, or a folder whose `name=value` levels are columns. Also returns the files read."""
+def _parts(path: Path, where: str) -> dict[str, dict[str, str | None]]:
+    """The files of a folder as `pyarrow.dataset` finds them, each with its `name=value` levels."""
     import pyarrow.dataset as ds
 
+    found = ds.dataset(path, partitioning="hive")
+    if not found.files:
+        raise DglsampError(f"{where} is a folder without Parquet files. Name the table's own file.")
+    stored = next(found.get_fragments()).physical_schema.names
+    levels = pa.schema(
+        [(name, pa.string()) for name in found.schema.names if name not in stored]
+    )  # text, for 007
+    parts = ds.dataset(path, partitioning=ds.partitioning(levels, flavor="hive")).get_fragments()
+    return {
+        part.path: dict.fromkeys(levels.names) | ds.get_partition_keys(part.partition_expression)
+        for part in parts
+    }
+
+
+def from_parquet(path: Path, where: str, work: Workspace) -> tuple[Table, list[str]]:
+    """A file or a folder of them. Also returns the files read."""
+    import pyarrow.parquet as pq
+
     with reading(where):
-        data = ds.dataset(path, partitioning="hive")
-        if not data.files:
-            raise DglsampError(f"{where} is a folder without Parquet files. Name the table's own file.")
-        schemas = [part.physical_schema for part in data.get_fragments()]
-        for file, schema in zip(data.files, schemas):
-            if sorted(schema.names) != sorted(schemas[0].names):
-                raise DglsampError(
-                    f"{file} has other columns than {data.files[0]}. Keep one table per folder."
-                )
-        levels = pa.schema(
-            [(name, pa.string()) for name in data.schema.names if name not in schemas[0].names]
+        parts = _parts(path, where) if path.is_dir() else {str(path): {}}
+    schemas, height = [], 0
+    for file in parts:
+        with reading(file), pq.ParquetFile(file) as part:
+            schemas.append(part.schema_arrow)
+            height += part.metadata.num_rows
+        if sorted(schemas[-1].names) != sorted(schemas[0].names):
+            raise DglsampError(f"{file} has other columns than {min(parts)}. Keep one table per folder.")
+    with reading(where):
+        schema = pa.unify_schemas(
+            [*schemas, pa.schema(dict.fromkeys(parts[file], pa.string()))], promote_options="permissive"
         )
-        # Levels stay text, for 007. Left to itself, Arrow would cast every part to the first one's types.
-        common = pa.unify_schemas([*schemas, levels], promote_options="permissive")
-        data = ds.dataset(path, common, partitioning=ds.partitioning(levels, flavor="hive"))
-        height = data.count_rows()
 
     def read(names: list[str]) -> Iterable[pa.Table]:
-        is_wide = len(names) > 32 or any(pa.types.is_nested(data.schema.field(name).type) for name in names)
-        options = ds.ParquetFragmentScanOptions(
-            use_buffered_stream=True, buffer_size=1 << 16, pre_buffer=False
-        )
-        batches = data.to_batches(
-            columns=names,
-            batch_size=work.block_bytes // (2048 if is_wide else 16),
-            batch_readahead=1,
-            fragment_readahead=1,
-            fragment_scan_options=options,
-        )
-        return (work.keep(pa.Table.from_batches([batch])) for batch in batches)
+        wanted = pa.schema(map(schema.field, names))
+        row_bytes = 2048 if any(map(pa.types.is_nested, wanted.types)) else 8 * len(names)
+        for file, levels in parts.items():
+            with pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False) as part:
+                stored = [name for name in names if name not in levels]
+                for batch in part.iter_batches(max(work.block_bytes // row_bytes, 1), columns=stored):
+                    columns = [
+                        pa.repeat(levels[name], len(batch)) if name in levels else batch[name]
+                        for name in names
+                    ]
+                    yield work.keep(pa.table(columns, names).cast(wanted))
 
-    return _table(where, data.schema, height, read, work), data.files
+    return _table(where, schema, height, read, work), list(parts)
