@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import dglsamp
+from dglsamp.store.reader import Store
 from dglsamp.store.verify import verify
 from dglsamp.training.run import Run
+from tests.store.views import labels_of, named_features_of
 
 KEPT = Path(__file__).parent / "formats" / "1"
 
@@ -64,8 +66,8 @@ def test_new_tables_are_ingested_like_the_run(tmp_path):
         {"id": ring, "extra": np.arange(12) ** 2, "parity": np.arange(12) % 2, "place": range(12)}
     )
     then = pq.read_table(KEPT / "predictions.parquet").sort_by("id")
-    for name, options in (("like", {"like": KEPT / "run"}), ("alone", {})):
-        dglsamp.ingest(output=tmp_path / name, edges=edges, nodes=nodes, label="none", **options)
+    for name, options in (("like", {"like": KEPT / "run"}), ("alone", {"label": "none"})):
+        dglsamp.ingest(output=tmp_path / name, edges=edges, nodes=nodes, **options)
         now = dglsamp.predict(KEPT / "run", store=tmp_path / name).sort_by("id")
         np.testing.assert_allclose(now.columns[2:], then.columns[2:], atol=1e-5)
     assert dglsamp.open(tmp_path / "like").store.feature_names == ["place", "parity"]
@@ -91,3 +93,11 @@ def test_unsupervised_runs_without_l2_norm_embed_as_they_did(tmp_path, name):
     shutil.copytree(kept / name, tmp_path / "run")
     with pytest.raises(dglsamp.DglsampError, match="cannot resume: train it again with --overwrite"):
         dglsamp.train(store, output=tmp_path / "run", resume=True, epochs=4)
+
+
+@pytest.mark.parametrize("name", ["store", "export"])
+def test_a_multi_label_store_and_its_export_are_ingested_whole(tmp_path, name):
+    dglsamp.ingest(KEPT / "multilabel" / name, tmp_path / "again")
+    for store in (Store(KEPT / "multilabel/store"), Store(tmp_path / "again")):
+        assert labels_of(store) == {1: ["a", "b"], 2: ["b"], 4: ["a"]} and store.num_edges == 6
+        assert named_features_of(store)[3] == {"x": 2.5, "city=Lima": 0, "city=Oslo": 1}

@@ -12,6 +12,7 @@ from dglsamp.store.arrays import CHUNK_BYTES, spans
 from dglsamp.store.errors import DglsampError
 
 Description = dict[str, Any]  # a block's entry in the manifest
+_DESCRIBED = ("names", "column", "categories", "offsets", "vocabulary", "filled")
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,14 @@ class FeatureBlock:
     categories: list[str] | None = None
     offsets: list[float] | None = None  # subtracted from each column, so that float32 keeps its differences
     vocabulary: bool = False  # the columns are those that occurred, so an absent one means zeros
+    filled: list[int] | None = None  # the columns in which a value stands for empty cells
     rows: np.ndarray | None = None  # each node's row of `values`; -1 stands for zeros
 
     @staticmethod
     def described(values: Any, description: Description, where: str) -> "FeatureBlock":
-        fields = ("names", "column", "categories", "offsets", "vocabulary")
-        return FeatureBlock(values, where, **{key: description[key] for key in fields if key in description})
+        return FeatureBlock(
+            values, where, **{key: description[key] for key in _DESCRIBED if key in description}
+        )
 
     @property
     def kind(self) -> str:
@@ -43,9 +46,7 @@ class FeatureBlock:
         return self.values.shape[1] if self.categories is None else len(self.categories)
 
     def describe(self) -> Description:
-        optional = {
-            key: getattr(self, key) for key in ("names", "column", "categories", "offsets", "vocabulary")
-        }
+        optional = {key: getattr(self, key) for key in _DESCRIBED}
         return {"kind": self.kind, "width": self.width} | {
             key: value for key, value in optional.items() if value
         }
@@ -163,7 +164,7 @@ def aligned(
         for key in group:
             if isinstance(key, str) and not (key in place or may_lack or _category_of(key, categories)):
                 raise DglsampError(
-                    f"{where} lacks the feature {key!r}. Ingest tables that have its column, with --like."
+                    f"{where} lacks the feature {key!r}, or read its column in another way. Ingest with --like."
                 )
         result.append(_select(blocks, np.array([place.get(key, -1) for key in group]), description, count))
     return result
@@ -180,6 +181,11 @@ def _select(blocks: list[FeatureBlock], places: np.ndarray, wanted: Description,
     for block, start in zip(blocks, starts):
         taken = np.flatnonzero((places >= start) & (places < start + block.width))
         own = places[taken] - start
+        if shift[taken[np.isin(own, block.filled or [])]].any():
+            raise DglsampError(
+                f"{block.where} filled empty cells in a column that it stores less another offset. Ingest its "
+                "tables with --like."
+            )
         if block.kind == "dense" and len(taken) == len(places) and wanted["kind"] != "category":
             values = block.values if np.array_equal(own, np.arange(block.width)) else block.values[:, own]
             values = (values + shift).astype(np.float32) if shift.any() else values

@@ -54,16 +54,19 @@ def _checked(block: FeatureBlock, graph: Graph, fill: float | None, work: Worksp
     if all(in_threads(lambda span: is_sound(values[span]), _runs(values))):
         return block
     if fill is not None:
-        filled, count = work.empty(values.shape, values.dtype), 0
+        filled, count, columns = work.empty(values.shape, values.dtype), 0, False
         for span in _runs(values):
             count += int(np.count_nonzero(gaps := np.isnan(values[span])))
+            columns |= gaps.any(0)
             filled[span] = np.where(gaps, fill, values[span])
         work.note(f"{block.where}: {count:,} empty or NaN feature values were set to {fill:g}.")
         if block.kind == "sparse":
             filled = type(block.values)(
                 (filled, block.values.indices, block.values.indptr), block.values.shape
             )
-        block = replace(block, values=filled)
+        block = replace(
+            block, values=filled, filled=np.flatnonzero(columns).tolist() if block.kind == "dense" else None
+        )
     for span in spans(len(graph.nodes.ids), CHUNK_BYTES // block.width):
         rows = block.dense(np.arange(span.start, span.stop))
         for row, column in (
@@ -82,9 +85,13 @@ def _checked(block: FeatureBlock, graph: Graph, fill: float | None, work: Worksp
 
 
 def finish(graph: Graph, schema: Schema, like: Like | None, work: Workspace) -> list[FeatureBlock]:
-    blocks = [
-        _checked(_shifted(block, work), graph, schema.fill_missing, work) for block in graph.nodes.features
-    ]
+    blocks = [_shifted(block, work) for block in graph.nodes.features]
+    if like:
+        blocks = [
+            replace(one, filled=None)
+            for one in aligned(blocks, like.encoding, len(graph.nodes.ids), "The input")
+        ]
+    blocks = [_checked(block, graph, schema.fill_missing, work) for block in blocks]
     for block in blocks:
         if shifted := [
             block.names[k] if block.names else k for k in np.flatnonzero(block.offsets or 0)[:6].tolist()
@@ -92,4 +99,4 @@ def finish(graph: Graph, schema: Schema, like: Like | None, work: Workspace) -> 
             work.note(
                 f"{block.where}: {shifted} are stored less an offset, so that float32 keeps their differences."
             )
-    return aligned(blocks, like.encoding, len(graph.nodes.ids), "The input") if like else blocks
+    return blocks

@@ -123,7 +123,9 @@ def strays(ids: pa.Array) -> pa.Array:
     is_padded = pc.any(pc.match_substring_regex(ids, r"^0\d")).as_py()
     if len(ids) - len(words) >= _MANY_INTEGERS and len(words) <= 1 + len(ids) // 100 and not is_padded:
         return words
-    return words.filter(pc.match_substring_regex(words, r"^((Grand )?Total|TOTAL|\pL+:|:?--+:?)$"))
+    return words.filter(
+        pc.match_substring_regex(words, r"^((Grand )?Total|TOTAL|NULL|\\N|NaN|<NA>|\pL+:|:?--+:?)$")
+    )
 
 
 def respellings(*groups: pa.Array) -> list[str]:

@@ -91,7 +91,7 @@ def numbered_pair(columns: list[str]) -> bool:
 
 def is_usual(cell: str) -> bool:
     """Whether a cell is a usual name for a column. `node_1` may be an id, so a name with a number is not."""
-    if len(cell) < 2 or re.search(r"[\d#@]", cell):
+    if len(cell) < 2 or re.search(r"[\d#@{}']", cell):
         return False
     return (
         plain(cell) in _USUAL
@@ -112,6 +112,10 @@ def is_row_counter(name: str) -> bool:
 def is_entity(name: str) -> bool:
     """Whether a column is called like `user` or `item_id`."""
     return len(subject(name)) == 1 and any(subject(name)[0] in kind for kind in _ENTITIES)
+
+
+def is_key(name: str) -> bool:
+    return not is_row_counter(name) and (is_entity(name) or is_id_like(name))
 
 
 def id_space(name: str) -> frozenset[str] | None:

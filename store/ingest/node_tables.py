@@ -192,7 +192,13 @@ def read_table(table: Table, schema: TableSchema, whole: Schema) -> NodeFile:
     nodes.splits = {} if schema.split == NONE else read_split(table, schema)
     nodes.assignment = _assignment(table, schema.part) if schema.part not in (None, NONE) else None
     nodes.features = _features(table, schema)
-    nodes.columns = {name: table[name].column for name in schema.left_out() if table[name].kind != "empty"}
+    # Another store's encoding may have NA as a category.
+    with_na = [
+        name for name in schema.of_kind("category") if pc.any(pc.equal(table[name].words, "NA")).as_py()
+    ]
+    nodes.columns = {
+        name: table[name].column for name in schema.left_out() + with_na if table[name].kind != "empty"
+    }
     file = NodeFile(
         nodes, table.where, has_ids, has_gaps="blank" in table.skipped, may_have_header=table.may_have_header
     )

@@ -1,6 +1,7 @@
 """A schema as plain lists and dictionaries, and as YAML. docs/schema.md is the specification."""
 
 import os
+import re
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -170,6 +171,10 @@ def load(path: Path) -> Schema:
                 raise DglsampError(f"{path} has the key {max(keys, key=keys.count)!r} twice. Keep one.")
             return super().construct_mapping(node, deep)
 
+    def integer(loader: Loader, node: Any) -> Any:  # YAML would read the code 02134 as octal
+        return int(node.value) if re.fullmatch(r"0|-?[1-9]\d*", node.value) else node.value
+
+    Loader.add_constructor("tag:yaml.org,2002:int", integer)
     if not path.is_file():
         raise DglsampError(f"{path} does not exist. Check the path.")
     try:

@@ -344,3 +344,44 @@ def test_a_number_in_another_scale_is_a_copy_of_the_label(make):
     price = 1000.5 + 37 * SHUFFLED
     nodes = {"id": K, "x": K / 8, "logged": np.log(price), "rounded": price.round(-3), "target": price}
     assert make(edges=RING, nodes=nodes).feature_names == ["x"]
+
+
+def test_pandas_index_is_the_id_where_the_edges_name_it(make):
+    nodes = {"id": SHUFFLED, "label": SHUFFLED % 3}
+    store = make(edges=RING, nodes=nodes, features=pd.DataFrame({"a": K + 0.5}).to_csv())
+    assert features_of(store) == {k: [k + 0.5] for k in K}
+    with pytest.raises(DglsampError, match="the node id could be 'Unnamed: 0', 'rank'"):
+        make(edges=RING, nodes=pd.DataFrame({"rank": SHUFFLED, "label": K % 3}).to_csv())
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        "id,user_id,friend_id\n1,5,6\n2,6,7\n",
+        "person1,person2,start_year,end_year\n5,6,1999,2001\n6,7,2003,2004\n",
+        "u_a,u_b\n5,6\n6,7\n",
+        "5 6 {'weight': 4}\n6 7 {'weight': 2}\n",
+        "% asym posweighted\n5 6 7\n6 7 5\n",
+        "origin,destination,channel\n5,6,web\n6,7,app\n",
+    ],
+)
+def test_ordinary_edge_tables(make, edges):
+    assert pairs_of(make(edges=edges, directed=True)) == {(5, 6), (6, 7)}
+
+
+def test_a_source_that_says_where_a_row_came_from_is_no_end(make):
+    with pytest.raises(DglsampError, match="--src and --dst"):
+        make(edges="tf,target,source\na,b,web\nb,c,app\n")
+
+
+def test_one_end_may_be_named(make):
+    assert pairs_of(make(edges="who,dst,n\n1,2,9\n", src="who", directed=True)) == {(1, 2)}
+    with pytest.raises(DglsampError, match="the other end.*--dst"):
+        make(edges="who,whom,n\n1,2,9\n", src="who")
+
+
+def test_two_tables_must_agree_on_the_split(make):
+    files = {"edges": "0,1\n", "nodes": "id,split\n0,train\n1,\n"}
+    assert splits_of(make(**files, labels="id,label,split\n0,a,\n1,b,test\n")) == {0: "train", 1: "test"}
+    with pytest.raises(DglsampError, match="different splits"):
+        make(**files, labels="id,label,split\n0,a,test\n1,b,test\n")

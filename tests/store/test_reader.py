@@ -193,3 +193,25 @@ def test_offsets_past_2_to_the_31(make, tmp_path):
     fmt.write_manifest(store.path / fmt.MANIFEST, manifest)
     huge = Store(store.path)
     assert huge.indices[huge.indptr[2] : huge.indptr[3]].tolist() == [0, 1]
+
+
+def test_a_store_that_requires_an_unknown_extension_does_not_open(store):
+    fmt.write_manifest(store.path / fmt.MANIFEST, store.manifest | {"requires": ["times"]})
+    with pytest.raises(DglsampError, match="needs support for times"):
+        Store(store.path)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("0.indices", 60), ("0.indices", -1), ("0.indptr", 99), ("1", 2)]
+)
+def test_corrupt_features_never_reach_a_kernel(make, tables, name, value):
+    nodes = tables["nodes"] | {"words": np.eye(60).tolist()}
+    store, name = (
+        make(edges=tables["edges"], nodes=nodes, feature_columns="words,colour"),
+        f"nodes/features-{name}.arrow",
+    )
+    array = pa.ipc.open_file(file_of(store, name)).read_all()[0].to_numpy().copy()
+    array[3] = value
+    rewrite(store, name, array)
+    with pytest.raises(DglsampError, match="damaged"):
+        _ = Store(store.path).feature_blocks

@@ -1,5 +1,7 @@
 """The schema as a file, and applied to tomorrow's tables."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import yaml
@@ -164,3 +166,41 @@ def test_like_with_a_matrix_beside_columns(make):
     files = {"edges": EDGES, "nodes": NODES, "features": np.ones((4, 2))}
     today = make(**files, feature_columns="zip")
     assert make(**files, like=today).fingerprint == today.fingerprint
+
+
+def test_a_category_is_the_same_however_it_is_written(make, folder):
+    (folder / "nodes.csv").write_text(
+        "id,size,ok,zip\n1,1.5,True,02134\n2,2.0,False,10001\n3,2.0,True,10001\n4,2.0,True,10001\n"
+    )
+    columns = "{size: category, ok: category, zip: {kind: category, values: [02134, 10001]}}"
+    (folder / "s.yaml").write_text(
+        f"nodes: {{n: {{file: nodes.csv, columns: {columns}}}}}\nedges: {{e: {{file: edges.csv}}}}"
+    )
+    today = make(folder / "s.yaml")
+    assert features_of(today)[1] == [1, 0, 0, 1, 1, 0]
+    nodes = "id;size;ok;zip\n1;1,5;TRUE;02134\n2;2;FALSE;10001\n3;2;TRUE;10001\n4;2;TRUE;10001\n"
+    assert features_of(make(edges=EDGES, nodes=nodes, like=today)) == features_of(today)
+
+
+def test_another_store_s_na_and_filled_cells_are_never_misread(make):
+    def table(name, cells):
+        return {
+            "edges": "0,1\n",
+            "nodes": {"id": range(len(cells)), name: cells},
+            "label": "none",
+            "parts": 1,
+        }
+
+    today, store = make(**table("z", ["NA", "EU"] * 3)), make(**table("z", ["NA", "EU", "Asia"] * 3))
+    assert as_matrix(store.features_like(today.encoding), 9)[:3].tolist() == [[0, 1], [1, 0], [0, 0]]
+    today, tomorrow = (table("seen", [None, 1.7e9 + start, 1.7e9 + 9]) for start in (5, 1))
+    today = make(**today, fill_missing=0)
+    with pytest.raises(DglsampError, match="--like"):
+        make(**tomorrow, fill_missing=0).features_like(today.encoding)
+    assert make(**tomorrow, like=today).features.tolist() == [[0], [-4], [4]]
+
+
+def test_like_a_store_of_format_1_with_a_category(make):
+    nodes = "id,city,x\n1,Oslo,7\n2,Rome,8\n"
+    store = make(edges="1,2\n", nodes=nodes, like=Path(__file__).parents[1] / "formats/1/multilabel/store")
+    assert features_of(store) == {1: [7, 0, 1], 2: [8, 0, 0]}

@@ -1,5 +1,6 @@
 """Which columns of an edge table are its ends and its weight."""
 
+import re
 from itertools import permutations
 
 import pyarrow as pa
@@ -38,7 +39,7 @@ def _rivals(other: Cells, ends: list[Cells]) -> bool:
 def _first_two(table: Table, free: list[str]) -> list[str]:
     """Without names, an adjacency matrix, adjacency lists and triples all look like edges with extra columns."""
     ends = [table[name] for name in free[:2]]
-    is_wide = len(free) > max(table.height - 1, 3)
+    is_wide = len(free) > max(table.height - 1, 3) and len({table[name].kind for name in free[1:]}) == 1
     if is_wide or not all(map(_could_be_ids, ends)) or any(_rivals(table[name], ends) for name in free[2:]):
         raise DglsampError(
             f"{table.where} has {len(free):,} columns without names, and more than two may hold nodes. If each "
@@ -59,15 +60,26 @@ def _named_pairs(table: Table, free: list[str]) -> list[list[str]]:
 
     def is_period(name: str) -> bool:
         return table[name].kind == "time" or (
-            names.plain(name) in ("from", "start") and table[name].may_be_time
+            names.words(name)[0] in ("from", "start")
+            and not names.is_id_like(name)
+            and table[name].may_be_time
         )
 
     return [pair for pair in pairs if not is_period(pair[0])]
 
 
+def _konect_kind(table: Table) -> str | None:
+    """KONECT's edge lists start with `% sym`, `% asym` or `% bip`."""
+    found = (re.match(r"% (a?sym|bip)\b", line) for line in table.comments)
+    return next((match[1] for match in found if match), None)
+
+
 def _ends(table: Table, free: list[str]) -> list[str]:
     if len(free) == 2:
-        return free[::-1] if names.end_of(free[0]) == "dst" or names.end_of(free[1]) == "src" else free
+        ends = tuple(map(names.end_of, free))
+        return free[::-1] if ends in (("dst", "src"), ("dst", None), (None, "src")) else free
+    if _konect_kind(table) and not table.has_header:
+        return free[:2]
     if not table.has_header or all(map(str.isdigit, free)):
         return _first_two(table, free)
     pairs = _named_pairs(table, free)
@@ -80,7 +92,13 @@ def _ends(table: Table, free: list[str]) -> list[str]:
         return pairs[0]
     table.load(free)
     fitting = [name for name in free if _could_be_ids(table[name])]
-    keys = [name for name in fitting if names.is_entity(name) or names.is_id_like(name)]
+    if fitting[2:]:  # an edge's own id is no end
+        fitting = [
+            name
+            for name in fitting
+            if names.plain(name) not in ("id", "edgeid") or len(table[name].distinct) < table.height
+        ]
+    keys = list(filter(names.is_key, fitting))
     if len(fitting) == 2 or (not pairs and len(keys) == 2 and all(map(names.is_entity, keys))):
         return _ends(table, fitting if len(fitting) == 2 else keys)
     raise table.ambiguous("the ends of an edge", free, "--src and --dst")
@@ -125,8 +143,7 @@ def refuse_types(table: Table, schema: TableSchema) -> None:
     columns = [name for name in table.names if names.names_types(name) and name not in schema.mentioned()]
     values = [{str(value) for value in table[name].distinct[:2]} for name in columns]
     of_ends = set().union(*(found for name, found in zip(columns, values) if names.end_of(name)))
-    is_bipartite = any(line.split()[:2] == ["%", "bip"] for line in table.comments)
-    if is_bipartite or any(len(found) > 1 for found in (*values, of_ends)):
+    if _konect_kind(table) == "bip" or any(len(found) > 1 for found in (*values, of_ends)):
         raise typed_graph(
             f"{table.where} ({listed(columns or ['% bip'])})", "; or pass --same-ids to merge them"
         )

@@ -26,7 +26,7 @@ def _match(table: Table, name: str, named: pa.Array) -> float | None:
         return None
     with suppress(DglsampError):  # it has an empty cell, say
         values = ids.of_column(column)
-        is_series = table.has_header and name[-1].isdigit()  # f0, or pandas' counter
+        is_series = table.has_header and name[-1].isdigit() and not names.is_row_counter(name)  # f0, f1, ...
         if is_series and values.equals(ids.row_numbers(table.height)):
             return None  # it says no more than the order of the rows
         if is_usual and (ids.find(named, values) >= 0).all():
@@ -48,6 +48,10 @@ def _id(table: Table, free: list[str], role: str, named: pa.Array) -> str:
     free = [name for name in free if names.plain(name) not in names.LABEL]
     shares = {name: share for name in free if (share := _match(table, name, named)) is not None}
     rows_fit = ids.are_row_numbers(named, table.height)
+    is_keyed = any(name in usual or (shares[name] == 1 and names.is_key(name)) for name in shares)
+    for name in filter(names.is_row_counter, list(shares)):  # pandas' index may just count the rows
+        if ids.of_column(table[name]).equals(ids.row_numbers(table.height)) and (is_keyed or not rows_fit):
+            del shares[name]
     found = [name for name in shares if shares[name] == 1 or (name in usual and shares[name])]
     found = found or usual or [name for name in shares if shares[name] and not rows_fit]
     if len(found) == 1:

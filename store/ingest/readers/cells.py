@@ -279,11 +279,14 @@ class Cells:
 
     @cached_property
     def words(self) -> Column:
-        """The cells as trimmed text. pandas writes the codes 1 and 2 as 1.0 and 2.0 once one is missing."""
+        """The cells as trimmed text, with numbers and truths in one spelling whatever program wrote them."""
         if self.kind == "other" or is_list(self.column):
             raise DglsampError(f"{self.locate(0)}: {self.column.type} is no category. Leave the column out.")
         words = trimmed(self.column)
-        return pc.replace_substring_regex(words, r"\.0$", "") if self.is_whole else words
+        if self.kind != "number":
+            return words
+        words = pc.replace_substring(words, ",", ".") if self.decimal_marks == "," else words
+        return pc.replace_substring_regex(pc.utf8_lower(words) if self.is_flag else words, r"\.0$", "")
 
     @cached_property
     def categories(self) -> Column:

@@ -49,7 +49,11 @@ def _is_header(row: list[str], body: Table) -> bool | None:
             return False
         are_flags = len(row) > 3 and all(column.is_flag for column in columns)
         are_fractions = all(column.all_match(r".*(\.|e-).*") for column in columns)
-        return not row[0] or are_flags or are_fractions
+        if not row[0] or are_flags or are_fractions or all(column.kind == "text" for column in columns):
+            return True
+        return (
+            None if len(row) > 1 and all(column.range[0] > 2 * len(row) for column in columns[:2]) else False
+        )
     if any(column.kind in ("number", "vector", "time") for column in words.values()):
         return None if recurs or row[-1].startswith(("#", "@")) else True
     shapes = {re.sub(r"\d+", r"\\d+", re.escape(word[:100])): column for word, column in words.items()}

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dglsamp.store.arrays import map_file, spans
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest.readers import cells
-from dglsamp.store.ingest.readers.files import reading
+from dglsamp.store.ingest.readers.files import magic, reading
 from dglsamp.store.ingest.readers.table import Table
 from dglsamp.store.workspace import Workspace
 
@@ -85,9 +85,11 @@ def _parts(path: Path, where: str) -> dict[str, dict[str, str | None]]:
     """The files of a folder as `pyarrow.dataset` finds them, each with its `name=value` levels."""
     import pyarrow.dataset as ds
 
+    if not any(magic(file).startswith(b"PAR1") for file in path.rglob("*")):
+        raise DglsampError(f"{where} is a folder without Parquet files. Name the table's own files.")
     found = ds.dataset(path, partitioning="hive")
     if not found.files:
-        raise DglsampError(f"{where} is a folder without Parquet files. Name the table's own file.")
+        raise DglsampError(f"{where} has Parquet files only under names that start with _ or a dot.")
     stored = next(found.get_fragments()).physical_schema.names
     levels = pa.schema(
         [(name, pa.string()) for name in found.schema.names if name not in stored]
