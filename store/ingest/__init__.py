@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,28 @@ def _values(given: Any) -> list[str] | None:
 def _names_a_file(text: str) -> bool:
     path = Path(text).expanduser()
     return path.is_file() or path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz", ".parquet", ".npy")
+
+
+def _write_draft(
+    read: Callable[[Workspace], Graph],
+    schema: Schema,
+    path: Path,
+    overwrite: bool,
+    memory: int,
+    progress: Progress | None,
+) -> dict[str, Any]:
+    """Reading the graph completes the schema, and checks it against all the data."""
+    if path.exists() and not overwrite:
+        raise DglsampError(f"{path} already exists. Pass --overwrite, or choose another --draft.")
+    if path.suffix.lower() not in _YAML:
+        raise DglsampError(f"End the name of the draft {path} in .yaml.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
+        work, written = Workspace(Path(scratch), memory, progress), Path(scratch, path.name)
+        read(work)
+        written.write_text(schema_file.dump(schema, path.parent), encoding="utf-8")
+        written.replace(path)
+    return {"draft": str(path), "notes": [], **work.summary}
 
 
 def ingest(
@@ -139,16 +161,4 @@ def ingest(
     if draft is None:
         assert output is not None
         return build(read, output, settings, overwrite, memory, progress)
-    path = _located(draft)
-    if path.exists() and not overwrite:
-        raise DglsampError(f"{path} already exists. Pass --overwrite, or choose another --draft.")
-    if path.suffix.lower() not in _YAML:
-        raise DglsampError(f"End the name of the draft {path} in .yaml.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
-        read(work := Workspace(Path(scratch), parse_memory(memory), progress))
-        (written := Path(scratch, path.name)).write_text(
-            schema_file.dump(schema, path.parent), encoding="utf-8"
-        )
-        written.replace(path)
-    return {"draft": str(path), "notes": [], **work.summary}
+    return _write_draft(read, schema, _located(draft), overwrite, parse_memory(memory), progress)

@@ -10,6 +10,7 @@ from dglsamp.store.format.features import FeatureBlock, aligned
 from dglsamp.store.graph import Graph
 from dglsamp.store.ingest.infer.columns import offsets
 from dglsamp.store.ingest.like import Like
+from dglsamp.store.ingest.readers.table import listed
 from dglsamp.store.ingest.schema import Schema
 from dglsamp.store.workspace import Workspace, in_threads
 
@@ -28,9 +29,7 @@ def _shifted(block: FeatureBlock, work: Workspace) -> FeatureBlock:
         return np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)], np.float64)
 
     low, high = extremes(values[:: -(-len(values) // 1024)])
-    if not offsets(
-        low, np.nextafter(high, np.inf)
-    ).any():  # a sample can refute the need; only all can prove it
+    if not offsets(low, np.nextafter(high, np.inf)).any():  # a sample can refute the need
         return block
     shift = offsets(*extremes(np.concatenate([extremes(values[span]) for span in _runs(values)])))
     result = work.empty(values.shape, np.float32)
@@ -38,6 +37,19 @@ def _shifted(block: FeatureBlock, work: Workspace) -> FeatureBlock:
         with np.errstate(over="ignore"):
             result[span] = values[span] - shift
     return replace(block, values=result, offsets=shift.tolist() if shift.any() else None)
+
+
+def _filled(block: FeatureBlock, fill: float, work: Workspace) -> FeatureBlock:
+    values = block.values.data if block.kind == "sparse" else block.values
+    filled, gaps = work.empty(values.shape, values.dtype), np.zeros(values.shape[1:], np.int64)
+    for span in _runs(values):
+        gaps += np.isnan(values[span]).sum(0)
+        filled[span] = np.where(np.isnan(values[span]), fill, values[span])
+    work.note(f"{block.where}: {gaps.sum():,} empty or NaN feature values were set to {fill:g}.")
+    if block.kind == "dense":
+        return replace(block, values=filled, filled=np.flatnonzero(gaps).tolist())
+    matrix = block.values
+    return replace(block, values=type(matrix)((filled, matrix.indices, matrix.indptr), matrix.shape))
 
 
 def _checked(block: FeatureBlock, graph: Graph, fill: float | None, work: Workspace) -> FeatureBlock:
@@ -53,25 +65,11 @@ def _checked(block: FeatureBlock, graph: Graph, fill: float | None, work: Worksp
 
     if all(in_threads(lambda span: is_sound(values[span]), _runs(values))):
         return block
-    if fill is not None:
-        filled, count, columns = work.empty(values.shape, values.dtype), 0, False
-        for span in _runs(values):
-            count += int(np.count_nonzero(gaps := np.isnan(values[span])))
-            columns |= gaps.any(0)
-            filled[span] = np.where(gaps, fill, values[span])
-        work.note(f"{block.where}: {count:,} empty or NaN feature values were set to {fill:g}.")
-        if block.kind == "sparse":
-            filled = type(block.values)(
-                (filled, block.values.indices, block.values.indptr), block.values.shape
-            )
-        block = replace(
-            block, values=filled, filled=np.flatnonzero(columns).tolist() if block.kind == "dense" else None
-        )
+    block = block if fill is None else _filled(block, fill, work)
     for span in spans(len(graph.nodes.ids), CHUNK_BYTES // block.width):
         rows = block.dense(np.arange(span.start, span.stop))
-        for row, column in (
-            () if is_sound(rows) else np.argwhere(~(abs(rows.astype(np.float64)) <= limit))[:1]
-        ):
+        if not is_sound(rows):
+            row, column = np.argwhere(~(abs(rows.astype(np.float64)) <= limit))[0]
             name, value = block.names[column] if block.names else int(column), rows[row, column]
             where = f"{block.where}, column {name!r}, node {graph.nodes.ids[span.start + row]}"
             if np.isnan(value):
@@ -87,16 +85,12 @@ def _checked(block: FeatureBlock, graph: Graph, fill: float | None, work: Worksp
 def finish(graph: Graph, schema: Schema, like: Like | None, work: Workspace) -> list[FeatureBlock]:
     blocks = [_shifted(block, work) for block in graph.nodes.features]
     if like:
-        blocks = [
-            replace(one, filled=None)
-            for one in aligned(blocks, like.encoding, len(graph.nodes.ids), "The input")
-        ]
-    blocks = [_checked(block, graph, schema.fill_missing, work) for block in blocks]
-    for block in blocks:
-        if shifted := [
-            block.names[k] if block.names else k for k in np.flatnonzero(block.offsets or 0)[:6].tolist()
-        ]:
-            work.note(
-                f"{block.where}: {shifted} are stored less an offset, so that float32 keeps their differences."
-            )
-    return blocks
+        blocks = aligned(blocks, like.encoding, len(graph.nodes.ids), "The input")
+        blocks = [replace(block, filled=None) for block in blocks]
+    for block in (block for block in blocks if block.offsets):
+        names = block.names or range(block.width)
+        shifted = listed([name for name, offset in zip(names, block.offsets or ()) if offset], 6)
+        work.note(
+            f"{block.where}: {shifted} is stored less an offset, so that float32 keeps its differences."
+        )
+    return [_checked(block, graph, schema.fill_missing, work) for block in blocks]

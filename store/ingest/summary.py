@@ -32,10 +32,10 @@ def _sentence(entry: dict[str, Any], table: Table) -> str:
     groups: dict[str, list[str]] = {}
     for name, use in entry["columns"].items():
         groups.setdefault(use, []).append(name)
-    order = sorted(groups, key=lambda use: ("features" in use) + 2 * use.startswith("left"))
+    order = sorted(groups, key=lambda use: (use.startswith("left"), "features" in use))
     columns = "; ".join(f"{use} {listed(groups[use], 6 if 'features' in use else 30)}" for use in order)
-    skipped = "".join(f", {kind.replace('_', ' ')} {count:,}" for kind, count in table.skipped.items())
-    return f"{Path(table.where).name}: {columns}. Rows {table.height:,}{'; skipped' * bool(skipped)}{skipped[1:]}."
+    skipped = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in table.skipped.items())
+    return f"{Path(table.where).name}: {columns}. Rows {table.height:,}{skipped and f'; skipped {skipped}'}."
 
 
 def summarise(schema: Schema, source: Any, inputs: Inputs, files: dict[str, NodeFile]) -> None:

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest.readers import blocks, cells
 from dglsamp.store.ingest.readers.blocks import Block
-from dglsamp.store.ingest.readers.dialect import COMMENT, REMARK, Row, sniff
+from dglsamp.store.ingest.readers.comments import comment_pattern
+from dglsamp.store.ingest.readers.dialect import COMMENT, Row, sniff
 from dglsamp.store.ingest.readers.files import open_bytes, reading
 from dglsamp.store.ingest.schema import TableSchema
 from dglsamp.store.workspace import Workspace, in_threads
@@ -21,8 +22,6 @@ from dglsamp.store.workspace import Workspace, in_threads
 LONGEST_LINE = 16 * 10**6
 MOST_COLUMNS = 100_000
 _HEAD_BYTES = 1 << 18
-_MARKED = r"(?-i:#($|[^A-Z]|[A-Z][a-z])|%|//|```).*"  # not a spreadsheet's #N/A or #REF!
-_STRUCK = rf"(#|%|//)({cells.NUMBER})"  # the first cell of a row that was commented out
 
 
 class UnclearQuotes(DglsampError):
@@ -40,11 +39,8 @@ class TextFile:
         dialect = sniff(lines, self.where, schema)
         self.separator = schema.separator = dialect.separator
         first = Row(0, 0, []) if keep_blank else dialect.first
-        self.width, self.first, self.first_line = (
-            dialect.width,
-            first.cells,
-            "".join(lines[first.start : first.end]),
-        )
+        self.width, self.first = dialect.width, first.cells
+        self.first_line = "".join(lines[first.start : first.end])
         self.titles = [lines[place].strip() for place in dialect.titles]
         above = [line.strip() for line in lines[: first.start] if line.strip() not in self.titles]
         self.comments = [line for line in above if line.strip(f'"{self.separator}')]
@@ -61,8 +57,8 @@ class TextFile:
             self.skipped.update(skipped)
         if not keep_blank:
             self.drop("blank", lambda block: blocks.equal_to(block, [""] * self.width))
-        if schema.comments is not False and not keep_blank:
-            self._drop_comments()
+            if pattern := comment_pattern(self.body, self.first, schema.comments, self.where):
+                self.drop("comments", lambda block: cells.matches(block[0], pattern))
 
     def _decode(self, lines: bytes) -> str:
         try:
@@ -146,39 +142,6 @@ class TextFile:
             if cells.is_text(block[0]) and (mask := chosen(block)).true_count:
                 self.body[place] = blocks.narrowed([array.filter(pc.invert(mask)) for array in block])
                 self.skipped[kind] += mask.true_count
-
-    def _drop_comments(self) -> None:
-        """Marked lines with a row's number of cells: `# a, b`, or `#7,8` among numbers, but not `#cats,#pets`."""
-        texts = [block for block in self.body if cells.is_text(block[0])]
-        firsts = pa.chunked_array([block[0] for block in texts], pa.string())
-        if not pc.any(marked := cells.matches(firsts, _MARKED)).as_py():
-            return
-        lasts = pa.chunked_array([block[-1].cast(pa.string()) for block in texts], pa.string())
-        rest = [column.filter(pc.invert(marked)) for column in (firsts, lasts)]
-        plain = "|".join([cells.NUMBER, *map(re.escape, self.first)])
-        fitting = pc.and_(marked, cells.matches(lasts, f"{plain}|{_MARKED}"))
-        struck = firsts.filter(pc.and_(fitting, pc.invert(cells.matches(firsts, REMARK))))
-        is_numeric = all(cells.all_match(column, plain) for column in rest) and cells.all_match(
-            struck, _STRUCK
-        )
-        is_numeric = is_numeric and not re.match(COMMENT, self.first[-1])
-        pattern = _MARKED if self.schema.comments or is_numeric else REMARK
-        chosen = cells.matches(firsts, pattern)
-        if is_numeric:  # ids such as #7 could pass for rows that were commented out
-            is_unclear = pc.sum(pc.xor(chosen, cells.matches(firsts, REMARK))).as_py() > max(
-                1, len(rest[0]) // 10
-            )
-        else:  # among phrases, `# 1 fan` may be a cell
-            recurs = pc.any(
-                pc.is_in(lasts.filter(chosen), pc.unique(rest[1].filter(pc.not_equal(rest[1], ""))))
-            )
-            is_unclear = recurs.as_py() or (pc.any(chosen).as_py() and not cells.all_match(rest[0], r"\S*"))
-        if is_unclear and not self.schema.comments:
-            raise DglsampError(
-                f"{self.where}: the line that starts with {firsts.filter(chosen)[0].as_py()[:60]!r} could be a "
-                "comment or a row. Pass --comments or --no-comments."
-            )
-        self.drop("comments", lambda block: cells.matches(block[0], pattern))
 
     def columns(self) -> list[pa.ChunkedArray]:
         """Each as integers if every block has them, and else as text."""
