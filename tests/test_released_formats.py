@@ -1,4 +1,4 @@
-"""Stores and runs in format version 1, kept as they were written. Every later version must open them."""
+"""Stores and runs of each released format, kept as they were written. Every later version must open them."""
 
 import json
 import shutil
@@ -101,3 +101,15 @@ def test_a_multi_label_store_and_its_export_are_ingested_whole(tmp_path, name):
     for store in (Store(KEPT / "multilabel/store"), Store(tmp_path / "again")):
         assert labels_of(store) == {1: ["a", "b"], 2: ["b"], 4: ["a"]} and store.num_edges == 6
         assert named_features_of(store)[3] == {"x": 2.5, "city=Lima": 0, "city=Oslo": 1}
+
+
+def test_a_store_and_a_run_of_format_2(tmp_path):
+    kept = KEPT.parent / "2"
+    verify(kept / "store")
+    store = Store(kept / "store")
+    assert [block["kind"] for block in store.encoding] == ["dense", "sparse", "category"]
+    given = {name: value for name, value in named_features_of(store)["n4"].items() if value}
+    assert given == {"seen": 4, "words[4]": 1, "city=Oslo": 1} and labels_of(store)["n4"] == "even"
+    shutil.copytree(kept / "run", tmp_path / "run")
+    assert_same_predictions(tmp_path / "run", kept / "store", kept / "predictions.parquet")
+    assert dglsamp.train(kept / "store", output=tmp_path / "run", resume=True, epochs=4)["epochs"] == 4
