@@ -112,8 +112,8 @@ def _label_separator(table: Table, name: str) -> str | None:
         return None
     for mark in "|;,":
         pieces = [piece.strip() for value in values if mark in value for piece in value.split(mark)]
-        is_certain = mark == "|" or (table[name].kind != "number" and values.intersection(pieces))
-        if pieces and is_certain:
+        stands_alone = table[name].kind != "number" and values.intersection(pieces)
+        if stands_alone or (mark == "|" and len(set(pieces)) < len(pieces)):
             return mark
         if pieces and (table[name].kind == "number" or 2 * len(set(pieces)) <= len(pieces)):
             raise DglsampError(
