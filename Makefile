@@ -1,13 +1,18 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+# pyenv would look in .python-version alone.
+OLDEST_PYTHON ?= PYENV_VERSION=3.12 python3.12
 BIN := .venv/bin
 PIP := pip install --quiet --constraint constraints.txt
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+PYTEST_OPTIONS := --quiet --numprocesses 2 --dist worksteal
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_OPTIONS)
 
-.PHONY: demo test lint test-dgl2 test-lowest test-bounds
+.PHONY: demo test lint test-lowest test-triton test-bounds
 
+# DGL's last wheel is for Python 3.12. Later ones run it too, but pip must be told to take it.
 .venv/ready: pyproject.toml constraints.txt setup.py dglsamp/dglsamp.pth
 	$(PYTHON) -m venv .venv
 	$(BIN)/$(PIP) --editable '.[dev]'
+	$(BIN)/$(PIP) --no-deps --only-binary :all: --python-version 3.12 --upgrade --target .venv/lib/python*/site-packages dgl==2.1.0
 	touch $@
 
 demo: .venv/ready
@@ -28,26 +33,24 @@ lint: .venv/ready
 	cp -r dglsamp build/typed/ && cp -r store cli build/typed/dglsamp/
 	$(BIN)/mypy build/typed/dglsamp
 
-# The loader tests, on a built wheel and on DGL 2.1.0 laid over the environment's own.
-test-dgl2: .venv/ready
-	rm -rf build/dgl2 build/lib
-	$(BIN)/pip install --quiet --no-deps --target build/dgl2 dgl==2.1.0 .
-	PYTHONPATH=build/dgl2 $(BIN)/python -c 'import dgl; assert dgl.__version__ == "2.1.0"'
-	PYTHONPATH=build/dgl2 $(PYTEST) -k 'not unbiased' \
-		tests/dglsamp/test_loader.py tests/dglsamp/samplers/test_contract.py tests/dglsamp/samplers/test_sage.py
+# A built wheel on the oldest Python, with the lower bounds of pyproject.toml.
+build/lowest/ready: pyproject.toml
+	rm -rf build/lowest && $(OLDEST_PYTHON) -m venv build/lowest
+	sed -nE '/^dependencies/,/^]/ s/^ *"([^"]+)>=([^",;]+).*/\1==\2/p' $< > build/lowest/pins.txt
+	build/lowest/bin/pip install --quiet --only-binary :all: --no-compile --requirement build/lowest/pins.txt \
+		hypothesis packaging pytest pytest-timeout pytest-xdist
+	touch $@
 
-# The lower bounds of pyproject.toml, laid over the environment. It keeps its own torch, since PyPI's older ones
-# are CUDA builds of several GB, and its own DGL, which is the lowest that this Python has a wheel for.
-build/lowest/pins.txt: pyproject.toml | .venv/ready
-	rm -rf build/lowest && mkdir -p build/lowest
-	sed -nE '/^dependencies/,/^]/ s/^ *"([^"]+)>=([^",]+).*/\1==\2/p' $< | grep -vE '^(torch|dgl)==' > $@.new
-	$(BIN)/pip install --quiet --only-binary :all: --no-compile --target build/lowest --requirement $@.new
-	mv $@.new $@
+test-lowest: build/lowest/ready
+	rm -rf build/lib && build/lowest/bin/pip install --quiet --no-deps --force-reinstall .
+	build/lowest/bin/pip check
+	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PYTEST_OPTIONS) -k 'not unbiased' --disable-warnings \
+		tests/store tests/cli tests/test_released_formats.py tests/dglsamp/test_loader.py tests/dglsamp/samplers/test_sage.py
 
-# Pytest would look in the old packages for the plugins that the new ones declare.
-test-lowest: build/lowest/pins.txt
-	PYTHONPATH=$(CURDIR)/build/lowest NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
-		$(PYTEST) -p xdist -p timeout tests/store tests/cli tests/test_released_formats.py
+# The GPU kernels, run in Triton's interpreter and compiled for two cards. Neither needs a GPU.
+test-triton: .venv/ready
+	$(BIN)/$(PIP) triton
+	TRITON_INTERPRET=1 $(PYTEST) tests/test_triton.py
 
 # The suite with Numba's bounds checks on. Kernels compile afresh, so it is slow.
 test-bounds: .venv/ready

@@ -1,14 +1,18 @@
-"""The accuracy tables: `python -m benchmarks.accuracy [papers] [defaults] [claims]`."""
+"""The accuracy tables: `python -m benchmarks.accuracy [tasks] [tuned] [papers] [defaults] [claims] [asgcn]`."""
+
+import tempfile
 
 import click
 
-from benchmarks.public import PLANETOID, print_header, print_row, results, spread, store
+import dglsamp
+from benchmarks.public import PLANETOID, TASKS, print_header, print_row, results, spread, store
 from dglsamp.comparison.estimators import measure_errors
 from dglsamp.methods import METHODS
-from dglsamp.settings import chosen
+from dglsamp.methods.defaults import configure
+from dglsamp.runtime.transfer import CPU
+from dglsamp.tasks.standing import best_baseline
 from dglsamp.training.setup import Setup
 from dglsamp.training.trainer import Trainer
-from dglsamp.transfer import CPU
 
 PUBLISHED = {
     ("fastgcn", "full"): (0.850, 0.776, 0.880),
@@ -24,6 +28,35 @@ PUBLISHED = {
 
 def test_scores(name, method, seeds, **options):
     return spread(result["test"] for result in results(name, method, range(seeds), **options))
+
+
+def on_new_splits(run, name, seeds, **options):
+    """Results of `train` or `tune`. Each seed also draws the split, where the graph has none."""
+    with tempfile.TemporaryDirectory() as folder:
+        return [
+            run(store(name, seed), output=f"{folder}/{seed}", seed=seed, **options) for seed in range(seeds)
+        ]
+
+
+def tasks(seeds=3):
+    print_header("task", "metric", "default", "--method cluster", "--plain", "best baseline")
+    for name in TASKS:
+        variants = {}, {"method": "cluster", "baselines": False}, {"plain": True, "baselines": False}
+        default, *others = (on_new_splits(dglsamp.train, name, seeds, **options) for options in variants)
+        metric = default[0]["metric"]
+        baselines = [run["baselines"][best_baseline(run["baselines"], metric)] for run in default]
+        print_row(
+            name, metric, *(spread(run["test"] for run in runs) for runs in (default, *others, baselines))
+        )
+
+
+def tuned(seeds=3, names=TASKS):
+    print_header("task", "tune", "trials")
+    for name in names:
+        runs = on_new_splits(dglsamp.tune, name, seeds, seconds=300, baselines=False)
+        print_row(
+            name, spread(run["test"] for run in runs), round(sum(len(run["trials"]) for run in runs) / seeds)
+        )
 
 
 def papers(seeds=10):
@@ -46,14 +79,14 @@ def defaults(seeds=3):
 def final_training_loss(name, seed, **options):
     """With every neighbour, so that sampling noise does not count as loss."""
     trainer = trained(name, "vrgcn", seed, epochs=200, dropout=0.0, input_dropout=0.0, **options)
-    return trainer.setup.objective.score(trainer.model, "train").loss
+    return trainer.setup.task.score(trainer.setup.evaluator, "train").loss
 
 
 def trained(name, method, seed, **options):
     trainer = Trainer(
-        Setup(store(name), chosen(method, name, None, options | {"seed": seed, "patience": 0}), CPU)
+        Setup(store(name), configure(method, name, **options | {"seed": seed, "patience": 0}), CPU)
     )
-    trainer.fit(lambda *_: None, lambda: None, lambda: False)
+    trainer.fit()
     return trainer
 
 
@@ -107,7 +140,23 @@ def claims(seeds=3):
     )
 
 
-TABLES = {table.__name__: table for table in (papers, defaults, claims)}
+def asgcn(seeds=3):
+    """What parts AS-GCN's presets from the published figures: the sampling, or how the epoch is chosen."""
+
+    def scores(name, seed, **options):
+        setup = Setup(store(name), configure("asgcn", name, seed=seed, **options), CPU)
+        trainer, by_epoch = Trainer(setup), []
+        trainer.fit(on_epoch=lambda row: by_epoch.append(setup.task.score(setup.evaluator, "test").value))
+        return by_epoch[trainer.at.best["epoch"] - 1], max(by_epoch)
+
+    print_header("data", "preset", "50,000 draws per layer", "preset, at its best epoch on the test nodes")
+    for name in ("citeseer", "pubmed"):
+        honest, best = zip(*(scores(name, seed) for seed in range(seeds)))
+        exact = [scores(name, seed, layer_size=50_000)[0] for seed in range(seeds)]
+        print_row(name, *map(spread, (honest, exact, best)))
+
+
+TABLES = {table.__name__: table for table in (tasks, tuned, papers, defaults, claims, asgcn)}
 
 
 @click.command()

@@ -35,9 +35,10 @@ def _sets_allocator(name):
     return name.startswith("MALLOC_") or name == "GLIBC_TUNABLES"
 
 
-def environment(allocator):
+def environment(allocator, device="cpu"):
     inherited = {name: value for name, value in os.environ.items() if not _sets_allocator(name)}
-    own = {"DGLBACKEND": "pytorch", "CUDA_VISIBLE_DEVICES": "", "DGLSAMP_CACHE": str(BUILD / "cache")}
+    own = {"DGLBACKEND": "pytorch", "DGLSAMP_CACHE": str(BUILD / "cache")}
+    own |= {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
     threads = {"OMP_NUM_THREADS": str(len(os.sched_getaffinity(0)))}  # the libraries' own defaults differ
     return threads | inherited | own | ALLOCATORS[allocator]
 

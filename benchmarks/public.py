@@ -9,26 +9,50 @@ import dglsamp
 
 STORES = Path("build/benchmarks/stores")
 PLANETOID = ("cora", "citeseer", "pubmed")
+_COUNTIES = {"edges": Path("us-county/borders.csv"), "nodes": Path("us-county/counties.csv")}
+TASKS = {  # the options of `ingest`
+    "tolokers": {"source": Path("npz/tolokers.npz")},
+    "facebook": {
+        "edges": Path("musae-facebook/facebook_edges.csv"),
+        "nodes": Path("musae-facebook/facebook_target.csv"),
+        "id": "id",
+        "label": "page_type",
+        "feature_columns": "none",
+    },
+    "airports": {
+        "edges": Path("usa-airports/usa-airports.edgelist"),
+        "labels": Path("usa-airports/labels-usa-airports.txt"),
+    },
+    "actor": {"source": Path("npz/actor.npz")},
+    "election": _COUNTIES | {"label": "election"},
+    "income": _COUNTIES | {"label": "income"},
+}
 
 
-def ingested(name, path):
-    """`name` is a folder under $DGLSAMP_DATA, or one of PLANETOID."""
+def ingested(name, path, seed=0):
+    """`name` is a folder under $DGLSAMP_DATA, or one of PLANETOID or TASKS. `seed` draws a split that it lacks."""
     if "DGLSAMP_DATA" not in os.environ:
         raise SystemExit("Set DGLSAMP_DATA to the folder of public graphs: see docs/accuracy.md.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    folder = f"planetoid-{name}" if name in PLANETOID else name
-    dglsamp.ingest(Path(os.environ["DGLSAMP_DATA"]) / folder, path)
+    options = TASKS.get(name) or {"source": Path(f"planetoid-{name}" if name in PLANETOID else name)}
+    data = os.environ["DGLSAMP_DATA"]
+    dglsamp.ingest(
+        output=path,
+        seed=seed,
+        **{key: data / value if isinstance(value, Path) else value for key, value in options.items()},
+    )
     return path
 
 
-def store(name):
-    path = STORES / name
-    return dglsamp.open(path if path.exists() else ingested(name, path))
+def store(name, seed=0):
+    path = STORES / f"{name}-{seed}"
+    return dglsamp.open(path if path.exists() else ingested(name, path, seed))
 
 
 def results(name, method, seeds, **options):
     """One result for each seed."""
     graph = store(name)
+    options = {"baselines": False} | options
     with tempfile.TemporaryDirectory() as folder:
         return [dglsamp.train(graph, method, folder, overwrite=True, seed=seed, **options) for seed in seeds]
 

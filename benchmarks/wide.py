@@ -15,12 +15,12 @@ import dglsamp
 from benchmarks import graphs
 from benchmarks.public import print_header, print_row, store
 from dglsamp.methods import METHODS
-from dglsamp.settings import chosen
-from dglsamp.training.process import reused_memory
-from dglsamp.training.run import Run
+from dglsamp.methods.defaults import configure
+from dglsamp.runtime.process import reused_memory
+from dglsamp.runtime.run import Run
+from dglsamp.runtime.transfer import CPU
 from dglsamp.training.setup import Setup
 from dglsamp.training.trainer import Trainer
-from dglsamp.transfer import CPU
 
 VARIANTS = ["", "--aggregator pool", "--aggregator lstm", "--unsupervised", "--inductive", "--procs 2"]
 HUB_EDGES = 1_000_000
@@ -55,11 +55,11 @@ def step_time(path, method, **options):
     sizes = {"cluster": {"parts_per_batch": 8}, "saint": {"budget": 700, "coverage": 1}}
     options = (
         sizes.get(method, {"batch_size": 256})
-        | {"hidden": 128, "dropout": 0.5, "input_dropout": 0.0}
+        | {"hidden": 128, "dropout": 0.5, "input_dropout": 0.0, "plain": True}
         | options
     )
     with reused_memory():
-        trainer, marks = Trainer(Setup(dglsamp.open(path), chosen(method, None, None, options), CPU)), []
+        trainer, marks = Trainer(Setup(dglsamp.open(path), configure(method, **options), CPU)), []
         epochs = (trainer.setup.batches(epoch, 0, trainer.setup.sampler.snapshot()) for epoch in range(25))
         for batch in islice((batch for epoch in epochs for batch in epoch), 26):
             trainer.step(batch, batch.count)

@@ -6,7 +6,7 @@ import click
 
 from dglsamp.cli.output import json_option, progress, show, show_table
 from dglsamp.cli.train import device_option, training_options
-from dglsamp.options import COMPARED
+from dglsamp.config import COMPARED
 
 
 @click.command("compare")
@@ -21,7 +21,7 @@ from dglsamp.options import COMPARED
 def command(store: str, as_json: bool, **options: Any) -> None:
     """Find which method suits a graph, under one time budget for each run."""
     from dglsamp.comparison.compare import compare
-    from dglsamp.comparison.report import failures, table
+    from dglsamp.comparison.report import baseline_table, failures, table
 
     with progress() as report:
         result = compare(store, progress=report, **options)
@@ -31,6 +31,8 @@ def command(store: str, as_json: bool, **options: Any) -> None:
     for columns in (slice(1, 5), slice(5, 8), slice(8, None)):  # side by side they overflow a terminal
         show_table(header[:1] + header[columns], [row[:1] + row[columns] for row in rows])
         click.echo()
+    show_table(*baseline_table(result))
+    click.echo()
     notes = ["≈ within the noise of the best", *failures(result)]
     notes += [f"Report: {result['report']}"] if result["report"] else []
-    click.echo("\n".join([*notes, "", result["reason"], result["command"]]))
+    click.echo("\n".join([*notes, "", result.get("verdict", ""), result["reason"], result["command"]]))

@@ -69,7 +69,22 @@ def _columns(name: str, help: str) -> Any:
     help="A table has one row per node, or per node and feature; JSON lists are vectors, or feature numbers.",
 )
 @_file("--labels", "Labels: a table, .npy or JSON.")
-@click.option("--fill-missing", type=float, metavar="X", help="Use X for an empty or NaN feature.")
+@click.option(
+    "--fill-missing",
+    type=float,
+    metavar="X",
+    help="Use X for an empty or NaN feature.  [default: the column's median, and a flag]",
+)
+@click.option(
+    "--date-order",
+    type=click.Choice(["dmy", "mdy", "ymd"]),
+    help="The order of day, month and year, where 01/02/2024 is unclear.",
+)
+@click.option(
+    "--text-model",
+    metavar="NAME|FOLDER",
+    help="Embed free text with this sentence-transformers model.  [default: count its words]",
+)
 @click.option("--float16", is_flag=True, help="Store dense features in half the space.")
 @click.option("--assignment", metavar="COL|FILE", help="Your own partition for each node.")
 @click.option("--header/--no-header", default=None, help="Whether the first row of a text file is a header.")

@@ -8,7 +8,7 @@ import click
 
 from dglsamp.store.errors import DglsampError, Interrupted
 
-COMMANDS = ["ingest", "info", "verify", "export", "train", "predict", "compare"]
+COMMANDS = ["ingest", "info", "verify", "export", "train", "predict", "compare", "tune"]
 
 
 class _Commands(click.Group):

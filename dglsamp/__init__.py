@@ -11,11 +11,13 @@ TYPE_CHECKING = False  # importing `typing` for it would slow every start of Pyt
 if TYPE_CHECKING:
     from dglsamp import nn as nn
     from dglsamp.comparison.compare import compare as compare
-    from dglsamp.graph import Graph as Graph
-    from dglsamp.graph import open as open
-    from dglsamp.loader import DataLoader as DataLoader
-    from dglsamp.norm import Norm as Norm
-    from dglsamp.precomputing import precompute as precompute
+    from dglsamp.comparison.tune import tune as tune
+    from dglsamp.graph.norm import Norm as Norm
+    from dglsamp.interop.graph import Graph as Graph
+    from dglsamp.interop.graph import open as open
+    from dglsamp.interop.loader import DataLoader as DataLoader
+    from dglsamp.interop.precompute import precompute as precompute
+    from dglsamp.prediction.predict import predict as predict
     from dglsamp.samplers.asgcn import ASGCNSampler as ASGCNSampler
     from dglsamp.samplers.cluster import ClusterSampler as ClusterSampler
     from dglsamp.samplers.fastgcn import FastGCNSampler as FastGCNSampler
@@ -27,29 +29,21 @@ if TYPE_CHECKING:
     from dglsamp.samplers.vrgcn import VRGCNSampler as VRGCNSampler
     from dglsamp.store.errors import DglsampError as DglsampError
     from dglsamp.store.ingest import ingest as ingest
-    from dglsamp.training.predict import predict as predict
     from dglsamp.training.train import train as train
 
-_HOMES = {
-    "ASGCNSampler": "samplers.asgcn",
-    "ClusterSampler": "samplers.cluster",
-    "DataLoader": "loader",
+_SAMPLERS = ("ASGCN", "Cluster", "FastGCN", "Full", "LABOR", "LADIES", "SAGE", "SAINT", "VRGCN")
+_HOMES = {f"{name}Sampler": f"samplers.{name.lower()}" for name in _SAMPLERS} | {
+    "DataLoader": "interop.loader",
     "DglsampError": "store.errors",
-    "FastGCNSampler": "samplers.fastgcn",
-    "FullSampler": "samplers.full",
-    "Graph": "graph",
-    "LABORSampler": "samplers.labor",
-    "LADIESSampler": "samplers.ladies",
-    "Norm": "norm",
-    "SAGESampler": "samplers.sage",
-    "SAINTSampler": "samplers.saint",
-    "VRGCNSampler": "samplers.vrgcn",
+    "Graph": "interop.graph",
+    "Norm": "graph.norm",
     "compare": "comparison.compare",
     "ingest": "store.ingest",
-    "open": "graph",
-    "precompute": "precomputing",
-    "predict": "training.predict",
+    "open": "interop.graph",
+    "precompute": "interop.precompute",
+    "predict": "prediction.predict",
     "train": "training.train",
+    "tune": "comparison.tune",
 }
 __all__ = [*_HOMES, "nn"]
 

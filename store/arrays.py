@@ -22,6 +22,15 @@ def spans(stop: int, step: int, first: int = 0) -> Iterator[slice]:
     return (slice(start, min(start + step, stop)) for start in range(first, stop, step))
 
 
+def row_runs(count: int, row_bytes: int) -> Iterator[slice]:
+    """Cut `count` rows into runs of about CHUNK_BYTES."""
+    return spans(count, CHUNK_BYTES // max(row_bytes, 1))
+
+
+def runs(array: np.ndarray) -> Iterator[slice]:
+    return row_runs(len(array), array[:1].nbytes)
+
+
 def row_spans(indptr: np.ndarray, entries: int) -> Iterator[slice]:
     """Cut a CSC's rows into runs of about `entries` entries, and at least one row."""
     start, count = 0, len(indptr) - 1
@@ -82,18 +91,22 @@ class _Sink:
     closed = False
 
     def __init__(self, file: BinaryIO, address: int | None, chunks: Iterable[np.ndarray]) -> None:
-        self.file, self.address, self.chunks = file, address, chunks
+        self.file, self.address = file, address
+        self.chunks: Iterable[Any] = chunks
         self.digest = hashlib.sha256()
 
     def write(self, data: Any) -> None:
         stands_in = isinstance(data, pa.Buffer) and data.address == self.address
         start = self.file.tell()
-        pieces: Iterable[Any] = self.chunks if stands_in else [data]
-        with ThreadPoolExecutor(1) as hasher:
-            for piece in pieces:
-                hashed = hasher.submit(self.digest.update, piece)
-                self.file.write(piece)
-                hashed.result()
+        if stands_in:
+            with ThreadPoolExecutor(1) as hasher:
+                for piece in self.chunks:
+                    hashed = hasher.submit(self.digest.update, piece)
+                    self.file.write(piece)
+                    hashed.result()
+        else:
+            self.digest.update(data)
+            self.file.write(data)
         if self.file.tell() - start != len(data):
             raise RuntimeError("the chunks do not add up to the array's shape")
 
@@ -127,5 +140,6 @@ def write_chunks(path: Path, dtype: np.dtype, shape: tuple[int, ...], chunks: It
 
 
 def write_array(path: Path, array: np.ndarray) -> str:
-    step = CHUNK_BYTES // max(array[:1].nbytes, 1)
-    return write_chunks(path, array.dtype, array.shape, (array[span] for span in spans(len(array), step)))
+    if array.nbytes <= CHUNK_BYTES:
+        return write_column(path, wrap(np.ascontiguousarray(array), array.dtype, array.shape))
+    return write_chunks(path, array.dtype, array.shape, (array[run] for run in runs(array)))

@@ -17,8 +17,9 @@ from dglsamp.store.format.features import FeatureBlock
 from dglsamp.store.format.publish import is_vacant, staging
 from dglsamp.store.graph import Edges, Nodes
 from dglsamp.store.ingest.layouts import stored
+from dglsamp.store.progress import Report
 from dglsamp.store.reader import Store
-from dglsamp.store.workspace import Progress, Workspace, parse_memory
+from dglsamp.store.workspace import Workspace, parse_memory
 
 _ROWS_PER_FILE = 1 << 17
 
@@ -32,8 +33,9 @@ def _sparse_column(blocks: list[FeatureBlock], nodes: np.ndarray) -> pa.Array:
 
 
 def _node_tables(store: Store, nodes: Nodes, span: slice) -> Iterator[pa.Table]:
-    sparse = [block for block in nodes.features if block.kind == "sparse"]
-    dense = [block for block in nodes.features if block.kind != "sparse"]
+    is_sparse = [fmt.is_exported_sparse(block, fmt.EXPORT_VERSION) for block in store.encoding]
+    sparse = [block for block, chosen in zip(nodes.features, is_sparse) if chosen]
+    dense = [block for block, chosen in zip(nodes.features, is_sparse) if not chosen]
     has_gaps = store.multilabel and nodes.labels and nodes.labels.values.min() < 0
     for rows in spans(span.stop, CHUNK_BYTES // (16 + sum(block.width for block in dense)), span.start):
         table, numbers = node_table.describe(nodes, store.part_bounds, rows), np.arange(rows.start, rows.stop)
@@ -56,7 +58,7 @@ def _edge_tables(store: Store, span: slice) -> Iterator[pa.Table]:
 
 
 def export(
-    path: str | os.PathLike, output: str | os.PathLike, progress: Progress | None = None
+    path: str | os.PathLike, output: str | os.PathLike, progress: Report | None = None
 ) -> dict[str, Any]:
     """Write nodes/ and edges/. A file of edges holds those that end in the nodes of the same file name."""
     store, output = Store(path), Path(output).expanduser().resolve()
@@ -75,7 +77,8 @@ def export(
                 (draft / kind).mkdir(exist_ok=True)
                 node_table.write_parquet(draft / kind / name, tables, "zstd")
         kept = ("nodes", "edges", "parts", "directed", "feature_type", "label_kind", "schemes")
-        about = {key: info[key] for key in kept} | {"version": fmt.VERSION, "classes": store.classes}
+        version = fmt.export_version(store.encoding)
+        about = {key: info[key] for key in kept} | {"version": version, "classes": store.classes}
         about |= {"feature_names": store.feature_names, "features": store.encoding, "schema": store.schema}
         (draft / fmt.EXPORT).write_text(json.dumps(about, indent=1), encoding="utf-8")
         if output.exists():  # perhaps a mount point, which cannot be replaced

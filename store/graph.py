@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dglsamp.store.arrays import row_spans, spans
 from dglsamp.store.errors import DglsampError
@@ -94,7 +96,12 @@ class Nodes:
     labels: Labels | None = None
     splits: dict[str, np.ndarray] = field(default_factory=dict)  # scheme: uint8 [n] of SPLIT_CODES
     assignment: np.ndarray | None = None  # each node's partition, or -1
-    columns: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # kept for people, unused in training
+    columns: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # kept as the user gave them
+
+    @cached_property
+    def by_id(self) -> np.ndarray:
+        """The nodes in the order of their ids."""
+        return pc.sort_indices(self.ids).to_numpy().view(np.int64)
 
     def reordered(self, rows: np.ndarray, ids: pa.Array | None = None) -> "Nodes":
         """Node i of the result is node `rows[i]`. With `ids`, -1 is a node of which nothing is known."""
@@ -110,7 +117,7 @@ class Nodes:
 
 
 @dataclass
-class Graph:
+class SourceGraph:
     nodes: Nodes
     edges: Edges
     directed: bool = False  # every edge stands for itself alone, and gets no reverse

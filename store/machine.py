@@ -1,4 +1,4 @@
-"""The memory and cores that this process may use: the machine's, less what its control groups withhold.
+"""The memory and cores that this process may use: the machine's, lowered to the limits of its cgroups.
 
 A container or a batch job sees the whole machine in /proc, and is killed or throttled at its own limits.
 """

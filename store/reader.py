@@ -1,7 +1,7 @@
 """Reading a store: memory-mapped, zero-copy, with NumPy and pyarrow alone, and SciPy for sparse features."""
 
 import os
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,20 @@ from dglsamp.store.arrays import CHUNK_BYTES, map_file, read_array, read_column,
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format import node_table
-from dglsamp.store.format.features import Description, FeatureBlock, aligned, as_matrix, feature_names
+from dglsamp.store.format.features import Description, FeatureBlock, as_matrix, feature_names
 
 _UNREADABLE = (pa.ArrowException, ValueError, IndexError, OSError)
+
+
+def _meaning(block: Description) -> Description:
+    """A block's description, without how one store happens to keep it."""
+    return {key: value for key, value in block.items() if key not in ("kind", "file", "filled")}
+
+
+def _block_summary(block: Description) -> str:
+    encoder = block.get("encoder", {})
+    made_from = " of ".join(encoder[key] for key in ("kind", "column") if key in encoder)
+    return f"{block['width']:,} {block['kind']}" + (made_from and f" ({made_from})")
 
 
 class Store:
@@ -129,7 +140,17 @@ class Store:
 
     def features_like(self, encoding: list[Description]) -> list[FeatureBlock]:
         """The features in the `encoding` of another store."""
-        return aligned(self.feature_blocks, encoding, self.num_nodes, self.path, self.other_columns)
+        from dglsamp.store.ingest.encoders.alike import Recoder  # ingest imports this module
+        from dglsamp.store.ingest.schema_file import from_plain
+
+        if list(map(_meaning, encoding)) == list(map(_meaning, self.encoding)):
+            return self.feature_blocks
+        columns = cache(lambda: node_table.by_given_name(self.other_columns(), self.schemes))
+        schema = from_plain(self.schema or {}, Path(), str(self.path))
+        recoder = Recoder(self.feature_blocks, self.ids, str(self.path), columns, schema)
+        is_flagged = any(block.flagged for block in self.feature_blocks)
+        blocks = recoder.like(encoding, lambda block: is_flagged and block.has_gaps)
+        return [block.as_stored() for block in blocks]
 
     @cached_property
     def features(self) -> np.ndarray | None:
@@ -145,12 +166,11 @@ class Store:
         dense = (
             fmt.feature_files(one["file"], "dense")[0] for one in self.encoding if one["kind"] == "dense"
         )
-        return next(
-            (self.manifest["files"][name]["dtype"] for name in dense), "float32" if self.encoding else None
-        )
+        types = {self.manifest["files"][name]["dtype"] for name in dense}
+        return "float16" if "float16" in types else "float32" if self.encoding else None
 
     def other_columns(self) -> dict[str, pa.ChunkedArray]:
-        """The user's columns that training does not use, in row order."""
+        """The user's columns that are no features or that the features do not hold in full, in row order."""
         files = [file for name, file in self.files.items() if name.startswith(fmt.TABLE)]
         return node_table.other_columns(files, self.schemes)
 
@@ -236,7 +256,7 @@ class Store:
             "edge_cut": self._edges["cut"] / max(self.num_edges, 1),
             "features": self.num_features,
             "feature_type": self.feature_type,
-            "feature_blocks": [f"{block['width']:,} {block['kind']}" for block in self.encoding],
+            "feature_blocks": list(map(_block_summary, self.encoding)),
             "label_kind": self.label_kind,
             "classes": len(self.classes),
             "class_counts": dict(zip(map(str, self.classes), self._class_counts().tolist())),

@@ -8,8 +8,8 @@ import numpy as np
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
-from dglsamp.store.graph import Graph, positions
-from dglsamp.store.ingest.build import Settings, build
+from dglsamp.store.graph import SourceGraph, positions
+from dglsamp.store.ingest.build import Partitioning, build
 from dglsamp.store.ingest.layouts.stored import stored_graph
 from dglsamp.store.ingest.splits import GIVEN
 from dglsamp.store.reader import Store
@@ -27,13 +27,13 @@ def write_subgraph(
 ) -> dict[str, Any]:
     """Store the nodes `rows` and the edges among them, partitioned afresh. Every labelled node trains.
 
-    The result depends on nothing else in the parent, whose list of classes it keeps.
+    The result depends on nothing else in the parent, whose classes and encoding it keeps.
     """
     rows = np.unique(np.asarray(rows, np.int64))
     if not len(rows) or rows[0] < 0 or rows[-1] >= store.num_nodes:
         raise DglsampError(f"A subgraph needs at least one row, each from 0 to {store.num_nodes - 1}.")
 
-    def read() -> Graph:
+    def read() -> SourceGraph:
         graph = stored_graph(store)
         nodes = replace(graph.nodes, splits={}, assignment=None).reordered(rows)
         trains = nodes.labels.labelled if nodes.labels else np.ones(len(rows), bool)
@@ -41,4 +41,4 @@ def write_subgraph(
         new = positions(rows, store.num_nodes, fmt.index_dtype(store.num_nodes))
         return replace(graph, nodes=nodes, edges=graph.edges.renumbered(new))
 
-    return build(lambda work: read(), output, Settings(parts, seed), memory=memory)
+    return build(lambda work: read(), output, Partitioning(parts, seed), memory=memory)

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from dglsamp.store.arrays import CHUNK_BYTES, spans
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.graph import Edges
+from dglsamp.store.progress import Report, silent
 from dglsamp.store.reader import Store
-from dglsamp.store.workspace import Progress, in_threads
+from dglsamp.store.workspace import in_threads
 
 
-def verify_checksums(store: Store, report: Progress) -> None:
+def verify_checksums(store: Store, report: Report) -> None:
     digests = in_threads(lambda file: hashlib.sha256(file).hexdigest(), store.files.values())
     for done, (name, digest) in enumerate(zip(store.files, digests)):
         report("Checking the checksums", done / len(store.files))
@@ -32,7 +33,7 @@ def _edge_hash(src: np.ndarray, dst: np.ndarray, weights: np.ndarray | None) -> 
     return int(mixed.sum())
 
 
-def _verify_edges(store: Store, report: Progress) -> None:
+def _verify_edges(store: Store, report: Report) -> None:
     sizes = np.diff(store.part_bounds)
     store.require(sizes.min() > 0, "a partition is empty")
     part = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
@@ -67,9 +68,9 @@ def _verify_nodes(store: Store) -> None:
         )
 
 
-def verify(path: str | os.PathLike, progress: Progress | None = None) -> dict[str, Any]:
+def verify(path: str | os.PathLike, progress: Report | None = None) -> dict[str, Any]:
     """Raise DglsampError at the first fault; otherwise say what was checked."""
-    store, report = Store(path), progress or (lambda text, share=None: None)
+    store, report = Store(path), progress or silent
     verify_checksums(store, report)
     store.require(
         store.fingerprint == fmt.fingerprint(store.manifest), "the fingerprint is not its content's"

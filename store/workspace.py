@@ -10,17 +10,17 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from dglsamp.store import machine
 from dglsamp.store.arrays import map_file
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.progress import Report, silent
 
-T = TypeVar("T")
-Progress = Callable[..., None]
 LEAST_MEMORY = 16 * 10**6
 THREADS = min(8, pa.cpu_count(), machine.cores())
 
@@ -46,24 +46,52 @@ def require_memory(size: int, what: str, remedy: str, limit: int | None = None) 
         )
 
 
-def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """`map` on threads, in order. Unlike `Executor.map` it reads only a few items ahead."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        pending: deque[Future[T]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > THREADS:
-                yield pending.popleft().result()
-        while pending:
+def in_threads[T, R](
+    function: Callable[[T], R],
+    items: Iterable[T],
+    threads: int = THREADS,
+    spare: int = 0,
+    pays: Callable[[], bool] = lambda: True,
+) -> Iterator[R]:
+    """`map` on threads, in order. Unlike `Executor.map` it keeps only `threads + spare` items ahead of the caller.
+
+    With no threads, or while `pays()` is false, the caller computes each item itself.
+    """
+    pending: deque[Future[R]] = deque()
+
+    def finished(keep: int) -> Iterator[R]:
+        while len(pending) > keep:
             yield pending.popleft().result()
+
+    pool = ThreadPoolExecutor(max(threads, 1), "dglsamp")
+    try:
+        for item in items:
+            if threads and pays():
+                pending.append(pool.submit(function, item))
+                yield from finished(keep=threads + spare)
+            else:
+                yield from finished(keep=0)
+                yield function(item)
+        yield from finished(keep=0)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def mapped_zeros(file: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """A writable array of zeros that lies in the empty `file`, and outlives it. The system can page it out."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    file.truncate(size)
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, size)  # a full disk is an error now, not a SIGBUS later
+    return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
 
 
 class Workspace:
     """Hands out arrays and tables in memory while they fit the budget, and in mapped files beyond it."""
 
-    def __init__(self, folder: Path, memory: int, progress: Progress | None = None) -> None:
+    def __init__(self, folder: Path, memory: int, progress: Report | None = None) -> None:
         self.folder, self.memory = folder, memory
-        self.report: Progress = progress or (lambda text, share=None: None)
+        self.report = progress or silent
         self.block_bytes = min(max(memory // (64 * THREADS), 1 << 18), 1 << 23)
         self.summary: dict[str, Any] = {}
         self._room = memory // 8
@@ -77,16 +105,12 @@ class Workspace:
     def new_file(self) -> Path:
         return self.folder / f"spill-{next(self._names)}"
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         """A writable array of zeros."""
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        if size <= self.memory // 8:
+        if math.prod(shape) * np.dtype(dtype).itemsize <= self.memory // 8:
             return np.zeros(shape, dtype)
         with tempfile.TemporaryFile(dir=self.folder) as file:
-            file.truncate(size)
-            if hasattr(os, "posix_fallocate"):
-                os.posix_fallocate(file.fileno(), 0, size)  # a full disk is an error now, not a SIGBUS later
-            return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
+            return mapped_zeros(file, shape, dtype)
 
     def keep(self, table: pa.Table) -> pa.Table:
         """The table itself, or a mapped copy once the tables kept so far have used up their share."""

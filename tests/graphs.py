@@ -4,7 +4,11 @@ import numpy as np
 import torch
 
 import dglsamp
-from dglsamp._dgl import dgl
+from dglsamp.graph.device_draw import DeviceDraw
+from dglsamp.graph.groups import split_groups
+from dglsamp.interop.backend import dgl
+
+DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
 
 
 def from_pairs(pairs, nodes, weights=None, directed=False):
@@ -118,3 +122,19 @@ def weights_of(run):
 
 def same_weights(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def sampled_on_device(sampler, g, items):
+    """A batch for each array of items, drawn together with the keys 0, 1 and so on."""
+    draw = DeviceDraw(g.topology, DEVICE, range(len(items)))
+    return split_groups(draw, sampler.sample_layers(g, draw, draw.grouped(items)), first_transposed=0)
+
+
+def dense_rows(block, count):
+    """`block_rows` for a Block of tensors."""
+    rows = torch.zeros(len(block), count, device=block.device)
+    return (
+        rows.index_put_((block.rows(), block.src[block.columns]), block.weights, accumulate=True)
+        .cpu()
+        .numpy()
+    )

@@ -2,7 +2,7 @@
 
 import torch
 
-from dglsamp._dgl import dgl
+from dglsamp.interop.backend import dgl
 
 
 class Attention(torch.nn.Module):
@@ -19,3 +19,17 @@ class Attention(torch.nn.Module):
         for layer, block in zip(self.rest, blocks[1:]):
             h = layer(block, h)
         return h
+
+
+class Unusual(torch.nn.Module):
+    """A weight that is not contiguous, and one that no pass uses."""
+
+    def __init__(self, features, hidden, outputs):
+        super().__init__()
+        self.weight, self.unused = (
+            torch.nn.Parameter(torch.randn(outputs, features).T),
+            torch.nn.Parameter(torch.ones(3)),
+        )
+
+    def forward(self, blocks, x):
+        return x[: blocks[-1].num_dst_nodes()] @ self.weight

@@ -1,8 +1,13 @@
 """The benchmarks treat both sides alike, say what ran, and keep their results. No time is compared."""
 
 import json
+import subprocess
+import sys
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from importlib.util import find_spec
+from math import comb
 
 import dgl
 import numpy as np
@@ -11,16 +16,18 @@ import pytest
 import scipy.sparse as sp
 import torch
 from click.testing import CliRunner
+from scipy.stats import chisquare
 
 import dglsamp
 from benchmarks import conditions, graphs, ingest, saved
+from benchmarks.gpu import __main__ as gpu
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import checks, environments, inputs
 from benchmarks.speed.contest import Contest
 from benchmarks.speed.processes import Failure
 from benchmarks.speed.report import print_table
 from benchmarks.speed.rows import ROWS, Entry, Row, Schedule
-from benchmarks.speed.sides import dgl_peer, our_loaders, plain_peer
+from benchmarks.speed.sides import dgl_peer, our_loaders, plain_peer, torch_peer
 from benchmarks.speed.sides.data import Data, score_weight
 
 SCALE = 0.02
@@ -145,3 +152,78 @@ def test_a_run_in_pieces_keeps_its_rows_through_a_failure(build, monkeypatch):
     assert table.count("**3.0x**") == 2 and "The last one failed: it broke" in table
     assert len(json.loads((build / f"speed-x{SCALE}.json").read_text())["results"]) == 1
     assert run("--chart", build / "speed.png").exit_code == 0 and (build / "speed.png").exists()
+
+
+@pytest.mark.parametrize(("degree", "count"), [(2, 4), (6, 5), (7, 3), (11, 9)])
+def test_the_torch_peer_draws_every_set_of_neighbours_equally_often(degree, count):
+    torch.manual_seed(0)
+    picks = torch_peer.distinct_picks(torch.full((20_000,), degree), count).sort().values[:, :degree]
+    assert (picks.diff() > 0).all() and (picks < degree).all()
+    sets = Counter(map(tuple, picks.tolist()))
+    assert len(sets) == comb(degree, min(degree, count))
+    assert len(sets) == 1 or chisquare(list(sets.values())).pvalue > 1e-3
+
+
+def test_the_torch_peer_is_exact_where_it_takes_every_neighbour(graph):
+    data, job = Data(graph.folder), ROWS["inference"].job(graph)
+    indptr = torch.nn.functional.pad((data["indptr"].diff() % 7).cumsum(0), (1, 0))  # some rows are empty
+    indices, seeds = data["indices"][: indptr[-1]], data["held_out"][:100]
+    whole = dgl.graph(("csc", (indptr, indices.long(), indptr[:0])), num_nodes=len(indptr) - 1)
+    expected = dgl_peer.DGLSAGE(job, None).eval()([whole] * 3, data["features"])[seeds]
+    hops = torch_peer.Sampler(indptr, indices, [6, 6, 6], [seeds])(seeds)
+    logits = torch_peer.network(job).eval()(hops, torch.nn.functional.pad(data["features"], (0, 0, 0, 1)))
+    torch.testing.assert_close(logits, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_gpu_command_rehearses_on_the_cpu(tmp_path):
+    words = [
+        "--device=cpu",
+        f"--scale={SCALE}",
+        "--no-checks",
+        "--graph=arxiv",
+        "--method=sage",
+        "--epochs=2",
+    ]
+    words += [
+        "--side=dglsamp-host",
+        "--side=torch",
+        "--side=pyg",
+        "--folder",
+        tmp_path,
+        "--json",
+        tmp_path / "out",
+    ]
+    output = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.gpu", *words], cwd=conditions.ROOT, text=True
+    )
+    ours, theirs, pyg = json.loads((tmp_path / "out").read_text())["results"]
+    assert theirs["edges"] == pytest.approx(ours["edges"], rel=0.02)
+    assert theirs["loss"] == pytest.approx(ours["loss"], rel=0.05)
+    assert {"validation", "predict"} < ours.keys() and f"| {ours['seconds']:.3f} |" in output
+    assert find_spec("torch_geometric") or "torch_geometric" in pyg["skipped"]
+
+
+def test_a_gpu_side_that_fails_or_does_other_work_stops_no_other(graph):
+    class Fixed(gpu.Player):
+        def __init__(self, side, answer):
+            self.side, self.answer, self.conditions = gpu.SIDES[side], answer, {}
+
+        def measure(self, *_):
+            if self.answer is None:
+                raise Failure("it broke")
+            return {"edges": 100, "loss": 1} | self.answer
+
+        def close(self):
+            pass
+
+    answers = {
+        "dglsamp-host": {},
+        "dgl": None,
+        "torch": {"edges": 90},
+        "graphbolt": {"loss": 1.2},
+        "pyg": {"edges": 90},
+    }
+    players = {side: Fixed(side, answer) for side, answer in answers.items()}
+    results = gpu._results([("sage", side) for side in answers], players, [graph], 2)
+    causes = [result.get("failed", "").partition(":")[0] for result in results]
+    assert causes == ["", "it broke", "unequal work", "unequal training loss", ""]

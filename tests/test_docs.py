@@ -2,13 +2,17 @@
 
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import dglsamp
 from benchmarks import graphs
 from dglsamp.cli.main import main
+from dglsamp.methods import METHODS
+from tests.graphs import communities, stored
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,7 +41,7 @@ def run(commands):
 
 @pytest.mark.usefixtures("demo")
 def test_the_commands_and_snippets_run():
-    for page in ("README.md", "docs/schema.md", "docs/training.md", "docs/multi-gpu.md"):
+    for page in ("README.md", "docs/schema.md", "docs/training.md", "docs/multi-gpu.md", "docs/tune.md"):
         run(
             [
                 line
@@ -52,6 +56,8 @@ def test_the_commands_and_snippets_run():
             exec(block, names)
         assert len(names["output_nodes"])
     names = {}
+    exec(blocks("docs/scores.md", "python")[0], names)
+    assert names["result"]["epochs"] == 3
     exec(blocks("docs/store-format.md", "python")[0], names)
     assert names["indices"].max() == len(names["nodes"]) - 1
 
@@ -60,3 +66,21 @@ def test_the_commands_and_snippets_run():
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_extensions_of_the_architecture_page_train(tmp_path, monkeypatch):
+    names = {}
+    for module in ("samplers.base", "methods.base", "nn.layers", "tasks.supervised"):
+        names |= vars(import_module(f"dglsamp.{module}"))
+    for snippet in blocks("docs/architecture.md", "python"):
+        exec(snippet, names)
+    monkeypatch.setitem(METHODS, "one", names["OneMethod"]())
+    monkeypatch.setattr(
+        "dglsamp.nn.model.PoolConv",
+        lambda i, o, bias, width, weigh: names["MaxConv"](i, o, bias, width, width, weigh),
+    )
+    g = stored(communities(noise=0.5), tmp_path / "g")
+    assert dglsamp.train(g, "one", tmp_path / "run", aggregator="pool", epochs=20)["test"] > 0.7
+    monkeypatch.setattr("dglsamp.training.setup.task_for", lambda config: names["Degrees"])
+    dglsamp.train(g, "one", tmp_path / "odd", epochs=1, batch_size=8)
+    assert set(dglsamp.predict(tmp_path / "odd")["prediction"].to_pylist()) <= {0, 1}

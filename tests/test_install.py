@@ -37,7 +37,7 @@ def test_the_wheel_holds_every_module_under_one_name(clone):
         path.relative_to(ROOT) for name in ("dglsamp", "store", "cli") for path in (ROOT / name).rglob("*.py")
     }
     expected = {f"dglsamp/{path.as_posix().removeprefix('dglsamp/')}" for path in modules}
-    assert packed == expected | {"dglsamp.pth", "dglsamp/presets.yaml", "dglsamp/py.typed"}
+    assert packed == expected | {"dglsamp.pth", "dglsamp/methods/presets.yaml", "dglsamp/py.typed"}
 
 
 @pytest.mark.parametrize("kind", ["wheel", "editable"])

@@ -4,53 +4,112 @@ import ast
 import os
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from dglsamp.cli.main import COMMANDS
 from dglsamp.methods import METHODS
+from dglsamp.store.dgl_import import import_dgl
+from dglsamp.store.errors import DglsampError
+from dglsamp.tasks import Task
 from tests import graphs
 
 ROOT = Path(__file__).parents[1]
-# A part imports only from its own level and those before it. Other modules of dglsamp/ are the "core".
-LEVELS = ["store", "kernels", "core", "nn", "samplers", "loader", "training", "comparison", "cli"]
-
-
-def level(module):
-    part = module.split(".")[1] if "." in module else "core"
-    return LEVELS.index(part if part in LEVELS else "core")
+# A part imports only from itself and from earlier rows, so parts that share a row know nothing of each other.
+LAYERS = [
+    "store compat",
+    "config runtime",
+    "kernels",
+    "graph",
+    "ops",
+    "features",
+    "interop",
+    "nn samplers",
+    "methods",
+    "inference",
+    "tasks",
+    "training prediction",
+    "comparison",
+    "cli",
+    "__init__ __main__",
+]
+ROW_OF = {part: row for row, parts in enumerate(LAYERS) for part in parts.split()}
+DGLS_PRIVATE_NAMES = {
+    "_node_frames",
+    "_edge_frames",
+    "_columns",
+    "_graph",
+    "_gpu_caches",
+    "heterograph_index",
+    "frame",
+}
 
 
 def sources():
-    for folder, package in (("dglsamp", "dglsamp"), ("store", "dglsamp.store"), ("cli", "dglsamp.cli")):
-        for path in (ROOT / folder).rglob("[!_]*.py"):
-            name = ".".join([package, *path.relative_to(ROOT / folder).with_suffix("").parts])
-            yield name, ast.parse(path.read_text())
+    """The part, the path and the syntax tree of every file."""
+    for folder in ("dglsamp", "store", "cli"):
+        for path in (ROOT / folder).rglob("*.py"):
+            part = path.relative_to(ROOT / folder).with_suffix("").parts[0] if folder == "dglsamp" else folder
+            yield part, str(path.relative_to(ROOT)), ast.parse(path.read_text())
+
+
+def nodes_of(kind):
+    return [
+        (part, path, node)
+        for part, path, tree in sources()
+        for node in ast.walk(tree)
+        if isinstance(node, kind)
+    ]
+
+
+def imported_parts():
+    for part, path, node in nodes_of(ast.Import | ast.ImportFrom):
+        for alias in node.names:
+            words = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+            if words[0] == "dglsamp" and len(words) > 1:
+                yield part, path, words[1]
 
 
 def test_imports_run_one_way():
-    imports = [
-        (name, f"{node.module}.{alias.name}")
-        for name, tree in sources()
-        for node in ast.walk(tree)
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("dglsamp")
-        for alias in node.names
-    ]
-    assert len(imports) > 100 and [pair for pair in imports if level(pair[1]) > level(pair[0])] == []
+    imports = list(imported_parts())
+    assert {part for part, _, _ in sources()} == set(ROW_OF) and len(imports) > 100
+    assert [
+        (path, used) for part, path, used in imports if used != part and ROW_OF[used] >= ROW_OF[part]
+    ] == []
 
 
-def test_the_trainer_and_the_loader_test_no_methods_name():
-    compared = {
-        (name, constant.value)
-        for name, tree in sources()
-        if level(name) >= LEVELS.index("loader") and "comparison" not in name
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Compare)
-        for constant in ast.walk(node)
-        if isinstance(constant, ast.Constant)
+def test_samplers_models_and_tasks_are_independent():
+    pairs = {(part, used) for part, _, used in imported_parts()}
+    assert not pairs & {
+        ("samplers", "config"),
+        ("tasks", "samplers"),
+        ("tasks", "methods"),
+        ("inference", "samplers"),
     }
-    assert compared and not [pair for pair in compared if pair[1] in METHODS]
+
+
+def test_the_trainer_names_no_method_and_no_task():
+    words = {
+        getattr(node, field)
+        for kind, field in ((ast.Constant, "value"), (ast.Name, "id"), (ast.Attribute, "attr"))
+        for _, path, node in nodes_of(kind)
+        if path in ("dglsamp/training/trainer.py", "dglsamp/training/setup.py")
+    }
+    tasks = {task.__name__ for task in Task.__subclasses__()}
+    assert len(tasks) > 1 and "sampler" in words and not words & {*METHODS, *tasks, "unsupervised"}
+
+
+def test_only_interop_uses_dgls_private_names():
+    assert {part for part, _, node in nodes_of(ast.Attribute) if node.attr in DGLS_PRIVATE_NAMES} == {
+        "interop"
+    }
+
+
+def test_no_two_classes_share_a_name():
+    counts = Counter(node.name for _, _, node in nodes_of(ast.ClassDef))
+    assert len(counts) > 50 and [name for name, count in counts.items() if count > 1] == []
 
 
 def loaded_by(*words):
@@ -81,3 +140,9 @@ def test_kernels_compile_once(tmp_path):
     command = [sys.executable, "-m", "dglsamp", "train", store, "--epochs=1", "-o", tmp_path / "second"]
     log = subprocess.check_output(command, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}, text=True)
     assert "data loaded" in log and "data saved" not in log
+
+
+def test_a_missing_dgl_is_named_with_the_command_that_installs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dgl", None)
+    with pytest.raises(DglsampError, match=r"pip install .*--python-version 3.12 .* dgl==2.1.0"):
+        import_dgl()

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import dglsamp
+from dglsamp.runtime.run import Run
 from dglsamp.store.reader import Store
 from dglsamp.store.verify import verify
-from dglsamp.training.run import Run
 from tests.store.views import labels_of, named_features_of
 
 KEPT = Path(__file__).parent / "formats" / "1"
@@ -33,8 +33,8 @@ def test_the_store_opens_whole():
 
 def assert_same_predictions(run, store, path):
     now, then = dglsamp.predict(run, store=store), pq.read_table(path)
-    assert now.column_names == then.column_names and now.select([0, 1]) == then.select([0, 1])
-    np.testing.assert_allclose(now.columns[2:], then.columns[2:], atol=1e-5)
+    assert now.column_names == [*then.column_names, "split"] and now.select([0, 1]) == then.select([0, 1])
+    np.testing.assert_allclose(now.columns[2:-1], then.columns[2:], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["transductive", "inductive", "unsupervised"])
@@ -45,7 +45,7 @@ def test_runs_on_a_weighted_graph_without_features_predict_and_resume_as_they_di
     assert_same_predictions(run, kept / "store", kept / f"{name}.parquet")
     for epochs in (3, 4):  # the second time, from the description that the first wrote
         dglsamp.train(kept / "store", output=run, resume=True, epochs=epochs)
-    assert json.loads((run / "settings.json").read_text())["version"] == 2
+    assert json.loads((run / "settings.json").read_text())["version"] == 3
     losses = [[row["loss"], row["val_loss"]] for row in Run(run).metrics()]
     np.testing.assert_allclose(
         losses, json.loads((kept / "resumed-losses.json").read_text())[name], rtol=1e-4
@@ -69,7 +69,7 @@ def test_new_tables_are_ingested_like_the_run(tmp_path):
     for name, options in (("like", {"like": KEPT / "run"}), ("alone", {"label": "none"})):
         dglsamp.ingest(output=tmp_path / name, edges=edges, nodes=nodes, **options)
         now = dglsamp.predict(KEPT / "run", store=tmp_path / name).sort_by("id")
-        np.testing.assert_allclose(now.columns[2:], then.columns[2:], atol=1e-5)
+        np.testing.assert_allclose(now.columns[2:-1], then.columns[2:], atol=1e-5)
     assert dglsamp.open(tmp_path / "like").store.feature_names == ["place", "parity"]
 
 
@@ -113,3 +113,20 @@ def test_a_store_and_a_run_of_format_2(tmp_path):
     shutil.copytree(kept / "run", tmp_path / "run")
     assert_same_predictions(tmp_path / "run", kept / "store", kept / "predictions.parquet")
     assert dglsamp.train(kept / "store", output=tmp_path / "run", resume=True, epochs=4)["epochs"] == 4
+
+
+def test_a_run_of_format_3(tmp_path):
+    """A regression with a trend, walks, labels as inputs and a correction."""
+    kept, run = KEPT.parent / "3", tmp_path / "run"
+    shutil.copytree(kept / "run", run)
+    g = dglsamp.open(kept / "store")
+    edges = pa.table(dict(zip(("src", "dst"), map(g.ids, g.to_dgl().edges()))))
+    nodes = pa.table({"id": g.store.ids, "size": g.features[:, 0]})
+    dglsamp.ingest(output=tmp_path / "unlabelled", edges=edges, nodes=nodes, label="none")
+    for store, name in ((kept / "store", "predictions"), (tmp_path / "unlabelled", "unlabelled")):
+        now, then = (
+            dglsamp.predict(run, store=store).sort_by("id"),
+            pq.read_table(kept / f"{name}.parquet").sort_by("id"),
+        )
+        np.testing.assert_allclose(now["prediction"], then["prediction"], atol=1e-4)
+    assert dglsamp.train(kept / "store", output=run, resume=True, epochs=6)["epochs"] == 6

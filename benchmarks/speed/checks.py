@@ -7,18 +7,15 @@ SUBGRAPH_TOLERANCE = 0.10  # subgraphs differ in size far more than batches of n
 # PyG does not sample a node's neighbours again at a later hop, so its batches are smaller: in its favour.
 PYG_LEAST_WORK = 0.7
 ACCURACY_TOLERANCE = 0.04
+LOSS_TOLERANCE = 0.10  # PyG's seeds keep their widest fan-out in every layer, which lowers its early loss
 LOGIT_TOLERANCE = 1e-3  # of the largest logit
 
 
-def same_work(job, side, ours, theirs):
+def same_work(job, side, ours, theirs, counts=("nodes", "edges"), pyg_least=PYG_LEAST_WORK):
     tolerance = 0 if job.task == "infer" else SUBGRAPH_TOLERANCE if job.subgraphs else WORK_TOLERANCE
     samples_less = side == "pyg_peer" and job.method == "sage" and job.task != "infer"
-    for name in ("nodes", "edges"):
-        if (
-            not (PYG_LEAST_WORK if samples_less else 1 - tolerance)
-            <= theirs[name] / ours[name]
-            <= 1 + tolerance
-        ):
+    for name in counts:
+        if not (pyg_least if samples_less else 1 - tolerance) <= theirs[name] / ours[name] <= 1 + tolerance:
             raise Failure(f"unequal work: {theirs[name]:,.0f} {name} a batch to dglsamp's {ours[name]:,.0f}")
 
 
@@ -33,6 +30,11 @@ def same_accuracy(ours, theirs, guessing):
         raise Failure(f"unequal accuracy: {theirs:.3f} to dglsamp's {ours:.3f}")
     if min(ours, theirs) <= guessing + ACCURACY_TOLERANCE:
         raise Failure(f"nothing was learnt: accuracy {min(ours, theirs):.3f}, by guessing {guessing:.3f}")
+
+
+def same_loss(ours, theirs):
+    if not abs(theirs / ours - 1) <= LOSS_TOLERANCE:
+        raise Failure(f"unequal training loss: {theirs:.3f} to dglsamp's {ours:.3f}")
 
 
 def same_logits(ours, theirs):

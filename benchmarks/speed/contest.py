@@ -32,7 +32,7 @@ class Contest:
         graph = self.graph.in_order(entry.order)
         if entry.side == COMMAND_LINE:
             return CommandLine(graph, row.allocator)
-        return Worker(entry.side, graph, row.allocator, mapped)
+        return Worker(entry.side, graph.folder, row.allocator, mapped)
 
     def _begun(self, row, entry, job):
         """A side's process lives on from row to row, so that it loads the graph once."""

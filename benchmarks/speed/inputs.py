@@ -84,6 +84,10 @@ def _public(name, folder):
     return *ends, store.features[rows].astype(np.float32), store.labels[rows]
 
 
+def parts_for(nodes):
+    return PARTS_A_BATCH * max(2, round(nodes / _NODES_A_PART / PARTS_A_BATCH))
+
+
 def _write(folder, shape, order, src, dst, features, labels):
     import dgl
     import torch
@@ -103,7 +107,7 @@ def _write(folder, shape, order, src, dst, features, labels):
     graph = dgl.graph((torch.tensor(src), torch.tensor(dst)), num_nodes=count)
     graph.ndata.update(feat=torch.from_numpy(features), label=torch.from_numpy(labels))
     graph.ndata["train_mask"] = torch.from_numpy(np.isin(np.arange(count), train))
-    parts = PARTS_A_BATCH * max(2, round(count / _NODES_A_PART / PARTS_A_BATCH))
+    parts = parts_for(count)
     dglsamp.ingest(graph, folder / "graph.store", parts=parts if order == "partition" else 1)
     del graph
     store = dglsamp.open(folder / "graph.store").store
@@ -139,28 +143,36 @@ def _write(folder, shape, order, src, dst, features, labels):
 def _recipe():
     """Changes with the code that makes a prepared graph, ingest included."""
     store = Path(find_spec("dglsamp.store").origin).parent
-    sources = [Path(__file__), *sorted(store.rglob("*.py"))]
+    sources = [*sorted(Path(__file__).parents[1].glob("*/inputs.py")), *sorted(store.rglob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def _scaled_name(name, scale):
+def scaled_name(name, scale):
     return f"{name}-x{scale:g}" if name in graphs.SHAPES and scale != 1 else name
 
 
 def title_of(name, scale):
-    return _scaled_name(name, scale) + " stand-in" * (name in graphs.SHAPES)
+    return scaled_name(name, scale) + " stand-in" * (name in graphs.SHAPES)
+
+
+def kept(name, scale, folder, write):
+    """`write(folder)` fills the folder and returns the graph's sizes, unless today's code has done so already."""
+    sizes, recipe = folder / "sizes.json", folder / "recipe.txt"
+    if not (recipe.exists() and recipe.read_text() == _recipe()):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        sizes.write_text(json.dumps(write(folder)))
+        recipe.write_text(_recipe())  # last, so that half a folder does not pass for a whole one
+    return Prepared(name, scale, folder, **json.loads(sizes.read_text()))
 
 
 def prepared(name, scale, order="partition"):
     """`order` is that of the nodes, in the store and in the arrays alike: partition or input."""
-    folder = BUILD / "speed" / f"{_scaled_name(name, scale)}-{order}"
-    sizes, recipe = folder / "sizes.json", folder / "recipe.txt"
-    if not (recipe.exists() and recipe.read_text() == _recipe()):
+
+    def write(folder):
         with tempfile.TemporaryDirectory() as scratch:
             generated = name in graphs.SHAPES
             arrays = _stand_in(name, scale, Path(scratch)) if generated else _public(name, Path(scratch))
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        sizes.write_text(json.dumps(_write(folder, SHAPES[name], order, *arrays)))
-        recipe.write_text(_recipe())  # last, so that half a folder does not pass for a whole one
-    return Prepared(name, scale, folder, **json.loads(sizes.read_text()))
+        return _write(folder, SHAPES[name], order, *arrays)
+
+    return kept(name, scale, BUILD / "speed" / f"{scaled_name(name, scale)}-{order}", write)

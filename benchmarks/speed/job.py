@@ -14,6 +14,9 @@ class Job:
     epoch_steps: int
     first_only: bool = False  # only the first batch is wanted, with its features
     steps: int = 1  # the most that a side is asked for
+    device: str = "cpu"
+    amp: bool = False  # bfloat16 autocast
+    tf32: bool = False
 
     dropout = 0.5
     layer_size = 4096
@@ -52,4 +55,5 @@ class Job:
             "vrgcn": layerwise | {"fanouts": str(self.vrgcn_fanout), "estimator": "cv"},
         }[self.method]
         shape = {"layers": len(self.widths) - 1, "hidden": self.widths[1], "dropout": self.dropout}
+        shape |= {"plain": True, "baselines": False}  # the peers' model, and nothing else
         return own | shape | {"lr": self.lr, "weight_decay": 0, "input_dropout": 0, "scale": "none"}

@@ -13,15 +13,15 @@ import psutil
 
 from benchmarks import conditions
 from benchmarks.speed.environments import python_for
-from dglsamp.options import flag
+from dglsamp.config import flag
 
 
 class Failure(Exception):
     """A side crashed, or the two sides did not do the same."""
 
 
-def _start(command, allocator, log, **pipes):
-    place = {"cwd": conditions.ROOT, "env": conditions.environment(allocator)}
+def _start(command, allocator, log, device="cpu", **pipes):
+    place = {"cwd": conditions.ROOT, "env": conditions.environment(allocator, device)}
     with log.open("w") as errors:
         return subprocess.Popen(command, stderr=errors, text=True, **place, **pipes)
 
@@ -34,14 +34,17 @@ def _crash(process, log):
 class Worker:
     """`mapped` maps the arrays instead of reading them, which starts sooner and takes less private memory."""
 
-    def __init__(self, side, graph, allocator, mapped=False):
+    def __init__(self, side, folder, allocator, mapped=False, device="cpu", python=None):
         loading = "mapped" if mapped else "read"
-        command = [python_for(side), "-m", "benchmarks.speed.worker", side, graph.folder, loading]
-        self.log, self.started, self._begin = graph.folder / f"{side}-{loading}.log", time.time(), None
-        self.process = _start(command, allocator, self.log, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        command = [python or python_for(side), "-m", "benchmarks.speed.worker", side, loading]
+        self.folder, self.log = folder, folder / f"{side}-{loading}.log"
+        self.started, self._begin = time.time(), None
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.process = _start(command, allocator, self.log, device, **pipes)
 
-    def begin(self, job, setting):
-        self._begin = {"job": asdict(job), "setting": setting}
+    def begin(self, job, setting, folder=None):
+        """`folder` holds the graph, where that is not the worker's own."""
+        self._begin = {"job": asdict(job), "setting": setting, "folder": str(folder or self.folder)}
 
     def turn(self, warm, count, save=None):
         request = {"begin": self._begin, "warm": warm, "count": count, "save": save and str(save)}
@@ -78,7 +81,11 @@ class CommandLine:
         command = conditions.command(account, "dglsamp", "train", self.folder / "graph.store", "-o", run)
         options = {"method": job.method, "epochs": -(-self.steps // job.epoch_steps), "patience": 0}
         for name, value in (options | job.options | {"overwrite": True, "json": True}).items():
-            command += [flag(name)] if value is True else [flag(name), str(value)]
+            command += (
+                [flag(name if value else f"no_{name}")]
+                if isinstance(value, bool)
+                else [flag(name), str(value)]
+            )
         self.process = _start(command, self.allocator, log, stdout=subprocess.DEVNULL)
         if self.process.wait():
             raise _crash(self.process, log)

@@ -1,29 +1,28 @@
 """`dglsamp.compare`: train several methods on one graph under one time budget, and say which to use."""
 
-from __future__ import annotations
-
 import json
 import os
-import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dglsamp.comparison.report import page
 from dglsamp.comparison.verdict import judge
-from dglsamp.folders import writable_folder
-from dglsamp.graph import Graph, open
-from dglsamp.methods import METHODS, method_named
-from dglsamp.options import COMPARED, Option, flag
-from dglsamp.settings import checked_options
+from dglsamp.config import COMPARED, checked_number, train_command
+from dglsamp.features.scaling import Scaler
+from dglsamp.interop.graph import Graph, open
+from dglsamp.methods import METHODS, method_names
+from dglsamp.methods.defaults import checked_options, configure
+from dglsamp.runtime.folders import writable_folder
+from dglsamp.runtime.process import choose_device
+from dglsamp.runtime.progress import Report, silent
+from dglsamp.store.atomic import replacing
 from dglsamp.store.errors import DglsampError
-from dglsamp.training.classification import required_split
-from dglsamp.training.process import choose_device
-from dglsamp.training.run import replacing
-from dglsamp.training.train import silent
-from dglsamp.training.trainer import Report
+from dglsamp.tasks.standing import standing
+from dglsamp.tasks.supervised import Supervised, required_split
 
 DATA, PAGE = "compare.json", "report.html"
 _FULL_BATCH_EDGES = 50_000_000  # past this, `full` is left out unless it is asked for
@@ -46,7 +45,7 @@ def compare(
     """
     graph, report = open(graph), progress or silent
     names = _method_names(methods, graph)
-    seeds = Option(int, 3, "", 1, 100).checked("seeds", seeds)
+    seeds = checked_number("seeds", seeds, int, 1, 100)
     if unknown := options.keys() - set(COMPARED):
         raise DglsampError(f"compare takes {', '.join(COMPARED)}, not {', '.join(sorted(unknown))}")
     given = checked_options(names[0], options)
@@ -55,35 +54,43 @@ def compare(
             "compare measures the aggregation of a hidden layer, so it needs --layers 2 or more"
         )
     options = {"seconds": round(min(600, max(5, graph.num_edges() / 1e6)))} | given
-    required_split(graph, "train", given.get("split"))
-    val_nodes = len(required_split(graph, "val", given.get("split")))
+    config = configure(names[0], **given)
+    Supervised.check(graph, config)
+    required_split(graph, "val", config.split)
     folder = None if output is None else Path(output).expanduser()
     if folder is not None:
         if not overwrite and any((folder / name).exists() for name in (DATA, PAGE)):
             raise DglsampError(f"{folder} holds a comparison: pass --overwrite or another -o")
         writable_folder(folder)
+    report("Scoring the baselines")
+    task = Supervised(graph, graph, replace(config, inductive=False))
+    scaler = Scaler.fit(config.scale, graph.raw_features, task.nodes, by_quantiles=True)
     result: dict[str, Any] = {
         "store": str(graph.store.path),
         "name": graph.store.path.name,
         "nodes": graph.num_nodes(),
         "edges": graph.num_edges(),
         "classes": graph.classes,
-        "metric": "micro_f1" if graph.store.multilabel else "accuracy",
+        "metric": task.metric,
+        "baselines": standing(task, scaler, None)["baselines"],
         "seeds": seeds,
         "seconds": options["seconds"],
         "device": choose_device(device).type,
         "report": folder and str(folder / PAGE),
         "methods": [],
     }
+    kept = {name: value for name, value in given.items() if name != "seconds"}
     for done, name in enumerate(names):
-        runs = f"{seeds} run{'s' * (seeds > 1)} of at most {options['seconds']:g} s"
+        runs = f"{seeds} {'runs' if seeds > 1 else 'run'} of at most {options['seconds']:g} s"
         report(f"Training {name}: {runs}, then measuring its bias and variance", done / len(names))
         job = dict(store=result["store"], method=name, seeds=seeds, device=str(device), options=options)
         result["methods"].append({"method": name} | _trial(job))
         if open(result["store"]).store.fingerprint != graph.store.fingerprint:  # each trial opens it anew
             raise DglsampError(f"{result['store']} was replaced during the comparison: run it again")
-        result |= judge(result["methods"], val_nodes)
-        result["command"] = result["recommended"] and _command(result, given)
+        result |= judge(result["methods"], task.metric, result["baselines"])
+        result["command"] = result["recommended"] and train_command(
+            result["store"], {"method": result["recommended"]} | kept
+        )
         # After each method, so that an interruption loses little. Failures alone replace no comparison.
         if folder is not None and result["recommended"]:
             for file_name, text in ((DATA, json.dumps(result)), (PAGE, page(result))):
@@ -97,8 +104,7 @@ def compare(
 def _method_names(methods: Sequence[str] | str | None, graph: Graph) -> list[str]:
     if not methods:
         return [name for name in METHODS if name != "full" or graph.num_edges() <= _FULL_BATCH_EDGES]
-    listed = methods.split(",") if isinstance(methods, str) else methods
-    return list(dict.fromkeys(method_named(name.strip()).name for name in listed))
+    return method_names(methods)
 
 
 def _trial(job: dict[str, Any]) -> dict[str, Any]:
@@ -109,11 +115,3 @@ def _trial(job: dict[str, Any]) -> dict[str, Any]:
     if done.returncode < 0:
         return {"error": f"killed by signal {-done.returncode}; the system does that when memory runs out"}
     return {"error": (done.stderr.strip().splitlines() or ["no message"])[-1]}
-
-
-def _command(result: dict[str, Any], given: dict[str, Any]) -> str:
-    words = ["dglsamp", "train", result["store"], "--method", result["recommended"]]
-    for name, value in given.items():
-        if name != "seconds" and value is not False:
-            words += [flag(name)] if value is True else [flag(name), str(value)]
-    return shlex.join(words)

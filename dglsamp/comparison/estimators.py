@@ -1,7 +1,5 @@
 """Measuring a sampler's bias and variance against the exact computation, at a model's trained weights."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from typing import Any
@@ -10,12 +8,12 @@ import numpy as np
 import torch
 
 from dglsamp import ops
-from dglsamp.draw import Draw
-from dglsamp.kernels.random import derive_key
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.inference.layerwise import Inference
+from dglsamp.runtime.keys import derive_key
 from dglsamp.samplers.base import SubgraphSampler
 from dglsamp.samplers.full import FullSampler
-from dglsamp.training.classification import Batch
-from dglsamp.training.inference import Inference
+from dglsamp.tasks.base import Batch
 from dglsamp.training.setup import Setup
 
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 64
@@ -77,36 +75,39 @@ def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
     """
     model: Any = setup.model
     topology, device = setup.graph.topology, setup.device
-    hidden = Inference(model, setup.inputs, np.arange(topology.num_nodes)).stored(embeddings=True)
-    model.dropout = model.input_dropout = 0.0
+    hidden = Inference(model, setup.inputs, np.arange(topology.num_nodes)).top_inputs()
+    model.stop_dropout()
     model.remembers = False
     sampler = setup.sampler.frozen(setup.sampler.snapshot())
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
 
     def gradient(batch: Batch, sampled: bool) -> np.ndarray:
-        loss = setup.objective.loss(model.train(sampled), batch) / max(1, batch.count)
+        loss = setup.task.loss(model.train(sampled), batch) / max(1, int(batch.count))
         parts = torch.autograd.grad(loss, parameters, materialize_grads=True, allow_unused=True)
         return torch.cat([part.flatten() for part in parts]).cpu().numpy()
 
     def exact_values(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        nodes = batch.hops[-1].dst
-        hops = FullSampler(len(batch.hops), norm=model.norm, seed=0).hops(setup.graph, Draw(topology), nodes)
+        nodes = batch.blocks[-1].dst.cpu().numpy()
+        blocks = FullSampler(len(batch.blocks), norm=model.norm, seed=0).sample_layers(
+            setup.graph, HostDraw(topology), nodes
+        )
         with torch.no_grad():
-            total = ops.aggregate(model.matrix(hops[-1], device), hidden.rows(hops[-1].inputs)).cpu().numpy()
-        return total, gradient(replace(batch, hops=hops, x=setup.table.rows(hops[0].inputs)), False)
+            top = model.reweighted(blocks[-1].to(device))
+            total = ops.aggregate(top, hidden.rows(top.inputs)).cpu().numpy()
+        return total, gradient(replace(batch, blocks=blocks, x=setup.table.rows(blocks[0].inputs)), False)
 
     nodes: list[np.ndarray] = []
     rows, gradients, exact, start = [], RunningErrors(), None, time.perf_counter()
     while len(nodes) < _FEWEST_DRAWS or (len(nodes) < _MOST_DRAWS and time.perf_counter() - start < seconds):
         # A subgraph is itself the random choice; other samplers draw again for the same nodes.
         varies = isinstance(sampler, SubgraphSampler)
-        items, _ = next(setup.plan.steps(len(nodes) * varies))
-        batch = setup.batch(sampler, items, derive_key("errors", len(nodes)))
-        top = batch.hops[-1]
+        items, _ = next(setup.plan.steps(len(nodes) if varies else 0))
+        (batch,) = setup.source.of(sampler, [(items, derive_key("errors", len(nodes)))])
+        top = batch.blocks[-1]
         exact = exact_values(batch) if varies or exact is None else exact
         with torch.no_grad():
-            total = model.aggregate(len(batch.hops) - 1, top, hidden.rows(top.inputs)).cpu().numpy()
-        nodes.append(top.dst)
+            total = model.aggregate(len(batch.blocks) - 1, top, hidden.rows(top.inputs)).cpu().numpy()
+        nodes.append(top.dst.cpu().numpy())
         rows.append((total - exact[0], (exact[0] ** 2).sum(1)))
         gradients.add(gradient(batch, True), exact[1])
     return {

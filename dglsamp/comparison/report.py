@@ -1,26 +1,17 @@
 """A comparison as a table of text, and as one self-contained HTML page."""
 
-from __future__ import annotations
-
 import base64
 import io
-from html import escape
 from typing import Any
 
 import numpy as np
 
+from dglsamp.runtime import html
+from dglsamp.tasks.metrics import sign_of
+from dglsamp.training.report import score_text
+
 _CLASSES_SHOWN = 12
 _MARKERS = "os^vDPX*<"
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 1120px; margin: 2rem auto; padding: 0 1rem }
-h1 { font-size: 1.6rem; margin-bottom: 0; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin: 1.6rem 0 .4rem }
-.quiet { color: #5b6575; margin-top: .2rem } .wide { overflow-x: auto } img { width: 100% }
-pre { background: #eef4ee; border-left: 4px solid #2f7d4a; padding: .7rem 1rem; white-space: pre-wrap }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; font-size: .88rem }
-th, td { padding: .3rem .5rem; text-align: right; border-bottom: 1px solid #dde1e8 } td { white-space: nowrap }
-th { vertical-align: bottom } th:first-child, td:first-child { text-align: left }
-tr.chosen { background: #eef4ee; font-weight: 600 }
-"""
 _NOTES = (
     "Scores are the mean and standard deviation over seeds, at each run's best validation epoch. ≈ marks methods "
     "within the noise of the best, after each mean is lowered by its standard error over seeds. "
@@ -46,10 +37,10 @@ def failures(result: dict[str, Any]) -> list[str]:
 
 
 def table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
-    header = ["method", "val", "test", f"s to {result['target'] or 0:.3f}", "s an epoch", "nodes a batch"]
-    header += ["edges a batch", "peak MB", "aggr. bias", "aggr. var.", "grad. bias", "grad. var."]
+    header = ["method", "val", "test", f"s to {result['target'] or 0:.3f}", "s per epoch", "nodes per batch"]
+    header += ["edges per batch", "peak MB", "aggr. bias", "aggr. var.", "grad. bias", "grad. var."]
     rows = []
-    for trial in sorted(_ran(result), key=lambda trial: -trial["val"]["mean"]):
+    for trial in sorted(_ran(result), key=lambda trial: -sign_of(result["metric"]) * trial["val"]["mean"]):
         reached = "never" if trial["seconds_to_target"] is None else f"{trial['seconds_to_target']:.3g}"
         sizes = trial["nodes_per_batch"], trial["edges_per_batch"], trial["peak_memory"] / 1e6
         errors = [
@@ -57,23 +48,39 @@ def table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
             for part in ("aggregation", "gradient")
             for name in ("bias", "variance")
         ]
-        scores = [trial["method"] + " ≈" * trial["within_noise"], _score(trial["val"]), _score(trial["test"])]
+        scores = [
+            trial["method"] + (" ≈" if trial["within_noise"] else ""),
+            _score(trial["val"]),
+            _score(trial["test"]),
+        ]
         rows.append(
             [*scores, reached, f"{trial['seconds_per_epoch']:.3g}", *(f"{n:,.0f}" for n in sizes), *errors]
         )
     return header, rows
 
 
+def baseline_table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [name, score_text(both["val"]), score_text(both["test"])]
+        for name, both in result["baselines"].items()
+    ]
+    return ["baseline", "val", "test"], rows
+
+
 def _plots(result: dict[str, Any]) -> str:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 4), layout="constrained")
+    sign = sign_of(result["metric"])
     progress, cost = figure.subplots(1, 2)
     for number, trial in enumerate(_ran(result)):
         colour, curves = f"C{number}", [np.array(run["curve"]) for run in trial["runs"]]
         times = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
         times = times[times >= max(curve[0, 0] for curve in curves)]
-        best = [np.maximum.accumulate(c[:, 1])[np.searchsorted(c[:, 0], times, "right") - 1] for c in curves]
+        best = [
+            sign * np.maximum.accumulate(sign * c[:, 1])[np.searchsorted(c[:, 0], times, "right") - 1]
+            for c in curves
+        ]
         marker = _MARKERS[number % len(_MARKERS)]
         progress.plot(times, np.mean(best, 0), colour, label=trial["method"], marker=marker, markevery=[-1])
         progress.fill_between(times, np.min(best, 0), np.max(best, 0), color=colour, alpha=0.1, lw=0)
@@ -83,12 +90,13 @@ def _plots(result: dict[str, Any]) -> str:
     progress.axhline(result["target"], color="0.4", linestyle=":", linewidth=1)
     lowest = min(trial["val"]["mean"] for trial in _ran(result))
     progress.set(xscale="log", xlabel="seconds", ylabel=f"best validation {result['metric']} so far")
-    progress.set_ylim(max(0, lowest - 0.08), min(1, result["target"] + 0.04))
+    if sign > 0:
+        progress.set_ylim(lowest - 0.08, min(1, result["target"] + 0.04))
     progress.set_title("Score against time (mean and range over seeds)", loc="left")
     figure.legend(loc="outside lower center", ncols=len(_ran(result)), frameon=False)
     cost.set_xscale("symlog", linthresh=1)
     cost.set_yscale("symlog", linthresh=0.01)
-    cost.set(xlabel="edges a batch", ylabel="relative variance of the gradient")
+    cost.set(xlabel="edges per batch", ylabel="relative variance of the gradient")
     cost.set_title("Variance against cost", loc="left")
     cost.margins(0.15)
     cost.set_ylim(bottom=-0.001)
@@ -101,28 +109,28 @@ def _plots(result: dict[str, Any]) -> str:
 
 
 def page(result: dict[str, Any]) -> str:
-    def line(tag: str, cells: list[str]) -> str:
-        chosen = ' class="chosen"' * (cells[0].split()[0] == result["recommended"])
-        return f"<tr{chosen}>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
     header, rows = table(result)
-    classes = ", ".join(map(str, result["classes"][:_CLASSES_SHOWN])) + ", …" * (
-        len(result["classes"]) > _CLASSES_SHOWN
-    )
-    title = escape(f"Samplers on {result['name']}")
+    classes = ", ".join(map(str, result["classes"][:_CLASSES_SHOWN]))
+    classes += ", …" if len(result["classes"]) > _CLASSES_SHOWN else ""
+    labels = f"classes: {classes}" if classes else "a regression"
     facts = (
-        f"{result['nodes']:,} nodes, {result['edges']:,} edges; classes: {classes}. Each method had "
-        f"{result['seeds']} runs of at most {result['seconds']:g} s on {result['device']}."
+        f"{result['nodes']:,} nodes, {result['edges']:,} edges; {labels}. "
+        f"Each method had {result['seeds']} runs of at most {result['seconds']:g} s on {result['device']}, "
+        f"scored by {result['metric']}."
+    )
+    chosen = next(
+        (number for number, row in enumerate(rows) if row[0].split()[0] == result["recommended"]), None
     )
     parts = [
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
-        f'<h1>{title}</h1><p class="quiet">{escape(facts)}</p>',
-        f'<div class="wide"><table>{line("th", header)}{"".join(line("td", row) for row in rows)}</table></div>',
-        *(f"<p>{escape(failure)}</p>" for failure in failures(result)),
+        html.table(header, rows, chosen),
+        *(html.element("p", failure) for failure in failures(result)),
         f"<p>{_plots(result)}</p>" if rows else "",
-        f'<p class="quiet">{escape(_NOTES)}</p>',
-        f"<h2>Recommendation</h2><p>{escape(result['reason'])}</p>",
-        f"<pre>{escape(result['command'])}</pre>" if result["command"] else "",
+        html.note(_NOTES),
+        html.element("h2", "Baselines"),
+        html.table(*baseline_table(result)),
+        html.element("p", result.get("verdict", "")),
+        html.element("h2", "Recommendation"),
+        html.element("p", result["reason"]),
+        html.element("pre", result["command"]) if result["command"] else "",
     ]
-    return "\n".join(parts) + "</html>\n"
+    return html.page(f"Samplers on {result['name']}", facts, parts)

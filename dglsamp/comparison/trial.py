@@ -1,7 +1,5 @@
 """One method's trial. It has a process of its own, so its memory is its own and its crash harms no other."""
 
-from __future__ import annotations
-
 import json
 import statistics
 import sys
@@ -11,10 +9,11 @@ import psutil
 import torch
 
 from dglsamp.comparison.estimators import measure_errors
-from dglsamp.graph import open
-from dglsamp.settings import chosen
+from dglsamp.interop.graph import open
+from dglsamp.methods.defaults import as_settings, configure
+from dglsamp.runtime.process import allowed_threads, choose_device, memory_errors, reused_memory
 from dglsamp.store.errors import DglsampError
-from dglsamp.training.process import allowed_threads, choose_device, memory_errors, reused_memory
+from dglsamp.tasks.standing import standard_error
 from dglsamp.training.setup import Setup
 from dglsamp.training.trainer import Trainer
 
@@ -29,16 +28,16 @@ def trial(store: str, method: str, seeds: int, device: str, options: dict[str, A
     graph, own, runs, peak = open(store), choose_device(device), [], 0
 
     def trainer_for(seed: int) -> Trainer:
-        return Trainer(Setup(graph, chosen(method, None, None, options | {"seed": seed}), own))
+        return Trainer(Setup(graph, configure(method, seed=seed, **options), own))
 
     def note_memory(*_: Any) -> None:
         nonlocal peak
         peak = max(peak, private_memory())
 
-    # Loading kernels and filling tables happens once a process, and would count against the first seed.
+    # Loading kernels and filling tables happens once per process, and would count against the first seed.
     warm = trainer_for(0)
-    warm.step(next(warm.setup.batches(0, 0, None)), 1)
-    warm.setup.objective.score(warm.model, "val")
+    warm.step(next(warm.setup.batches(0, 0, None)))
+    warm.setup.task.score(warm.setup.evaluator, "val")
     del warm
     for seed in range(seeds):
         trainer = trainer_for(seed)
@@ -46,17 +45,25 @@ def trial(store: str, method: str, seeds: int, device: str, options: dict[str, A
         metrics = trainer.at.metrics
         if seed == seeds - 1:  # the last weights, which a history matches
             last_weights = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
+        conclusion = trainer.conclude()
+        task, val = conclusion.task, conclusion.val
+        if not (task.target and val and val.outcome and val.value is not None):
+            raise DglsampError(
+                f"the validation labels give no {task.metric}: choose another --metric or --split"
+            )
+        val_error = standard_error(task.target, val.outcome)
         runs.append(
-            {"seed": seed, **trainer.conclude(), "curve": [[r["elapsed"], r["val"]] for r in metrics]}
+            {"seed": seed, **conclusion.summary(), "curve": [[r["elapsed"], r["val"]] for r in metrics]}
         )
         runs[-1]["seconds_per_epoch"] = statistics.median(r["seconds"] / r["share"] for r in metrics)
     result = {
         "runs": runs,
+        "val_error": val_error,
         "nodes_per_batch": metrics[0]["nodes_per_batch"],
         "edges_per_batch": metrics[0]["edges_per_batch"],
         "peak_memory": peak,
         "peak_gpu_memory": torch.cuda.max_memory_allocated(own) if own.type == "cuda" else None,
-        "settings": vars(trainer.s),
+        "settings": as_settings(trainer.config),
     }
     trainer.model.load_state_dict(last_weights)
     try:

@@ -1,1 +1,1 @@
-"""Numba kernels: free functions on plain arrays."""
+"""The primitives under the samplers and the operators, for the CPU and for devices."""

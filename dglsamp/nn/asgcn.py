@@ -1,8 +1,5 @@
 """AS-GCN's model: a GNN that also learns the score g(x) = w . x by which its sampler draws."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,28 +7,12 @@ import torch
 from torch import nn
 
 from dglsamp import ops
-from dglsamp.hop import Hop
-from dglsamp.matrix import Matrix
+from dglsamp.graph.block import SCORE_FLOOR, Block
 from dglsamp.nn.layers import Projected
 from dglsamp.nn.model import GNN
-from dglsamp.ops import Affine, Signal
+from dglsamp.ops import Affine, LayerInput
+from dglsamp.ops.table import Rows, Table
 from dglsamp.store.errors import DglsampError
-from dglsamp.table import Table
-from dglsamp.transfer import send
-
-SCORE_FLOOR = 1.0  # added to |g|, so that every neighbour can be drawn and a small w samples evenly
-_NODES_AT_ONCE = 1 << 14
-
-
-@dataclass
-class Proposal:
-    """What a layer was drawn from, which the variance loss needs in order to recompute q with gradient."""
-
-    candidates: np.ndarray  # every node that the destinations read
-    mass: np.ndarray  # for each, the sum over v of p(u | v)
-    drawn: np.ndarray  # which candidates were drawn
-    source: np.ndarray  # their numbers in the block
-    share: np.ndarray  # for each, count(u) * sum over v of p(u | v)^2 / (n^2 * the q that it was drawn from)
 
 
 class ASGCN(GNN):
@@ -57,6 +38,7 @@ class ASGCN(GNN):
     ) -> None:
         super().__init__(features, outputs, **shape)
         self.variance_weight, self.skip = variance_weight, skip
+        self.takes_padding = False
         self.score_weight = nn.Parameter(torch.randn(features) * 0.01)
         self.attention = nn.Parameter(torch.ones(2)) if attention else None
         self.features: Any = None
@@ -67,56 +49,70 @@ class ASGCN(GNN):
         self.features = features if isinstance(features, Table) else Table(features, self.score_weight.device)
         self._all_scores = None
 
-    def _rows(self, nodes: np.ndarray) -> Signal:
+    def _rows(self, nodes: torch.Tensor) -> LayerInput:
         if self.features is None:
             raise DglsampError("give the model the graph's features first: model.bind(g.features)")
+        for requested, rows in self.fetched:
+            if requested is nodes:
+                return rows
         return self.features.rows(nodes)
 
-    def scores(self, nodes: np.ndarray) -> torch.Tensor:
+    def feature_requests(self, blocks: list[Block]) -> list[torch.Tensor]:
+        attended = [nodes for block in blocks for nodes in (block.inputs, block.dst)]
+        top = blocks[-1].proposal
+        return [*([top.candidates] if top else []), *(attended if self.attention is not None else [])]
+
+    def scores(self, nodes: torch.Tensor) -> torch.Tensor:
         return ops.linear(self._rows(nodes), self.score_weight[:, None])[:, 0]
 
-    def variance(self, hop: Hop, h: Signal) -> torch.Tensor:
-        proposal, device = hop.extras["proposal"], h.device
-        total = ops.absolute_total(
-            self._rows(proposal.candidates), self.score_weight, send(proposal.mass, device)
-        )
-        total = total + SCORE_FLOOR * float(proposal.mass.sum())
-        scores = self.scores(proposal.candidates[proposal.drawn]).abs() + SCORE_FLOOR
-        q = send(proposal.mass[proposal.drawn], device) * scores / total
-        squares = ops.squared_lengths(h)[send(proposal.source, device)]
-        return (send(proposal.share, device) * squares / q).sum() / max(1, len(hop.dst))
+    def variance(self, block: Block, h: LayerInput) -> torch.Tensor:
+        assert block.proposal is not None
+        candidates, mass, drawn, source, share = block.proposal
+        rows = self._rows(candidates)
+        if isinstance(rows, Rows) and rows.table.in_place:  # the sum needs no copy of so many rows
+            total = ops.absolute_total(rows, self.score_weight, mass)
+            scores = ops.linear(Rows(rows.table, rows.locate(drawn)), self.score_weight[:, None])[:, 0].abs()
+        else:
+            every = ops.linear(rows, self.score_weight[:, None])[:, 0].abs()
+            total, scores = (mass * every).sum(), every[drawn]
+        q = mass[drawn] * (scores + SCORE_FLOOR) / (total + SCORE_FLOOR * mass.sum())
+        return (share * ops.squared_lengths(h)[source] / q).sum() / max(1, len(block))
 
     def extra_loss(self) -> torch.Tensor | float:
         variance, self._variance = self._variance, 0.0
         return self.variance_weight * variance
 
-    def matrix(self, hop: Hop, device: torch.device) -> Matrix:
-        matrix = hop.matrix(device)
+    def reweighted(self, block: Block) -> Block:
         if self.attention is None:
-            return matrix
-        sources = self._scores_of_all() if hop.src is None else self.scores(hop.src)
-        logits = self.attention[0] * self.scores(hop.dst).index_select(0, matrix.rows())
-        logits = logits + self.attention[1] * sources.index_select(0, matrix.columns)
-        return matrix.with_values(matrix.values * (logits.relu() + 1).float())
+            return block
+        if block.own_columns is None:
+            sources = self.scores(block.inputs)
+        else:  # one of inference's many chunks, which all have the same sources
+            sources = self._scores_of_all() if block.src is None else self._scores_of_all()[block.src]
+        logits = self.attention[0] * self.scores(block.dst).index_select(0, block.rows())
+        logits = logits + self.attention[1] * sources.index_select(0, block.columns)
+        return block.with_weights(block.coefficients() * (logits.relu() + 1).float())
 
     def _scores_of_all(self) -> torch.Tensor:
         if self._all_scores is None:
-            nodes = np.arange(self.features.shape[0])
-            chunks = np.split(nodes, nodes[_NODES_AT_ONCE::_NODES_AT_ONCE])
-            self._all_scores = torch.cat([self.scores(chunk) for chunk in chunks])
+            self._all_scores = ops.row_products(self.features, self.score_weight)
         return self._all_scores
 
-    def layer(self, index: int, hop: Hop | None, h: Signal, ahead: Projected | None = None) -> torch.Tensor:
-        if self.training and index == len(self.layers) - 1 and hop is not None and "proposal" in hop.extras:
-            self._variance = self.variance(hop, h)
-        return super().layer(index, hop, h, ahead)
+    def layer(
+        self, index: int, block: Block | None, h: LayerInput, projected: Projected | None = None
+    ) -> torch.Tensor:
+        if self.training and index == len(self.layers) - 1 and block is not None and block.proposal:
+            self._variance = self.variance(block, h)
+        return super().layer(index, block, h, projected)
 
-    def activate(self, index: int, z: Affine, matrix: Matrix | None, h: Signal, rate: float) -> torch.Tensor:
+    def activate(
+        self, index: int, z: Affine, block: Block | None, h: LayerInput, rate: float
+    ) -> torch.Tensor:
         if not (self.skip and index == len(self.layers) - 2):
-            return super().activate(index, z, matrix, h, rate)
+            return super().activate(index, z, block, h, rate)
         # The skip term is the top block times z times the top weights, so z joins the top layer's input.
         value, bias = z.value(), self.layers[index].bias
         linear_path = value if bias is None else value - bias
         return ops.dense(
-            ops.dropout(super().activate(index, Affine(value), matrix, h, 0.0) + linear_path, rate)
+            ops.dropout(super().activate(index, Affine(value), block, h, 0.0) + linear_path, rate)
         )

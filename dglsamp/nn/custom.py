@@ -1,36 +1,36 @@
 """A model of the user's own, behind the interface that the trainer expects."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
 
 import torch
 from torch import nn
 
 from dglsamp import ops
-from dglsamp._dgl import dgl
-from dglsamp.hop import Hop
+from dglsamp.config import Config
+from dglsamp.graph.block import Block
+from dglsamp.graph.norm import Norm
+from dglsamp.interop.backend import dgl
+from dglsamp.interop.blocks import to_dgl
 from dglsamp.nn.model import Model
-from dglsamp.norm import Norm
-from dglsamp.ops import Signal
-from dglsamp.settings import Settings
+from dglsamp.ops import LayerInput
 from dglsamp.store.errors import DglsampError
 
+ModelSource = nn.Module | Callable[..., nn.Module] | str  # a module, its class, or "package.module:Class"
 
-def name_of(source: Any) -> str:
+
+def name_of(source: ModelSource) -> str:
     if isinstance(source, str):
         return source
     kind = type(source) if isinstance(source, nn.Module) else source
     return f"{kind.__module__}:{getattr(kind, '__qualname__', type(kind).__name__)}"
 
 
-def _imported(name: str) -> Any:
+def _imported(name: str) -> Callable[..., nn.Module]:
     module, _, attribute = name.partition(":")
     if os.getcwd() not in sys.path:  # a console script does not look beside the user
         sys.path.append(os.getcwd())
@@ -42,18 +42,18 @@ def _imported(name: str) -> Any:
         ) from error
 
 
-def _built(source: Any, s: Settings, features: int, outputs: int) -> nn.Module:
+def _built(source: ModelSource, config: Config, features: int, outputs: int) -> nn.Module:
     if isinstance(source, nn.Module):
         return source
     factory = _imported(source) if isinstance(source, str) else source
-    offered = {"layers": s.layers, "num_layers": s.layers, "dropout": s.dropout}
+    offered = {"layers": config.layers, "num_layers": config.layers, "dropout": config.dropout}
     try:
         signature = inspect.signature(factory)
         keywords = {name: value for name, value in offered.items() if name in signature.parameters}
-        signature.bind(features, s.hidden, outputs, **keywords)
+        signature.bind(features, config.hidden, outputs, **keywords)
     except (TypeError, ValueError) as error:
         raise DglsampError(f"{name_of(source)} must take (features, hidden, outputs): {error}") from error
-    module = factory(features, s.hidden, outputs, **keywords)
+    module = factory(features, config.hidden, outputs, **keywords)
     if not isinstance(module, nn.Module):
         raise DglsampError(f"{name_of(source)} must make a torch.nn.Module, not a {type(module).__name__}")
     return module
@@ -66,29 +66,30 @@ class CustomModel(Model):
     also gets `num_layers`, `layers` and `dropout` where it names them.
     """
 
-    def __init__(self, source: Any, s: Settings, features: int, outputs: int, norm: Norm) -> None:
+    def __init__(self, source: ModelSource, config: Config, features: int, outputs: int, norm: Norm) -> None:
         super().__init__()
-        self.module, self.norm, self.depth, self.outputs = (
-            _built(source, s, features, outputs),
-            norm,
-            s.layers,
-            outputs,
-        )
+        self.module = _built(source, config, features, outputs)
+        self.norm, self.depth, self.outputs = norm, config.layers, outputs
 
-    def forward(self, hops: Sequence[Hop], x: Signal) -> torch.Tensor:
+    def forward(self, blocks: Sequence[Block], x: LayerInput, context: None = None) -> torch.Tensor:
         x = ops.dense(x)
         # The same data in training and in inference: always coefficients, never a method's extras.
-        plain = [replace(hop, weight=hop.coefficients(), extras={}, _sent={}) for hop in hops]
+        plain = [
+            replace(block, weights=block.coefficients(), ratio=None, exact=None, proposal=None)
+            for block in blocks
+        ]
         try:
-            blocks = [hop.block(hop.positions).to(x.device) for hop in plain]
+            dgl_blocks = [
+                block.to(x.device) for block in to_dgl(plain, [block.positions for block in blocks])
+            ]
         except dgl.DGLError as error:
             raise DglsampError(
                 "DGL's layers need a CUDA build of DGL to run on a GPU: install one, or use --device cpu"
             ) from error
-        out = self.module(blocks, x)
-        if not isinstance(out, torch.Tensor) or out.shape != (len(hops[-1].dst), self.outputs):
+        out = self.module(dgl_blocks, x)
+        if not isinstance(out, torch.Tensor) or out.shape != (len(blocks[-1]), self.outputs):
             raise DglsampError(
-                f"the model must return a row for each of {len(hops[-1].dst)} output nodes and a column for each "
-                f"of {self.outputs} classes, not {getattr(out, 'shape', type(out))}: does --layers match its depth?"
+                f"the model must return a row for each of {len(blocks[-1])} output nodes and a column for each "
+                f"of {self.outputs} outputs, not {getattr(out, 'shape', type(out))}: does --layers match its depth?"
             )
         return out

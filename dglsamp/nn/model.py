@@ -1,7 +1,5 @@
 """The stack of graph layers that every method trains, and the hooks by which a method changes it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,41 +8,54 @@ import torch.nn.functional as F
 from torch import nn
 
 from dglsamp import ops
-from dglsamp.hop import Hop
-from dglsamp.matrix import Matrix
-from dglsamp.nn.layers import Conv, LSTMConv, PoolConv, Projected, SelfMeanConv
-from dglsamp.norm import Norm
-from dglsamp.ops import Affine, Signal
-from dglsamp.settings import Settings
+from dglsamp.graph.block import Block
+from dglsamp.graph.norm import Norm
+from dglsamp.interop.backend import DGLBlock
+from dglsamp.interop.blocks import as_block
+from dglsamp.nn.gat import AttentionConv
+from dglsamp.nn.head import ContextGroup, Encoder, Head
+from dglsamp.nn.layers import Conv, PoolConv, Projected, SelfMeanConv
+from dglsamp.nn.lstm import LSTMConv
+from dglsamp.ops import Affine, LayerInput
+from dglsamp.ops.table import Table
 from dglsamp.store.errors import DglsampError
-from dglsamp.table import Table
-
-_SHAPE = ("hidden", "layers", "dropout", "input_dropout", "bias", "layer_norm", "residual", "precompute")
-
-
-def shape_of(s: Settings) -> dict[str, Any]:
-    """The settings that every GNN takes."""
-    return {name: getattr(s, name) for name in _SHAPE if hasattr(s, name)}
 
 
 class Model(nn.Module):
-    """What the trainer asks of a model: `forward(blocks, x)`, and these."""
+    """What the trainer asks of a model: `forward(blocks, x, context)`, and these."""
 
-    norm: Norm  # exact inference multiplies by this matrix
+    norm: Norm  # exact inference multiplies by this block
     root = False
     precompute = False
+    blockless = False  # whether the first layer takes no block
     reads_destinations = True
     reads_features = False  # besides a batch's input rows; `bind` is then called
+    takes_padding = False  # whether rows without entries, and entries past the last row, change no other row
+    shares_rows = False  # whether the ranks exchange a row per source of each block
     remembers = True  # whether a training pass updates `memory`
     depth: int
-    threshold: torch.Tensor  # for multi-label data, the logit above which a label is predicted
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fetched: list[tuple[torch.Tensor, LayerInput]] = []  # `feature_requests`, with their rows
 
     def bind(self, features: Table) -> None:
         """Take the features of the graph whose blocks come next."""
 
+    def feature_requests(self, blocks: list[Block]) -> list[torch.Tensor]:
+        """The nodes whose features a training pass over the placed `blocks` will read, besides its input."""
+        return []
+
+    def placed(self, blocks: list[Block], device: torch.device, with_transposes: bool = False) -> list[Block]:
+        """The blocks as `forward` wants them. A loader thread calls this, so that the step does not have to."""
+        return blocks
+
     def extra_loss(self) -> torch.Tensor | float:
         """A term of the last forward pass to add to the loss, as a mean over the output nodes."""
         return 0.0
+
+    def stop_dropout(self) -> None:
+        """Make training passes repeatable."""
 
     def decayed(self) -> list[nn.Parameter]:
         """The parameters that weight decay applies to."""
@@ -64,6 +75,9 @@ class GNN(Model):
     Messages are summed under `dglsamp.nn.coefficients(block)`. With `precompute` the first layer takes no block,
     and x is rows of `dglsamp.precompute(...)`. With `embeds` the last graph layer gives an embedding, and a linear
     layer on top gives the logits. `l2_norm` does the same, and scales the embedding to unit length.
+
+    `encoder` adds a layer without a block below the graph layers. With `context`, even an empty one, a `Head` gives
+    the logits, and `forward` takes a row of that context per output node.
     """
 
     def __init__(
@@ -83,87 +97,130 @@ class GNN(Model):
         precompute: bool = False,
         aggregator: str = "mean",
         aggregator_width: int | None = None,
+        heads: int = 4,
         weigh_messages: bool = True,
         l2_norm: bool = False,
         embeds: bool = False,
+        encoder: bool = False,
+        context: Sequence[ContextGroup] | None = None,
     ) -> None:
         super().__init__()
         self.norm, self.root, self.precompute, self.residual = norm, root, precompute, residual
         self.dropout, self.input_dropout, self.l2_norm = dropout, input_dropout, l2_norm
-        self.depth, self.embeds = layers, embeds or l2_norm
+        self.depth, self.embeds = layers + encoder, embeds or l2_norm or context is not None
+        self.blockless = precompute or encoder
+        self._activated = self.depth - (context is None or l2_norm)  # the number of layers with an activation
         self._layers_read_destinations = root or aggregator != "mean"
+        self.takes_padding = aggregator in ("mean", "gcn")
         self.reads_destinations = self._layers_read_destinations or residual
 
-        def layer(inputs: int, outputs: int) -> Conv:
+        def layer(index: int, inputs: int, outputs: int) -> Conv:
             if aggregator == "mean":
                 return Conv(inputs, outputs, root, bias)
             if aggregator == "gcn":
                 return SelfMeanConv(inputs, outputs, bias)
-            kind = {"pool": PoolConv, "lstm": LSTMConv}[aggregator]
+            if aggregator == "gat":
+                gives_logits = index == layers - 1 and not self.embeds
+                return AttentionConv(inputs, outputs, root, bias, heads, gives_logits)
+            kind: Any = {"pool": PoolConv, "lstm": LSTMConv}[aggregator]
             return kind(inputs, outputs, bias, aggregator_width or hidden, weigh_messages)
 
-        widths = [features, *[hidden] * (layers - 1), hidden if self.embeds else outputs]
-        self.layers: Any = nn.ModuleList(map(layer, widths, widths[1:]))
-        self.norms = nn.ModuleList(nn.LayerNorm(hidden) for _ in range((layers - 1) * layer_norm))
-        self.classifier = nn.Linear(hidden, outputs) if self.embeds and outputs else None
+        widths = [
+            hidden if encoder else features,
+            *[hidden] * (layers - 1),
+            hidden if self.embeds else outputs,
+        ]
+        self.layers: Any = nn.ModuleList([Encoder(features, hidden, bias)] if encoder else [])
+        self.layers.extend(map(layer, range(layers), widths, widths[1:]))
+        self.norms = nn.ModuleList(nn.LayerNorm(hidden) for _ in range(self._activated if layer_norm else 0))
+        self.classifier: nn.Module | None = None
+        if context is not None:
+            self.classifier = Head(hidden, outputs, dropout, context)
+        elif self.embeds and outputs:
+            self.classifier = nn.Linear(hidden, outputs)
+
+    def stop_dropout(self) -> None:
+        self.dropout = self.input_dropout = 0.0
+        if isinstance(self.classifier, Head):
+            self.classifier.dropout, self.classifier.drops_context = 0.0, False
 
     def decayed(self) -> list[nn.Parameter]:
         """The first layer's weights, as in the papers' code."""
         return [parameter for parameter in self.layers[0].parameters() if parameter.ndim == 2]
 
-    def hops(self, blocks: Sequence[Any]) -> list[Hop | None]:
-        """A hop for each layer; None for a precomputed one."""
-        if len(blocks) + self.precompute != len(self.layers):
+    def placed(self, blocks: list[Block], device: torch.device, with_transposes: bool = False) -> list[Block]:
+        placed: dict[int, Block] = {}  # a subgraph's layers share one block
+        for layer, block in reversed(list(enumerate(blocks, self.blockless))):
+            if id(block) not in placed:
+                placed[id(block)] = block.to(device, with_transposes and layer > 0)
+        return [placed[id(block)] for block in blocks]
+
+    def layer_blocks(self, given: Sequence[DGLBlock | Block], device: torch.device) -> list[Block | None]:
+        """A block for each layer; None for a first one that takes none."""
+        if len(given) + self.blockless != len(self.layers):
             raise DglsampError(
-                f"the model takes {len(self.layers) - self.precompute} blocks, not {len(blocks)}"
+                f"the model takes {len(self.layers) - self.blockless} blocks, not {len(given)}"
             )
-        hops = {id(block): Hop.of(block) for block in blocks}
-        for index, block in enumerate(blocks, self.precompute):
-            reads = self._layers_read_destinations or (self.residual and 0 < index < self.depth - 1)
-            if reads and not hops[id(block)].lists_destinations:
+        blocks = self.placed([as_block(block) for block in given], device)
+        for index, block in enumerate(blocks, self.blockless):
+            reads = self._layers_read_destinations or (self.residual and 0 < index < self._activated)
+            if reads and not block.lists_destinations:
                 raise DglsampError(
                     "the model reads each node's own row, but the block's sources do not begin with its "
                     "destinations: sample with keep_destinations=True"
                 )
-        return [None] * self.precompute + [hops[id(block)] for block in blocks]
+        return [None, *blocks] if self.blockless else [*blocks]
 
     def rate(self, dropout: float) -> float:
         return dropout if self.training else 0.0
 
-    def forward(self, blocks: Sequence[Any], x: Signal) -> torch.Tensor:
-        return self.head(self.encode(blocks, x))
+    def forward(
+        self, blocks: Sequence[DGLBlock | Block], x: LayerInput, context: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        return self.head(self.encode(blocks, x), context)
 
-    def encode(self, blocks: Sequence[Any], x: Signal) -> torch.Tensor:
+    def encode(self, blocks: Sequence[DGLBlock | Block], x: LayerInput) -> torch.Tensor:
         """The last graph layer's output."""
         h = ops.dropout(x, self.rate(self.input_dropout))
-        for index, hop in enumerate(self.hops(blocks)):
-            h = self.layer(index, hop, h)
+        for index, block in enumerate(self.layer_blocks(blocks, x.device)):
+            h = self.layer(index, block, h)
         return ops.dense(h)
 
-    def matrix(self, hop: Hop, device: torch.device) -> Matrix:
-        return hop.matrix(device)
+    def reweighted(self, block: Block) -> Block:
+        """The block with the weights that this model sums under."""
+        return block
 
-    def aggregate(self, number: int, hop: Hop, h: Signal) -> torch.Tensor:
+    def aggregate(self, number: int, block: Block, h: LayerInput) -> torch.Tensor:
         """The estimate of P h that block `number` gives in training."""
-        return ops.aggregate(self.matrix(hop, h.device), h)
+        return ops.aggregate(self.reweighted(block), h)
 
-    def layer(self, index: int, hop: Hop | None, h: Signal, ahead: Projected | None = None) -> torch.Tensor:
+    def layer(
+        self, index: int, block: Block | None, h: LayerInput, projected: Projected | None = None
+    ) -> torch.Tensor:
         """One layer and its activation. Inference calls this on one chunk of the graph at a time."""
-        matrix = None if hop is None else self.matrix(hop, h.device)
-        rate = self.rate(self.dropout)
+        block, rate = None if block is None else self.reweighted(block), self.rate(self.dropout)
         if self.residual:  # dropout then acts on the layer's input, and spares the path around it
-            z = self.layers[index](matrix, ops.dropout(h, rate) if index else h, ahead)
-            return self.activate(index, z, matrix, h, 0.0)
-        return self.activate(index, self.layers[index](matrix, h, ahead), matrix, h, rate)
+            z = self.layers[index](block, ops.dropout(h, rate) if index else h, projected)
+            return self.activate(index, z, block, h, 0.0)
+        return self.activate(index, self.layers[index](block, h, projected), block, h, rate)
 
-    def activate(self, index: int, z: Affine, matrix: Matrix | None, h: Signal, rate: float) -> torch.Tensor:
+    def activate(
+        self, index: int, z: Affine, block: Block | None, h: LayerInput, rate: float
+    ) -> torch.Tensor:
         """What follows layer `index`, given its output z and its input h."""
-        if index == len(self.layers) - 1:
+        if index == self._activated:
             return F.normalize(z.value()) if self.l2_norm else z.value()
         out = (Affine(self.norms[index](z.value())) if self.norms else z).activated(rate)
-        if self.residual and index > 0 and matrix is not None:
-            return out + ops.dense(ops.own_rows(matrix, h))
+        if self.residual and index > 0 and block is not None:
+            return out + ops.dense(ops.own_rows(block, h))
         return out
 
-    def head(self, h: torch.Tensor) -> torch.Tensor:
-        return h if self.classifier is None else self.classifier(ops.dropout(h, self.rate(self.dropout)))
+    def head(self, h: torch.Tensor, context: torch.Tensor | None = None) -> torch.Tensor:
+        if self.classifier is None:
+            return h
+        dropped = ops.dropout(h, self.rate(self.dropout))
+        return (
+            self.classifier(dropped, context)
+            if isinstance(self.classifier, Head)
+            else self.classifier(dropped)
+        )

@@ -1,21 +1,22 @@
 """VR-GCN's model: a GNN that keeps every node's last activations, and samples only the change since."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 from dglsamp import ops
-from dglsamp.hop import Hop
+from dglsamp.graph.block import Block
+from dglsamp.graph.whole_rows import WholeRows
+from dglsamp.interop.backend import DGLBlock
 from dglsamp.nn.model import GNN
-from dglsamp.ops import Signal
-from dglsamp.ranks import Ranks
+from dglsamp.ops import LayerInput
+from dglsamp.ops.table import Rows, Table
+from dglsamp.runtime.ranks import Ranks
+from dglsamp.runtime.transfer import CPU
 from dglsamp.store.errors import DglsampError
-from dglsamp.table import Rows, Table
-from dglsamp.transfer import CPU, send
 
 
 class VRGCN(GNN):
@@ -46,6 +47,7 @@ class VRGCN(GNN):
         if estimator not in ("ns", "cv", "cvd"):
             raise DglsampError(f"unknown estimator {estimator!r}: use ns, cv or cvd")
         self.estimator, self.stop_gradient = estimator, stop_gradient
+        self.takes_padding, self.shares_rows = False, estimator != "ns"
         self.history: list[torch.Tensor] = []  # a table for each block, made when first read
 
     def memory(self) -> list[torch.Tensor]:
@@ -54,60 +56,76 @@ class VRGCN(GNN):
     def restore(self, memory: list[torch.Tensor]) -> None:
         self.history = [table.to(self.layers[0].weight.device) for table in memory]
 
-    def encode(self, blocks: Sequence[Any], x: Signal) -> torch.Tensor:
+    def encode(self, blocks: Sequence[DGLBlock | Block], x: LayerInput) -> torch.Tensor:
         if not self.training:
             return super().encode(blocks, x)
         h, mu = x, x if self.estimator == "cvd" else None
-        for index, hop in enumerate(self.hops(blocks)):
-            layer, matrix = self.layers[index], None if hop is None else hop.matrix(x.device)
-            total, mean = (h, mu) if hop is None else self.estimate(index - self.precompute, hop, h, mu)
+        for index, block in enumerate(self.layer_blocks(blocks, x.device)):
+            layer = self.layers[index]
+            total, mean = (h, mu) if block is None else self.estimate(index - self.blockless, block, h, mu)
             rate = self.dropout if index else self.input_dropout
             noiseless = mu is h and rate == 0 and not self.stop_gradient  # one stream then serves as both
-            h = self.activate(index, layer(None, ops.dropout(total, rate)), matrix, h, 0.0)
+            h = self.activate(index, layer(None, ops.dropout(total, rate)), block, h, 0.0)
             if noiseless:
                 mu = h
             elif mu is not None and index < len(self.layers) - 1:
                 with torch.set_grad_enabled(torch.is_grad_enabled() and not self.stop_gradient):
-                    mu = self.activate(index, layer(None, mean), matrix, mu, 0.0)
+                    mu = self.activate(index, layer(None, mean), block, mu, 0.0)
         return ops.dense(h)
 
-    def estimate(self, number: int, hop: Hop, h: Signal, mu: Signal | None = None) -> tuple[Signal, Signal]:
+    def estimate(
+        self, number: int, block: Block, h: LayerInput, mu: LayerInput | None = None
+    ) -> tuple[LayerInput, LayerInput]:
         """Block `number`'s aggregates of h and of mu, behind the destinations' own rows with `root`."""
         if isinstance(h, Rows) and h.table.stays_sparse:
-            rows = Rows(Table(self._sparse_estimate(hop, h.table), h.device)).load()
+            rows = Rows(Table(self._sparse_estimate(block, h.table), h.device)).load()
             return rows, rows
-        sampled, kept = hop.matrix(h.device), ops.dense(h if mu is None else mu)
-        total = mean = self.aggregate(number, hop, kept)
+        kept = ops.dense(h if mu is None else mu)
+        total = mean = self.aggregate(number, block, kept)
         if mu is not None and mu is not h:
-            noise = ops.aggregate(sampled, ops.dense(h) - kept)
-            total = torch.addcmul(mean, noise, send(hop.extras["ratio"].clip(1) ** -0.5, h.device)[:, None])
+            assert block.ratio is not None
+            noise = ops.aggregate(block, ops.dense(h) - kept)
+            total = torch.addcmul(mean, noise, block.ratio.clip(1).rsqrt()[:, None])
         if self.root:
-            total = torch.cat([ops.dense(ops.own_rows(sampled, h)), total], 1)
-            mean = torch.cat([ops.dense(ops.own_rows(sampled, kept)), mean], 1)
+            total = torch.cat([ops.dense(ops.own_rows(block, h)), total], 1)
+            mean = torch.cat([ops.dense(ops.own_rows(block, kept)), mean], 1)
         return total, mean
 
-    def _sparse_estimate(self, hop: Hop, table: Table) -> Any:
-        own = table.data[hop.dst] if self.root else None
+    def _sparse_estimate(self, block: Block, table: Table) -> sp.csr_array:
+        own = table.host_rows(block.dst.cpu().numpy()) if self.root else None
         if self.estimator == "ns":
-            return ops.sparse_aggregate(hop.matrix(CPU), table.data[hop.inputs], own)
-        self.history = self.history or [torch.empty(0)]
-        return ops.sparse_aggregate(hop.extras["exact"].hop().matrix(CPU), table.data, own)
+            return ops.sparse_aggregate(block, table.host_rows(block.inputs.cpu().numpy()), own)
+        self.history, exact = self.history or [torch.empty(0)], self._exact(block)
+        exact = exact if isinstance(exact, Block) else exact.block.to(CPU)
+        if not table.collective:
+            return ops.sparse_aggregate(exact, table.data, own)
+        nodes, columns = exact.columns.cpu().unique(return_inverse=True)
+        exact = Block(exact.offsets, columns, exact.coefficients(), len(nodes))
+        return ops.sparse_aggregate(exact, table.host_rows(nodes.numpy()), own)
 
-    def aggregate(self, number: int, hop: Hop, h: Signal) -> torch.Tensor:
-        if self.estimator == "ns":
-            return super().aggregate(number, hop, h)
-        if "exact" not in hop.extras:
+    def _exact(self, block: Block) -> WholeRows | Block:
+        if block.exact is None:
             raise DglsampError("cv and cvd need the blocks of VRGCNSampler(..., history=True)")
-        h, exact, nodes = ops.dense(h), hop.extras["exact"], hop.nodes(h.device)
+        return block.exact
+
+    def aggregate(self, number: int, block: Block, h: LayerInput) -> torch.Tensor:
+        if self.estimator == "ns":
+            return super().aggregate(number, block, h)
+        h, exact, nodes = ops.dense(h), self._exact(block), block.inputs
         if number == len(self.history):
-            zeros = np.zeros((exact.width, h.shape[1]), np.float32)  # untouched pages cost nothing
-            self.history.append(torch.from_numpy(zeros).to(h.device))
+            shape = exact.num_src, h.shape[1]  # NumPy's zeros take no memory until they are written to
+            zeros = (
+                torch.from_numpy(np.zeros(shape, np.float32))
+                if h.is_cpu
+                else torch.zeros(shape, device=h.device)
+            )
+            self.history.append(zeros)
         history = self.history[number]
-        change = super().aggregate(number, hop, h) - super().aggregate(
-            number, hop, Rows(Table(history, h.device), nodes)
-        )
-        total = change + exact.times(history)
+        change = ops.aggregate(block, h) - ops.aggregate(block, Rows(Table(history, h.device), nodes))
+        total = change + ops.exact_aggregate(exact, history)
         if self.remembers:
-            for written, rows in Ranks.current().exchange(nodes, h.detach().float()):
+            for written, rows in Ranks.current().exchange(
+                nodes, h.detach().float(), lengths=block.sources_by_rank
+            ):
                 history.index_copy_(0, written, rows)
         return total

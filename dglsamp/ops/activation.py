@@ -6,13 +6,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from dglsamp.kernels import activation as kernels
-from dglsamp.kernels.jit import halves_as_bits
-from dglsamp.matrix import Matrix
+from dglsamp.graph.block import Block
+from dglsamp.kernels.cpu import activation as kernels
+from dglsamp.kernels.cpu.jit import halves_as_bits
 from dglsamp.ops import cpu
-from dglsamp.ops.signal import Signal
-from dglsamp.table import Rows
-from dglsamp.transfer import empty
+from dglsamp.ops.rows import LayerInput
+from dglsamp.ops.table import Rows
+from dglsamp.runtime.transfer import empty
 
 _RUN = 4096
 
@@ -46,14 +46,14 @@ class _Dropout(torch.autograd.Function):
         return _dropped(grad, ctx.rate, ctx.key), None
 
 
-def dropout(h: Signal, rate: float) -> Signal:
+def dropout(h: LayerInput, rate: float) -> LayerInput:
     if rate == 0:
         return h
     if isinstance(h, Rows) and not h.table.sparse and cpu.runs(h.table.tensor):
         return _dropped(h.table.tensor, rate, fresh_key(rate), h.ids)
     h = h.load() if isinstance(h, Rows) else h
-    if isinstance(h, Matrix):
-        return h.with_values(dropout(h.values, rate))  # type: ignore[arg-type]
+    if isinstance(h, Block):
+        return h.with_weights(dropout(h.coefficients(), rate))
     return _Dropout.apply(h, rate) if cpu.runs(h) else F.dropout(h, rate)
 
 

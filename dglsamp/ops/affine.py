@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from dglsamp.kernels import product
-from dglsamp.kernels.activation import BLOCK
-from dglsamp.kernels.aggregate import signed_sums
-from dglsamp.kernels.jit import halves_as_bits
-from dglsamp.kernels.lanes import WIDE
-from dglsamp.matrix import Matrix
+from dglsamp.graph.block import Block
+from dglsamp.graph.topology import read_only
+from dglsamp.kernels.cpu import product
+from dglsamp.kernels.cpu.activation import BLOCK
+from dglsamp.kernels.cpu.aggregate import signed_sums
+from dglsamp.kernels.cpu.jit import halves_as_bits
+from dglsamp.kernels.cpu.lanes import WIDE
 from dglsamp.ops import cpu
 from dglsamp.ops.activation import activate, empty_mask, fresh_key, gated
 from dglsamp.ops.aggregation import aggregate
-from dglsamp.ops.signal import Signal, dense, is_sparse
-from dglsamp.table import Rows
-from dglsamp.topology import frozen
-from dglsamp.transfer import empty
+from dglsamp.ops.rows import LayerInput, dense, is_sparse
+from dglsamp.ops.table import Rows, Table
+from dglsamp.runtime.transfer import empty
 
 # Outside these bounds torch's product is the quicker one.
 _FEWEST_TERMS = 1 << 22
@@ -26,7 +26,7 @@ _MOST_WEIGHTS = 1 << 19
 _SPARSE_MASK = 0.45 if WIDE else 0.65  # the share of open gates up to which skipping the closed ones pays
 
 
-def _suits_kernel(h: Signal, weight: torch.Tensor) -> bool:
+def _suits_kernel(h: LayerInput, weight: torch.Tensor) -> bool:
     return (
         weight.numel() <= _MOST_WEIGHTS
         and weight.shape[1] >= _FEWEST_OUTPUTS
@@ -88,28 +88,33 @@ class _Product(torch.autograd.Function):
 
 
 def _by_kernel(
-    h: Signal, weight: torch.Tensor, bias: torch.Tensor | None, rate: float | None
+    h: LayerInput, weight: torch.Tensor, bias: torch.Tensor | None, rate: float | None
 ) -> torch.Tensor:
     if isinstance(h, Rows) and h.table.tensor.is_contiguous():
         return _Product.apply(h.table.tensor, h.ids, weight, bias, rate)
     return _Product.apply(dense(h).contiguous(), None, weight, bias, rate)
 
 
-def linear(h: Signal, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+def linear(h: LayerInput, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     """h @ weight + bias, with `weight` of shape (in, out)."""
     if _suits_kernel(h, weight):
         return _by_kernel(h, weight, bias, None)
     h = h.load(copy=False) if isinstance(h, Rows) else h
-    if isinstance(h, Matrix):
+    if isinstance(h, Block):
         out = aggregate(h, weight)
         return out if bias is None else out.add_(bias)
     return h @ weight if bias is None else torch.addmm(bias, h, weight)
 
 
+def row_products(table: Table, vector: torch.Tensor) -> torch.Tensor:
+    """table @ vector, in bounded memory."""
+    return table.per_node(lambda rows: linear(rows, vector[:, None])[:, 0])
+
+
 class Affine(NamedTuple):
     """h @ weight + bias, not yet computed, so that an activation can join the same pass."""
 
-    h: Signal
+    h: LayerInput
     weight: torch.Tensor | None = None
     bias: torch.Tensor | None = None
 
@@ -127,14 +132,12 @@ class Affine(NamedTuple):
         return activate(self.value(), None, rate)
 
 
-def absolute_total(h: Signal, vector: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+def absolute_total(h: LayerInput, vector: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
     """factors @ abs(h @ vector). On the CPU, one pass over lazy rows gives it and its gradient."""
     if not (isinstance(h, Rows) and not h.table.sparse and cpu.runs(vector)):
         return (factors * linear(h, vector[:, None])[:, 0].abs()).sum()
-    ids, parts = (
-        h.locate(torch.arange(h.shape[0])),
-        vector.new_zeros(cpu.threads(len(factors) * 64), len(vector)),
-    )
-    table = frozen(halves_as_bits(h.table.tensor.numpy()))
+    ids = h.locate(torch.arange(h.shape[0]))
+    parts = vector.new_zeros(cpu.threads(len(factors) * 64), len(vector))
+    table = read_only(halves_as_bits(h.table.tensor.numpy()))
     signed_sums(table, ids.numpy(), vector.detach().numpy(), factors.numpy(), parts.numpy())
     return (parts.sum(0) * vector).sum()  # while no sign changes, the total is linear in the vector

@@ -5,149 +5,145 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
-import torch.nn.functional as F
 
-from dglsamp.kernels import aggregate as kernels
-from dglsamp.kernels.jit import halves_as_bits
-from dglsamp.matrix import Matrix
+from dglsamp.graph.block import NO_NODES, Block
+from dglsamp.graph.whole_rows import WholeRows
+from dglsamp.kernels.cpu import aggregate as kernels
+from dglsamp.kernels.cpu.jit import halves_as_bits
+from dglsamp.kernels.device import fused
 from dglsamp.ops import cpu
-from dglsamp.ops.signal import Signal, dense, own_rows
-from dglsamp.table import Rows
-from dglsamp.transfer import empty
+from dglsamp.ops.rows import LayerInput, dense, own_rows
+from dglsamp.ops.table import Rows
+from dglsamp.runtime.transfer import empty
 
-_NONE = torch.empty(0, dtype=torch.int64)
-_ENTRIES_A_COPIED_ROW = 4
-
-
-def _check_rows(matrix: Matrix, h: Signal) -> None:
-    if h.shape[0] != matrix.width:
-        raise ValueError(f"the block has {matrix.width} sources, but its input has {h.shape[0]} rows")
+_ENTRIES_PER_COPIED_ROW = 4
 
 
-def _product(matrix: Matrix, x: torch.Tensor, own: torch.Tensor | None, width: int) -> torch.Tensor:
-    """[x[own] | matrix @ the last `width` columns of x], without gradient."""
+def check_rows(block: Block, h: LayerInput) -> None:
+    if h.shape[0] != block.num_src:
+        raise ValueError(f"the block has {block.num_src} sources, but its input has {h.shape[0]} rows")
+
+
+def over_table(block: Block, h: Rows) -> Block:
+    """The block with the rows of h's table as its sources."""
+    return Block(block.offsets, h.locate(block.columns), block.coefficients(), h.table.shape[0])
+
+
+def _arrays(block: Block) -> tuple[np.ndarray, ...]:
+    return tuple(part.cpu().numpy() for part in (block.offsets, block.columns, block.coefficients()))
+
+
+def _product(block: Block, x: torch.Tensor, own: torch.Tensor | None, width: int) -> torch.Tensor:
+    """[x[own] | block @ the last `width` columns of x], without gradient."""
     dtype = torch.float32 if x.dtype == torch.float16 else x.dtype
     if cpu.runs(x):
-        out = empty((len(matrix), width if own is None else 2 * width), dtype)
+        out = empty((len(block), width if own is None else 2 * width), dtype)
+        table = halves_as_bits(x.detach().contiguous().numpy())
+        threads = cpu.threads((len(block.columns) + len(block)) * width)
         kernels.weighted_sum(
-            matrix.offsets.numpy(),
-            matrix.columns.numpy(),
-            matrix.values.numpy(),
-            halves_as_bits(x.detach().contiguous().numpy()),
-            (_NONE if own is None else own).numpy(),
-            out.numpy(),
-            cpu.threads((len(matrix.columns) + len(matrix)) * width),
+            *_arrays(block), table, NO_NODES if own is None else own.numpy(), out.numpy(), threads
         )
         return out
-    x = x.to(dtype)
-    total = F.embedding_bag(
-        matrix.columns,
-        x[:, x.shape[1] - width :],
-        matrix.offsets,
-        mode="sum",
-        per_sample_weights=matrix.values.to(x.dtype),
-        include_last_offset=True,
-    )
-    return total if own is None else torch.cat([x.index_select(0, own), total], 1)
+    return fused.weighted_sum(block.offsets, block.columns, block.coefficients(), x.detach()[:, -width:], own)
 
 
-def propagate(propagation: tuple, rows: np.ndarray, x: torch.Tensor) -> torch.Tensor:
-    """P[rows] @ x on the CPU, straight from the graph and without gradient."""
-    if len(x) != len(propagation[0]) - 1:
-        raise ValueError(f"the graph has {len(propagation[0]) - 1} nodes, but the table has {len(x)} rows")
-    out = x.new_empty(len(rows), x.shape[1])
-    kernels.propagate(propagation, rows, x.numpy(), out.numpy(), cpu.threads(32 * out.numel()))
+def exact_aggregate(rows: WholeRows | Block, x: torch.Tensor) -> torch.Tensor:
+    """Whole rows of P times x, which has a row per node of the graph and gets no gradient."""
+    if len(x) != rows.num_src:
+        raise ValueError(f"the graph has {rows.num_src} nodes, but the table has {len(x)} rows")
+    rows = rows.to(x.device)
+    if isinstance(rows, Block) or not cpu.runs(x):
+        return aggregate(rows if isinstance(rows, Block) else rows.block.to(x.device), x)
+    out, propagation = x.new_empty(len(rows.dst), x.shape[1]), rows.draw.graph.propagation(rows.norm)
+    kernels.propagate(propagation, rows.dst, x.numpy(), out.numpy(), cpu.threads(32 * out.numel()))
     return out
 
 
-def _transposed_product(matrix: Matrix, grad: torch.Tensor, width: int) -> torch.Tensor:
-    """matrix.T @ the last `width` columns of grad."""
-    threads = cpu.threads(len(matrix.columns) * width) if cpu.runs(grad) else 0
+def _transposed_product(block: Block, grad: torch.Tensor, width: int) -> torch.Tensor:
+    """block.T @ the last `width` columns of grad."""
+    threads = cpu.threads(len(block.columns) * width) if cpu.runs(grad) else 0
     # Sparse features have so few columns that a copy of the result for each thread is cheaper than transposing.
-    is_narrow = 0 < _ENTRIES_A_COPIED_ROW * threads * matrix.width < len(matrix.columns)
-    if not is_narrow or matrix.reverse or matrix.transpose is not None:
-        return _product(matrix.transposed(), grad, None, width)
-    parts = grad.new_empty(threads, matrix.width, width)
-    arrays = (
-        matrix.offsets,
-        matrix.columns,
-        matrix.values.to(grad.dtype),
-        grad[:, -width:].contiguous(),
-        parts,
-    )
-    kernels.transposed_sums(*(array.numpy() for array in arrays))
+    is_narrow = 0 < _ENTRIES_PER_COPIED_ROW * threads * block.num_src < len(block.columns)
+    if not is_narrow or block.transpose is not None:
+        return _product(block.transposed(), grad, None, width)
+    parts = grad.new_empty(threads, block.num_src, width)
+    offsets, columns, weights = _arrays(block)
+    rows = grad[:, -width:].contiguous().numpy()
+    kernels.transposed_sums(offsets, columns, weights.astype(rows.dtype, copy=False), rows, parts.numpy())
     return parts.sum(0)
 
 
 class _Aggregate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, matrix: Matrix, own: torch.Tensor | None) -> torch.Tensor:
-        ctx.matrix, ctx.own, ctx.width, ctx.dtype = matrix, own, x.shape[1], x.dtype
-        return _product(matrix, x, own, x.shape[1])
+    def forward(ctx: Any, x: torch.Tensor, block: Block, own: torch.Tensor | None) -> torch.Tensor:
+        ctx.block, ctx.own, ctx.width, ctx.dtype = block, own, x.shape[1], x.dtype
+        return _product(block, x, own, x.shape[1])
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: torch.Tensor) -> tuple:
-        out = _transposed_product(ctx.matrix, grad, ctx.width)
-        if ctx.own is not None and ctx.matrix.own is None:
+        out = _transposed_product(ctx.block, grad, ctx.width)
+        if ctx.own is not None and ctx.block.own_columns is None:
             out[: len(grad)] += grad[:, : ctx.width]
         elif ctx.own is not None:
             out.index_add_(0, ctx.own, grad[:, : ctx.width])
         return out.to(ctx.dtype), None, None
 
 
-def aggregate(matrix: Matrix, h: Signal, with_own: bool = False) -> torch.Tensor:
-    """matrix @ h, shape (destinations, width); `with_own` puts the destinations' own rows before it.
+def aggregate(block: Block, h: LayerInput, with_own: bool = False) -> torch.Tensor:
+    """block @ h, shape (destinations, width); `with_own` puts the destinations' own rows before it.
 
     Lazy rows are read straight from their table, so the batch's largest matrix is never built.
     """
-    _check_rows(matrix, h)
-    if matrix.values.requires_grad and torch.is_grad_enabled():
+    check_rows(block, h)
+    if block.coefficients().requires_grad and torch.is_grad_enabled():
         x = dense(h)
-        messages = x.index_select(0, matrix.columns) * matrix.values[:, None]
-        total = messages.new_zeros(len(matrix), x.shape[1]).index_add(0, matrix.rows(), messages)
-        return torch.cat([dense(own_rows(matrix, x)), total], 1) if with_own else total
+        messages = x.index_select(0, block.columns) * block.coefficients()[:, None]
+        total = messages.new_zeros(len(block), x.shape[1]).index_add(0, block.rows(), messages)
+        return torch.cat([dense(own_rows(block, x)), total], 1) if with_own else total
     own = None
     if with_own:
-        own = torch.arange(len(matrix), device=matrix.device) if matrix.own is None else matrix.own
+        own = (
+            torch.arange(len(block), device=block.device) if block.own_columns is None else block.own_columns
+        )
     if isinstance(h, Rows) and not h.table.sparse:
-        direct = Matrix(matrix.offsets, h.locate(matrix.columns), matrix.values, h.table.shape[0])
-        return _product(direct, h.table.tensor, None if own is None else h.locate(own), h.shape[1])
-    return _Aggregate.apply(dense(h), matrix, own)
+        own = None if own is None else h.locate(own)
+        return _product(over_table(block, h), h.table.tensor, own, h.shape[1])
+    return _Aggregate.apply(dense(h), block, own)
 
 
-def sparse_aggregate(matrix: Matrix, rows: Any, own: Any = None) -> Any:
-    """[own | matrix @ rows] on the CPU, where `rows`, `own` and the result are SciPy CSR."""
+def sparse_aggregate(block: Block, rows: sp.csr_array, own: sp.csr_array | None = None) -> sp.csr_array:
+    """[own | block @ rows] on the CPU, where `rows`, `own` and the result are SciPy CSR."""
     index = rows.indptr.dtype  # with another, SciPy would copy all the rows
-    parts = matrix.values.numpy(), matrix.columns.numpy().astype(index), matrix.offsets.numpy().astype(index)
-    total = sp.csr_array(parts, matrix.shape) @ rows
+    offsets, columns, values = _arrays(block)
+    total = sp.csr_array((values, columns.astype(index), offsets.astype(index)), block.shape) @ rows
     return total if own is None else sp.hstack([own, total], "csr")
 
 
 class _Max(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, matrix: Matrix) -> torch.Tensor:
-        out = x.new_empty(len(matrix), x.shape[1])
+    def forward(ctx: Any, x: torch.Tensor, block: Block) -> torch.Tensor:
+        out = x.new_empty(len(block), x.shape[1])
         winners = torch.empty(out.shape, dtype=torch.int32)
-        parts = matrix.offsets, matrix.columns, matrix.values, x.detach().contiguous(), out, winners
-        kernels.weighted_max(*(part.numpy() for part in parts), cpu.threads(len(matrix.columns) * x.shape[1]))
-        ctx.matrix, ctx.winners = matrix, winners
+        parts = block.offsets, block.columns, block.coefficients(), x.detach().contiguous(), out, winners
+        kernels.weighted_max(*(part.numpy() for part in parts), cpu.threads(len(block.columns) * x.shape[1]))
+        ctx.block, ctx.winners = block, winners
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: torch.Tensor) -> tuple:
-        out = grad.new_zeros(ctx.matrix.width, grad.shape[1])
-        parts = ctx.matrix.columns, ctx.matrix.values, ctx.winners, grad.contiguous(), out
+        out = grad.new_zeros(ctx.block.num_src, grad.shape[1])
+        parts = ctx.block.columns, ctx.block.coefficients(), ctx.winners, grad.contiguous(), out
         kernels.weighted_max_gradient(*(part.numpy() for part in parts), cpu.threads(grad.numel()))
         return out, None
 
 
-def maximum(matrix: Matrix, x: torch.Tensor) -> torch.Tensor:
+def maximum(block: Block, x: torch.Tensor) -> torch.Tensor:
     """For each row, the element-wise max of 0 and of value * x[column] over its entries: a ReLU, then a max."""
-    _check_rows(matrix, x)
-    if cpu.runs(x) and not matrix.values.requires_grad:
-        return _Max.apply(x, matrix)
-    messages = x.index_select(0, matrix.columns) * matrix.values.to(x.dtype)[:, None]
-    rows = matrix.rows()[:, None].expand_as(messages)
-    return x.new_zeros(len(matrix), x.shape[1]).scatter_reduce(0, rows, messages, "amax")
+    check_rows(block, x)
+    if cpu.runs(x) and not block.coefficients().requires_grad:
+        return _Max.apply(x, block)
+    messages = x.index_select(0, block.columns) * block.coefficients().to(x.dtype)[:, None]
+    rows = block.rows()[:, None].expand_as(messages)
+    return x.new_zeros(len(block), x.shape[1]).scatter_reduce(0, rows, messages.relu(), "amax")

@@ -5,7 +5,7 @@ import functools
 import numba
 import torch
 
-_WORK_FOR_A_THREAD = 1 << 16
+_WORK_PER_THREAD = 1 << 16
 
 
 def runs(x: torch.Tensor) -> bool:
@@ -24,5 +24,5 @@ def threads(work: int) -> int:
     """Numba follows torch's setting, so that one number governs both."""
     _start_numba_threads()
     count = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    numba.set_num_threads(count if work > _WORK_FOR_A_THREAD else 1)
+    numba.set_num_threads(count if work > _WORK_PER_THREAD else 1)
     return count

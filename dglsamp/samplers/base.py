@@ -1,62 +1,34 @@
-"""What all samplers share: checking their arguments, and turning hops into DGL blocks."""
+"""What all samplers share: each is a DGL BlockSampler around one estimator."""
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from dglsamp._dgl import dgl
-from dglsamp.cache import cached_arrays
-from dglsamp.draw import Draw
-from dglsamp.hop import Deferred, Hop
-from dglsamp.kernels.random import derive_key
-from dglsamp.learnt import LearntMatrix, learns
-from dglsamp.norm import Norm
-from dglsamp.samplers.seeding import Keys, current_step
-from dglsamp.store import machine
+from dglsamp.graph.arrays import Array
+from dglsamp.graph.block import Block
+from dglsamp.graph.draw import Draw
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.norm import Norm
+from dglsamp.graph.topology import Topology, read_only
+from dglsamp.interop.arguments import Ids, checked_ids, id_array, layer_list, whole_number
+from dglsamp.interop.backend import DGLBlock, dgl
+from dglsamp.interop.blocks import LazyCoefficients, end_nodes, inherit_data, to_dgl, weight_tensor
+from dglsamp.interop.in_memory import topology_of
+from dglsamp.interop.learnt import LearntMatrix, learns
+from dglsamp.interop.seeding import Keys, sampling_threads
+from dglsamp.runtime.cache import cached_arrays
+from dglsamp.runtime.keys import derive_key
+from dglsamp.runtime.transfer import keep_freed_blocks
 from dglsamp.store.errors import DglsampError
-from dglsamp.topology import ONE_TYPE, Topology, checked_ids, frozen, id_array, topology_of
 
-_LARGEST_SIZE = 1 << 31
+if TYPE_CHECKING:
+    from dglsamp.interop.graph import AnyGraph
 
-
-@cache
-def _cores() -> int:
-    return machine.cores()
-
-
-def usable_threads() -> int:
-    """Torch's count, within a container's CPU quota, which torch does not read."""
-    return min(torch.get_num_threads(), _cores())
-
-
-def whole_number(value: Any, name: str, least: int) -> int:
-    if isinstance(value, Mapping):  # DGL's way to give each edge type its own
-        if len(value) != 1:
-            raise DglsampError(f"{name} names {len(value)} types, but {ONE_TYPE}")
-        (value,) = value.values()
-    if isinstance(value, torch.Tensor) and value.numel() == 1:
-        value = value.item()
-    if not isinstance(value, numbers.Integral) or not least <= int(value) < _LARGEST_SIZE:
-        raise DglsampError(f"{name} must be a whole number from {least} to 2^31 - 1, not {value!r}")
-    return int(value)
-
-
-def layer_list(values: Any, name: str, least: int) -> list[int]:
-    sizes = (
-        [whole_number(value, f"each of {name}", least) for value in values]
-        if isinstance(values, Iterable)
-        else []
-    )
-    if not sizes:
-        raise DglsampError(f"{name} must list a number for each layer, input layer first")
-    return sizes
+Prefetch = Iterable[str] | Mapping[Any, Iterable[str]] | None  # names of the graph's data, perhaps by type
 
 
 class Sampler(dgl.dataloading.BlockSampler):
@@ -66,18 +38,20 @@ class Sampler(dgl.dataloading.BlockSampler):
     makes it. Without a seed, they follow `dgl.seed` on a DGLGraph, and `torch.manual_seed` on a store.
     """
 
-    norm: Norm  # the matrix that the blocks' coefficients stand for
+    norm: Norm  # the matrix P that the blocks' coefficients estimate
     sizes: Sequence[int]  # a number for each layer, input layer first
     item_name = "node"
     normalised = True  # see topology_of
+    follows_weights = True  # whether the coefficients are made from a DGLGraph's edata["weight"]
+    runs_on_device = True  # whether it needs no more than the primitives that every Draw has
     shows_edge_data = False  # whether blocks carry the graph's, as in DGL; an added self-loop would have none
 
     def __init__(
         self,
-        prefetch_node_feats: Any = None,
-        prefetch_labels: Any = None,
-        prefetch_edge_feats: Any = None,
-        output_device: Any = None,
+        prefetch_node_feats: Prefetch = None,
+        prefetch_labels: Prefetch = None,
+        prefetch_edge_feats: Prefetch = None,
+        output_device: torch.device | str | None = None,
         seed: int | None = None,
     ) -> None:
         if prefetch_edge_feats and not self.shows_edge_data:
@@ -86,8 +60,7 @@ class Sampler(dgl.dataloading.BlockSampler):
                 'edata["weight"], and their edge ids in edata[dgl.EID]'
             )
         super().__init__(prefetch_node_feats, prefetch_labels, prefetch_edge_feats, output_device)
-        # glibc keeps freed blocks up to the largest that it has seen freed. Smaller batches then fault in no pages.
-        np.empty(30 << 20, np.uint8)
+        keep_freed_blocks()
         self.keys = Keys(seed)
 
     @property
@@ -98,19 +71,22 @@ class Sampler(dgl.dataloading.BlockSampler):
     def seed(self, seed: int) -> None:
         self.keys = Keys(seed)
 
-    def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
-        """The edges into `rows` for one layer."""
+    def sample_layer(self, g: AnyGraph, draw: Draw, rows: Array, size: int) -> Block:
+        """The estimate of P[rows] for one layer."""
         raise NotImplementedError
 
-    def hops(self, g: Any, draw: Draw, items: np.ndarray) -> list[Hop]:
+    def sample_layers(self, g: AnyGraph, draw: Draw, items: Array) -> list[Block]:
         """A batch, input layer first."""
-        draw.seeds = items
-        hops: list[Hop] = []
-        for size in reversed(self.sizes):
-            hops.insert(0, self.hop(g, draw, hops[0].inputs if hops else items, size))
-        return hops
+        return self.stacked(items, lambda rows, size: self.sample_layer(g, draw, rows, size))
 
-    def num_items(self, g: Any) -> int:
+    def stacked(self, seeds: Array, sample_layer: Callable[[Array, int], Block]) -> list[Block]:
+        """Sample from the top down: each layer's destinations are the sources of the layer above."""
+        blocks: list[Block] = []
+        for size in reversed(self.sizes):
+            blocks.insert(0, sample_layer(blocks[0].inputs if blocks else seeds, size))
+        return blocks
+
+    def num_items(self, g: AnyGraph) -> int:
         return g.num_nodes()
 
     def snapshot(self) -> torch.Tensor | None:
@@ -121,66 +97,53 @@ class Sampler(dgl.dataloading.BlockSampler):
         """A sampler that draws with `snapshot`, however far training moves on."""
         return self
 
-    def row_shares(self, hop: Hop) -> np.ndarray | None:
+    def row_shares(self, block: Block) -> np.ndarray | None:
         """Where the method divides each row by a sum over the row's own edges, the terms of that sum."""
         return None
 
-    def complete(self, g: Any, draw: Draw, hops: list[Hop]) -> None:
-        """Add what a block needs and the trainer does not."""
-        if isinstance(g, dgl.DGLGraph) and learns(weights := g.edata.get("weight")):
+    def as_dgl_blocks(
+        self, g: AnyGraph, draw: HostDraw, blocks: list[Block], edge_ids: list[np.ndarray]
+    ) -> list[DGLBlock]:
+        if isinstance(g, dgl.DGLGraph) and self.follows_weights and learns(weights := g.edata.get("weight")):
             learnt = LearntMatrix(draw, weights, self.norm)
-            for hop in {id(hop): hop for hop in hops}.values():
-                learnt.follow(hop, self.row_shares(hop))
-                if "exact" in hop.extras:
-                    hop.extras["exact"].follow(learnt)
+            for block in {id(block): block for block in blocks}.values():
+                learnt.attach(block, self.row_shares(block))
+        return to_dgl(blocks, edge_ids, g.idtype, g.ntypes[0], g.etypes[0])
 
-    def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> tuple[Any, Any, list]:
+    def sample_blocks(
+        self, g: AnyGraph, seed_nodes: Ids, exclude_eids: Ids | None = None
+    ) -> tuple[torch.Tensor, Ids, list[DGLBlock]]:
         graph, in_memory = topology_of(g, self.normalised), isinstance(g, dgl.DGLGraph)
         items = checked_ids(seed_nodes, self.num_items(g), self.item_name)
         if isinstance(seed_nodes, Mapping) and g.ntypes[0] not in seed_nodes:
             raise DglsampError(f"the graph has no node type {next(iter(seed_nodes))!r}, only {g.ntypes[0]!r}")
         excluded = None if exclude_eids is None else id_array(exclude_eids, "edge").astype(np.int64)
-        threads = usable_threads() if current_step.get() is None else 1  # our loader has a batch on each
         key = self.keys.key(g, items)
         for _ in range(2):  # again if the batch turns out to hold a weight that has been edited
-            draw = Draw(graph, key, excluded, threads)
-            hops = self.hops(g, draw, items)
-            edge_ids = [graph.ids_at(hop.positions) for hop in hops]
+            draw = HostDraw(graph, key, excluded, sampling_threads())
+            layers = self.sample_layers(g, draw, items)
+            edge_ids = [graph.ids_at(layer.positions) for layer in layers]
             if not (in_memory and graph.weighted):
                 break
             graph = topology_of(g, read=np.concatenate(edge_ids))
             if graph is draw.graph:
                 break
-        self.complete(g, draw, hops)
-        if "weight" in _names(self.prefetch_edge_feats):  # the loader will overwrite it
-            for hop in hops:
-                hop.extras.setdefault("coefficients", Deferred(hop.values()))
-        idtype = np.int32 if g.idtype == torch.int32 else np.int64
-        blocks = [hop.block(ids, idtype, g.ntypes[0], g.etypes[0]) for hop, ids in zip(hops, edge_ids)]
-        if in_memory:
-            for block in blocks:
-                _inherit_data(block, g, self.shows_edge_data)
+        blocks = self.as_dgl_blocks(g, draw, layers, edge_ids)
+        for block, layer in zip(blocks, layers):
+            if "weight" in _names(self.prefetch_edge_feats):  # the loader will overwrite it
+                vars(block).setdefault("lazy_coefficients", LazyCoefficients(weight_tensor(layer)))
+            if in_memory:
+                inherit_data(block, g, self.shows_edge_data)
         if self.output_device is not None:
             blocks = [block.to(self.output_device) for block in blocks]
-        inputs, outputs = blocks[0]._node_frames[0][dgl.NID], blocks[-1]._node_frames[1][dgl.NID]
+        inputs, outputs = end_nodes(blocks)
         return inputs, {g.ntypes[0]: outputs} if isinstance(seed_nodes, Mapping) else outputs, blocks
 
 
-def _names(prefetched: Any) -> list[str]:
-    return (
-        [name for names in prefetched.values() for name in names]
-        if isinstance(prefetched, Mapping)
-        else prefetched or []
-    )
-
-
-def _inherit_data(block: Any, g: Any, edges_too: bool) -> None:
-    """As in DGL, a block shows its graph's data, which is copied only when read."""
-    frames = [(frame, g._node_frames[0], dgl.NID) for frame in block._node_frames]
-    for frame, parent, ids in frames + [(block._edge_frames[0], g._edge_frames[0], dgl.EID)] * edges_too:
-        for name, column in parent._columns.items():
-            if name not in frame:
-                frame._columns[name] = column.subcolumn(frame[ids])
+def _names(prefetched: Prefetch) -> Iterable[str]:
+    if isinstance(prefetched, Mapping):
+        return [name for names in prefetched.values() for name in names]
+    return prefetched or []
 
 
 class FanoutSampler(Sampler):
@@ -188,7 +151,7 @@ class FanoutSampler(Sampler):
 
     prob: str | None = None  # the edge data to sample by
 
-    def __init__(self, fanouts: Sequence[Any], *shared: Any, edge_dir: str = "in", **named: Any) -> None:
+    def __init__(self, fanouts: Sequence[int], *shared: Any, edge_dir: str = "in", **named: Any) -> None:
         super().__init__(*shared, **named)
         if edge_dir != "in":
             raise DglsampError(f"edge_dir={edge_dir!r} is not supported: sample the reversed graph instead")
@@ -198,17 +161,17 @@ class FanoutSampler(Sampler):
     def sizes(self) -> list[int]:  # type: ignore[override]
         return layer_list(self.fanouts, "fanouts", -1)
 
-    def sampling_weights(self, g: Any) -> np.ndarray:
+    def sampling_weights(self, g: AnyGraph) -> np.ndarray:
         """`prob`, by edge id."""
         if not isinstance(g, dgl.DGLGraph):
-            weights = g.get_edge_storage(self.prob).table
+            weights: Any = g.get_edge_storage(str(self.prob)).rows
         elif self.prob in g.edata:
             weights = g.edata[self.prob].detach()
         else:
             raise DglsampError(f"the graph has no edata[{self.prob!r}] to sample by")
         if weights.numel() != g.num_edges() or weights.dtype in (torch.float16, torch.bfloat16):
             raise DglsampError(f"edata[{self.prob!r}] must hold one float32, float64 or bool per edge")
-        return frozen(weights.numpy().reshape(-1))
+        return read_only(weights.numpy().reshape(-1))
 
 
 class SubgraphSampler(Sampler):
@@ -218,11 +181,13 @@ class SubgraphSampler(Sampler):
         super().__init__(**shared)
         self.num_layers = whole_number(num_layers, "num_layers", 1)
 
-    def subgraph(self, g: Any, draw: Draw, items: np.ndarray) -> Hop:
+    def subgraph(self, g: AnyGraph, draw: Draw, items: Array) -> Block:
         raise NotImplementedError
 
     @staticmethod
-    def prepared(g: Any, graph: Topology, name: tuple, make: Callable[[], Sequence[np.ndarray]]) -> Any:
+    def shared_tables(
+        g: AnyGraph, graph: Topology, name: tuple, make: Callable[[], Sequence[np.ndarray]]
+    ) -> Sequence[np.ndarray]:
         """Costly tables of the graph's structure. DGL's workers die each epoch, so they share them on disk."""
 
         def shared() -> Sequence[np.ndarray]:
@@ -232,18 +197,9 @@ class SubgraphSampler(Sampler):
 
         return graph.structure.derived(name, make if torch.utils.data.get_worker_info() is None else shared)
 
-    def hops(self, g: Any, draw: Draw, items: np.ndarray) -> list[Hop]:
+    def sample_layers(self, g: AnyGraph, draw: Draw, items: Array) -> list[Block]:
         return [self.subgraph(g, draw, items)] * self.num_layers
 
-    def sample(self, g: Any, items: Any) -> Any:
+    def sample(self, g: AnyGraph, items: Ids) -> tuple[torch.Tensor, Ids, list[DGLBlock]]:
         # Without `exclude_eids`, DGL refuses to wrap it for edge prediction, which would pass nodes as items.
         return super().sample(g, items)
-
-
-@dataclass(frozen=True)
-class Batches:
-    """How a method's epoch is made: `per_step` of the `items` at each step, over all ranks together."""
-
-    sampler: Sampler
-    per_step: int
-    items: np.ndarray | None = None  # None for the training nodes

@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import numbers
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from numpy.typing import ArrayLike
 
-from dglsamp._dgl import dgl
-from dglsamp.draw import NO_NODES, Draw
-from dglsamp.hop import Hop
-from dglsamp.kernels.link import coefficients
-from dglsamp.kernels.pick import LOOP
-from dglsamp.nn.model import GNN, shape_of
-from dglsamp.norm import Norm
-from dglsamp.samplers.base import Batches, SubgraphSampler, whole_number
-from dglsamp.settings import Settings, sampled_layers
+from dglsamp.graph.arrays import Array
+from dglsamp.graph.block import Block
+from dglsamp.graph.draw import Draw
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.norm import Norm
+from dglsamp.graph.topology import Topology
+from dglsamp.interop.arguments import checked_ids, whole_number
+from dglsamp.interop.backend import dgl
+from dglsamp.kernels.cpu.pick import LOOP
+from dglsamp.runtime.progress import announce
+from dglsamp.samplers.base import SubgraphSampler
 from dglsamp.store.errors import DglsampError
-from dglsamp.topology import Topology, checked_ids
-from dglsamp.waits import announce
 
 if TYPE_CHECKING:
-    from dglsamp.graph import Graph
-
-_NODES_A_BATCH = 8192
+    from dglsamp.interop.graph import AnyGraph
 
 
 class ClusterSampler(SubgraphSampler):
@@ -46,7 +46,7 @@ class ClusterSampler(SubgraphSampler):
         num_layers: int,
         *,
         diagonal: float = 0.0,
-        parts: Any = None,
+        parts: int | ArrayLike | torch.Tensor | None = None,
         random_parts: bool = False,
         **shared: Any,
     ) -> None:
@@ -56,10 +56,11 @@ class ClusterSampler(SubgraphSampler):
         if isinstance(parts, numbers.Number):
             self._count = whole_number(parts, "parts", 1)
         elif parts is not None:
-            self._given = _grouped(checked_ids(_widened(parts), len(parts), "partition"))
+            assignment = _widened(parts)
+            self._given = _grouped(checked_ids(assignment, len(assignment), "partition"))
             self._count = len(self._given[1]) - 1
 
-    def num_items(self, g: Any) -> int:
+    def num_items(self, g: AnyGraph) -> int:
         if self._count is None and isinstance(g, dgl.DGLGraph):
             raise DglsampError(
                 "a DGLGraph has no partitions: give ClusterSampler parts=N, or ingest the graph"
@@ -68,7 +69,7 @@ class ClusterSampler(SubgraphSampler):
             raise DglsampError(f"{g.num_nodes()} nodes cannot fill {self._count} partitions: ask for fewer")
         return self._count or len(g.store.part_bounds) - 1
 
-    def _partitions(self, g: Any, graph: Topology) -> tuple[np.ndarray | None, np.ndarray]:
+    def _partitions(self, g: AnyGraph, graph: Topology) -> tuple:
         """The nodes in partition order (None where they are in it already), and each partition's bounds."""
         count = self.num_items(g)
         if self._given is not None:
@@ -78,40 +79,43 @@ class ClusterSampler(SubgraphSampler):
                 )
             return self._given
         if self.random_parts:
-            shuffled = lambda: np.random.default_rng(self.seed).permutation(graph.num_nodes)  # noqa: E731
-            return graph.derived(("random parts", count, self.seed), lambda: _grouped(shuffled() % count))
+            return graph.derived(("random parts", count, self.seed), lambda: _random(graph, count, self.seed))
         if self._count is None:
             return None, g.store.part_bounds
-        return self.prepared(g, graph, ("METIS parts", count), lambda: _grouped(_metis(graph, count)))
+        return tuple(
+            self.shared_tables(g, graph, ("METIS parts", count), lambda: _grouped(_metis(graph, count)))
+        )
 
-    def row_shares(self, hop: Hop) -> np.ndarray:
-        return hop.coefficients() / np.where(hop.positions == LOOP, 1 + self.norm.diagonal, 1)
+    def row_shares(self, block: Block) -> np.ndarray:
+        return block.coefficients() / np.where(block.positions == LOOP, 1 + self.norm.diagonal, 1)
 
-    def subgraph(self, g: Any, draw: Draw, items: np.ndarray) -> Hop:
+    def subgraph(self, g: AnyGraph, draw: Draw, items: Array) -> Block:
         order, bounds = self._partitions(g, draw.graph.structure)
-        nodes = np.concatenate([NO_NODES, *(np.arange(bounds[p], bounds[p + 1]) for p in np.unique(items))])
-        nodes = nodes if order is None else order[nodes]
-        hop = draw.between(nodes, nodes, loops=True)
-        weights, degree = draw.graph.weights, np.diff(hop.offsets) - 1
-        if len(weights) and len(nodes):
-            stored = np.where(hop.positions == LOOP, 0, weights.take(hop.positions))
-            degree = np.add.reduceat(stored, hop.offsets[:-1])
-        left, loop, right = self.norm.factors(degree, draw.loop_weights(nodes))
-        edges = hop.offsets, hop.positions, hop.columns, weights
-        hop.weight = coefficients(*edges, left.copy(), loop, right)
+        if not isinstance(draw, HostDraw):
+            name = "parts", self._count, self.random_parts, self.seed
+            bounds = draw.table((*name, "bounds"), partial(np.array, bounds))
+            order = None if order is None else draw.table((*name, "order"), partial(np.array, order))
+        nodes = draw.members(items, bounds, order)
+        block = draw.induced(nodes, nodes, loops=True)
+        left, loop, right = self.norm.factors(draw.stored_degrees(block), draw.loop_weights(nodes))
+        block.weights = draw.edge_values(block, left, loop, right)
         if not isinstance(g, dgl.DGLGraph) and not g.store.directed and draw.excluded is None:
-            hop.mirrored = partial(coefficients, *edges, np.ones_like(left), loop, left)
-        return hop
+            block.mirrored = partial(draw.edge_values, replace(block), left**0, loop, left)
+        return block
 
 
-def _widened(parts: Any) -> np.ndarray:
+def _widened(parts: ArrayLike | torch.Tensor) -> np.ndarray:
     """Partition numbers may well be bytes, which as ids would be taken for a mask."""
-    parts = np.asarray(parts.cpu() if isinstance(parts, torch.Tensor) else parts)
-    return parts.astype(np.int64) if parts.dtype == np.uint8 else parts
+    array = np.asarray(parts.cpu() if isinstance(parts, torch.Tensor) else parts)
+    return array.astype(np.int64) if array.dtype == np.uint8 else array
 
 
 def _grouped(assignment: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.argsort(assignment, kind="stable"), np.concatenate([[0], np.cumsum(np.bincount(assignment))])
+
+
+def _random(graph: Topology, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    return _grouped(np.random.default_rng(seed).permutation(graph.num_nodes) % count)
 
 
 def _metis(graph: Topology, count: int) -> np.ndarray:
@@ -124,22 +128,3 @@ def _metis(graph: Topology, count: int) -> np.ndarray:
     symmetric = edges + edges.T.tocsr()
     symmetric.sum_duplicates()
     return partition(symmetric.indptr.astype(np.int64), symmetric.indices, count)
-
-
-def defaults(s: Settings, g: Graph) -> dict[str, Any]:
-    parts = s.parts or len(g.parts())
-    return {"parts_per_batch": max(1, round(parts * min(1 / 2, _NODES_A_BATCH / g.num_nodes())))}
-
-
-def model(s: Settings, features: int, outputs: int) -> GNN:
-    return GNN(features, outputs, norm=Norm("row", s.diagonal), root=s.root, **shape_of(s))
-
-
-def batches(s: Settings, g: Graph, model: GNN, ranks: int) -> Batches:
-    sampler = ClusterSampler(
-        sampled_layers(s), diagonal=s.diagonal, parts=s.parts, random_parts=s.random_parts, seed=s.seed
-    )
-    count = sampler.num_items(g)
-    # Each rank takes whole batches: splitting one would cut the edges between its partitions.
-    steps = -(-count // (s.parts_per_batch * ranks))
-    return Batches(sampler, -(-count // steps) if ranks > 1 else s.parts_per_batch, np.arange(count))

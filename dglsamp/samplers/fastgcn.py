@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dglsamp.draw import Draw
-from dglsamp.hop import Hop
-from dglsamp.kernels.random import choose
-from dglsamp.nn.model import GNN, shape_of
-from dglsamp.norm import ONES
-from dglsamp.samplers.base import Batches
+from dglsamp.graph.arrays import Array
+from dglsamp.graph.block import Block
+from dglsamp.graph.draw import Draw
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.norm import ONES
 from dglsamp.samplers.layerwise import LayerSampler
-from dglsamp.settings import Settings, sampled_layers, scaled_layer_size
 
 if TYPE_CHECKING:
-    from dglsamp.graph import Graph
+    from dglsamp.interop.graph import AnyGraph
 
-_ROUNDING = np.float32(1e-7)  # what a subtraction may have lost; no node that is read may get a chance of 0
+_ROUNDING = np.float32(
+    1e-7
+)  # what a subtraction may have lost; no node that is read may get a probability of 0
 _MOST_GROWTH = 1000  # of that rounding error
 
 
 class FastGCNSampler(LayerSampler):
-    """Draws t nodes a layer, with replacement, from q. Edge u -> v weighs count(u) P[v, u] / (t q(u)).
+    """Draws t nodes per layer, with replacement, from q. Edge u -> v weighs count(u) P[v, u] / (t q(u)).
 
     q(u) follows |P[:, u]|^2, or is uniform without `importance`. `restricted` renormalises q on the nodes
     that the layer above reads, so no draw is wasted; without it q is the paper's, over the whole graph. The
@@ -38,58 +37,47 @@ class FastGCNSampler(LayerSampler):
         super().__init__(layer_sizes, **shared)
         self.importance, self.restricted = importance, restricted
 
-    def _mass(self, draw: Draw) -> np.ndarray:
+    def _mass(self, draw: Draw) -> Array:
         """q over all nodes, before it is normalised."""
-        whole = Draw(draw.graph)
-        mass = draw.graph.derived(("fastgcn", self.norm, self.importance), lambda: self._counted(whole))
+        whole = HostDraw(draw.graph)
+        mass = draw.table(("fastgcn", self.norm, self.importance), lambda: self._counted(whole))
         if draw.excluded is None or not self.importance:
             return mass
         # The rows that the exclusion touches are counted again. In the others, only the right factor changes.
-        touched, right = draw.excluded.touched, whole.right(self.norm)
-        growth = (draw.right(self.norm)[touched] / right[touched].astype(float)) ** 2 if len(right) else 1
+        touched, right = draw.excluded.touched, whole.column_factors(self.norm)
+        growth = (
+            (draw.column_factors(self.norm)[touched] / right[touched].astype(float)) ** 2 if len(right) else 1
+        )
         if np.max(growth) > _MOST_GROWTH:
             return self._counted(draw)
-        mass, (nodes, squares) = mass.copy(), whole.column_mass(touched, self.norm, squared=True)
+        mass, (nodes, squares) = mass.copy(), whole.column_sums(touched, self.norm, squared=True)
         mass[nodes] = np.maximum(mass[nodes] - squares, _ROUNDING * squares)
         mass[touched] *= growth
-        nodes, squares = draw.column_mass(touched, self.norm, squared=True)
+        nodes, squares = draw.column_sums(touched, self.norm, squared=True)
         mass[nodes] += squares
         return mass
 
     def _counted(self, draw: Draw) -> np.ndarray:
         mass = np.full(draw.graph.num_nodes, not self.importance, np.float32)
         if self.importance:
-            nodes, squares = draw.column_mass(np.arange(len(mass)), self.norm, squared=True)
+            nodes, squares = draw.column_sums(np.arange(len(mass)), self.norm, squared=True)
             mass[nodes] = squares
         return mass
 
-    def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
+    def _cumulative(self, draw: Draw) -> Array:
+        def add_up() -> np.ndarray:
+            return np.cumsum(self._mass(draw if draw.excluded else HostDraw(draw.graph)), dtype=float)
+
+        return add_up() if draw.excluded else draw.table(("fastgcn sums", self.norm, self.importance), add_up)
+
+    def sample_layer(self, g: AnyGraph, draw: Draw, rows: Array, size: int) -> Block:
         mass = self._mass(draw)
         if self.restricted:
-            candidates = draw.reach(rows)
-            places, counts, q = draw.among(candidates, ONES, mass, size)
-            drawn = candidates.take(places)
+            candidates = draw.neighbourhood(rows)
+            places, counts, q = draw.choose(candidates, ONES, mass, size)
+            drawn = candidates[places]
         else:
-            name, add_up = ("fastgcn sums", self.norm, self.importance), partial(np.cumsum, mass, dtype=float)
-            cumulative = draw.graph.derived(name, add_up) if draw.excluded is None else add_up()
-            drawn, counts = choose(cumulative, size, draw.key())
-            q = mass.take(drawn) / cumulative[-1:]
-        return self.finish(draw, self.link(draw, rows, drawn, counts / (size * q)))
-
-
-def defaults(s: Settings, g: Graph) -> dict[str, Any]:
-    return {"layer_size": scaled_layer_size(s, g.store)}
-
-
-def model(s: Settings, features: int, outputs: int) -> GNN:
-    return GNN(features, outputs, **shape_of(s))
-
-
-def batches(s: Settings, g: Graph, model: GNN, ranks: int) -> Batches:
-    sampler = FastGCNSampler(
-        [s.layer_size] * sampled_layers(s),
-        importance=s.importance,
-        restricted=s.restricted,
-        keep_destinations=model.reads_destinations,
-    )
-    return Batches(sampler, s.batch_size)
+            cumulative = self._cumulative(draw)
+            drawn, counts = draw.choose_from_all(cumulative, size)
+            q = draw.at(mass, drawn) / cumulative[-1:]
+        return self.with_destinations(draw, self.edges_from(draw, rows, drawn, counts / (size * q)))

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from dglsamp.draw import Draw
-from dglsamp.hop import Hop
-from dglsamp.nn.model import GNN, shape_of
-from dglsamp.norm import Norm
-from dglsamp.samplers.base import Batches, Sampler, whole_number
-from dglsamp.settings import Settings, sampled_layers
+from dglsamp.graph.arrays import Array
+from dglsamp.graph.block import Block
+from dglsamp.graph.draw import Draw
+from dglsamp.graph.norm import Norm
+from dglsamp.interop.arguments import whole_number
+from dglsamp.samplers.base import Sampler
 
 if TYPE_CHECKING:
-    from dglsamp.graph import Graph
+    from dglsamp.interop.graph import AnyGraph
 
 
 class FullSampler(Sampler):
@@ -24,17 +22,5 @@ class FullSampler(Sampler):
         super().__init__(**shared)
         self.sizes, self.norm = [-1] * whole_number(num_layers, "num_layers", 1), Norm.of(norm)
 
-    def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
+    def sample_layer(self, g: AnyGraph, draw: Draw, rows: Array, size: int) -> Block:
         return draw.exact(rows, self.norm)
-
-
-def defaults(s: Settings, g: Graph) -> dict[str, Any]:
-    return {"batch_size": g.num_nodes()}
-
-
-def model(s: Settings, features: int, outputs: int) -> GNN:
-    return GNN(features, outputs, norm=Norm(s.norm), root=s.norm == "mean", **shape_of(s))
-
-
-def batches(s: Settings, g: Graph, model: GNN, ranks: int) -> Batches:
-    return Batches(FullSampler(sampled_layers(s), norm=model.norm), s.batch_size)

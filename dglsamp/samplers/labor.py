@@ -4,41 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import torch
 from scipy.special import ndtr, ndtri
 
-from dglsamp.draw import Draw, subset
-from dglsamp.hop import Hop
-from dglsamp.kernels.jit import kernel, unsigned
-from dglsamp.kernels.pick import Picks, prefetch_row
-from dglsamp.kernels.random import bits, derive_key, uniforms
-from dglsamp.nn.model import GNN, shape_of
-from dglsamp.norm import Norm
-from dglsamp.samplers.base import Batches, FanoutSampler, whole_number
-from dglsamp.samplers.seeding import dgl_seed
-from dglsamp.settings import Settings, fanouts_of, usual_fanouts
+from dglsamp.graph.block import Block
+from dglsamp.graph.draw import Draw
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.norm import Norm
+from dglsamp.interop.arguments import whole_number
+from dglsamp.interop.backend import DGLBlock
+from dglsamp.interop.seeding import dgl_seed
+from dglsamp.kernels.cpu.jit import kernel, unsigned
+from dglsamp.kernels.cpu.pick import Edges, prefetch_row
+from dglsamp.kernels.cpu.random import bits, uniforms
+from dglsamp.runtime.keys import derive_key
+from dglsamp.samplers.base import FanoutSampler, Prefetch
 from dglsamp.store.errors import DglsampError
 
 if TYPE_CHECKING:
-    from dglsamp.graph import Graph
+    from dglsamp.interop.graph import AnyGraph
 
 _MOST_ROUNDS = 50
 
 
 class _Numbers(NamedTuple):
-    """Each node's uniform number r(u), some `way` from what `key` gives to what `next_key` does."""
+    """Each node's uniform number r(u), `blend` of the way from what `key` gives to what `next_key` does."""
 
     key: int
     next_key: int = 0
-    way: float = 0.0
+    blend: float = 0.0
 
     def of(self, nodes: np.ndarray) -> np.ndarray:
-        if not self.way:
+        if not self.blend:
             return uniforms(self.key, nodes)
         first, second = (ndtri(uniforms(key, nodes)) for key in (self.key, self.next_key))
-        return ndtr(np.cos(self.way * np.pi / 2) * first + np.sin(self.way * np.pi / 2) * second)
+        return ndtr(np.cos(self.blend * np.pi / 2) * first + np.sin(self.blend * np.pi / 2) * second)
 
 
 class LABORSampler(FanoutSampler):
@@ -53,7 +56,7 @@ class LABORSampler(FanoutSampler):
     """
 
     norm = Norm("mean")
-    shows_edge_data = True
+    shows_edge_data, runs_on_device = True, False
 
     def __init__(
         self,
@@ -63,10 +66,10 @@ class LABORSampler(FanoutSampler):
         importance_sampling: int = 0,
         layer_dependency: bool = False,
         batch_dependency: int = 1,
-        prefetch_node_feats: Any = None,
-        prefetch_labels: Any = None,
-        prefetch_edge_feats: Any = None,
-        output_device: Any = None,
+        prefetch_node_feats: Prefetch = None,
+        prefetch_labels: Prefetch = None,
+        prefetch_edge_feats: Prefetch = None,
+        output_device: torch.device | str | None = None,
         *,
         rounds: int = 0,
         normalise: bool = True,
@@ -78,36 +81,38 @@ class LABORSampler(FanoutSampler):
             raise DglsampError("give rounds or importance_sampling, not both")
         self.rounds = whole_number(rounds or max(importance_sampling, -1), "rounds", -1)
         self.prob, self.normalise, self.layer_dependency = prob, normalise, layer_dependency
+        self.follows_weights = prob in (None, "weight")  # another takes the place of the weights
         self.batch_dependency = whole_number(max(batch_dependency, 0), "batch_dependency", 0)
         self._lasting_seed = dgl_seed() if seed is None and batch_dependency != 1 else self.seed
 
-    def row_shares(self, hop: Hop) -> np.ndarray | None:
-        return hop.weight if self.normalise else None
+    def row_shares(self, block: Block) -> np.ndarray | None:
+        return block.weights if self.normalise else None
 
-    def hops(self, g: Any, draw: Draw, items: np.ndarray) -> list[Hop]:
-        hops: list[Hop] = []
-        for size, numbers in zip(reversed(self.sizes), self._shared_numbers(draw)):
-            hops.insert(0, self.hop(g, draw, hops[0].inputs if hops else items, size, numbers))
-        return hops
+    def sample_layers(self, g: AnyGraph, draw: Draw, items: np.ndarray) -> list[Block]:
+        assert isinstance(draw, HostDraw)
+        numbers = iter(self._shared_numbers(draw))
+        return self.stacked(items, lambda rows, size: self._layer(g, draw, rows, size, next(numbers)))
 
-    def _shared_numbers(self, draw: Draw) -> list[_Numbers | None]:
+    def _shared_numbers(self, draw: HostDraw) -> list[_Numbers | None]:
         """For each layer, the numbers that it shares with other layers or batches."""
         layers = len(self.sizes)
         if self.batch_dependency == 1:
             return [_Numbers(draw.key()) if self.layer_dependency else None] * layers
-        period, way = divmod(self.keys.batch_number() / (self.batch_dependency or np.inf), 1)
+        period, blend = divmod(self.keys.batch_number() / (self.batch_dependency or np.inf), 1)
         key = partial(derive_key, self._lasting_seed)
         return [
-            _Numbers(key(layer, period), key(layer, period + 1), way)
+            _Numbers(key(layer, period), key(layer, period + 1), blend)
             for layer in ([0] * layers if self.layer_dependency else range(layers))
         ]
 
-    def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int, numbers: _Numbers | None = None) -> Hop:
-        if (self.rounds == 0 or size <= 0) and self.prob is None and not (numbers and numbers.way):
+    def _layer(
+        self, g: AnyGraph, draw: HostDraw, rows: np.ndarray, size: int, numbers: _Numbers | None
+    ) -> Block:
+        if (self.rounds == 0 or size <= 0) and self.prob is None and not (numbers and numbers.blend):
             degrees = draw.extents(rows)[1]
             chance = np.minimum(1, size / degrees.clip(1)) if size >= 0 else np.ones(len(rows))
-            picks = draw.pick(rows, _pick_shared, chance, numbers.key if numbers else draw.key())
-            hop = draw.link(rows, picks, self.norm, 1 / np.where(chance, chance, 1))
+            block = draw.pick(rows, _pick_shared, chance, numbers.key if numbers else draw.key())
+            draw.weigh(block, self.norm, 1 / np.where(chance, chance, 1))
         else:
             whole, shares = self._candidates(g, draw, rows)
             chance = np.full(len(whole.columns), float(size < 0))
@@ -116,39 +121,39 @@ class LABORSampler(FanoutSampler):
                 chance = _keep_chances(whole.offsets, whole.columns, shares, whole.num_src, size, rounds)
             sources = whole.inputs.take(whole.columns)
             kept = np.flatnonzero((numbers or _Numbers(draw.key())).of(sources) < chance)
-            weight = (whole.coefficients()[kept] / chance[kept]).astype(np.float32)
-            hop = draw.numbered(rows, subset((whole.offsets, whole.positions, sources), kept), weight)
+            weights = (whole.coefficients()[kept] / chance[kept]).astype(np.float32)
+            offsets, positions = np.searchsorted(kept, whole.offsets), whole.positions[kept]
+            block = Block(offsets, sources[kept], weights, draw.graph.num_nodes, rows, None, positions)
         if self.normalise:
-            hop.normalise_rows()
-        return hop
+            block.normalise_rows()
+        return draw.renumber(block)
 
-    def _candidates(self, g: Any, draw: Draw, rows: np.ndarray) -> tuple[Hop, np.ndarray]:
+    def _candidates(self, g: AnyGraph, draw: HostDraw, rows: np.ndarray) -> tuple[Block, np.ndarray]:
         """All edges that may be drawn and, with `prob`, each one's share of it in its row."""
         if self.prob is None:
             return draw.exact(rows, self.norm), np.empty(0)
         prob = self.sampling_weights(g)
-        whole = draw.link(rows, draw.weighted(rows, -1, False, prob))
-        shares = prob.take(draw.graph.ids_at(whole.positions)).astype(np.float64)
-        row_of = np.repeat(np.arange(len(rows)), np.diff(whole.offsets))
+        whole = draw.renumber(draw.pick_weighted(rows, -1, False, prob))
+        shares, row_of = prob.take(draw.graph.ids_at(whole.positions)).astype(np.float64), whole.rows()
         shares /= np.bincount(row_of, shares).take(row_of)
-        whole.weight = shares.astype(np.float32)
-        return whole, shares
+        return whole.with_weights(shares.astype(np.float32)), shares
 
-    def complete(self, g: Any, draw: Draw, hops: list[Hop]) -> None:
-        if self.prob in (None, "weight"):  # another takes the place of the weights
-            super().complete(g, draw, hops)
+    def as_dgl_blocks(
+        self, g: AnyGraph, draw: HostDraw, blocks: list[Block], edge_ids: list[np.ndarray]
+    ) -> list[DGLBlock]:
+        dgl_blocks = super().as_dgl_blocks(g, draw, blocks, edge_ids)
         if self.prob is not None or self.rounds:
-            for hop in hops:  # DGL's name and scale, for a layer that takes the mean
-                counts = np.diff(hop.offsets)
-                hop.edge_data["edge_weights"] = hop.coefficients() * np.repeat(counts, counts).astype(
-                    np.float32
-                )
+            # DGL's name and scale, for a layer that takes the mean.
+            for dgl_block, block in zip(dgl_blocks, blocks):
+                counts = block.counts().astype(np.float32)[block.rows()]
+                dgl_block.edata["edge_weights"] = torch.from_numpy(block.coefficients() * counts)
+        return dgl_blocks
 
 
 @kernel
 def _pick_shared(
     starts: np.ndarray, degrees: np.ndarray, indices: np.ndarray, chance: np.ndarray, key: int
-) -> Picks:
+) -> Edges:
     """Row i keeps each source whose number, a hash of its id, is below chance[i]."""
     offsets = np.zeros(len(starts) + 1, np.int64)
     positions, sources = np.empty(degrees.sum() + 1, np.int64), np.empty(degrees.sum() + 1, np.int64)
@@ -199,15 +204,3 @@ def _keep_chances(
             break
         pi, expected = needed, needed.sum()
     return chances
-
-
-def defaults(s: Settings, g: Graph) -> dict[str, Any]:
-    return {"fanouts": usual_fanouts(s.layers)}
-
-
-def model(s: Settings, features: int, outputs: int) -> GNN:
-    return GNN(features, outputs, norm=LABORSampler.norm, root=True, **shape_of(s))
-
-
-def batches(s: Settings, g: Graph, model: GNN, ranks: int) -> Batches:
-    return Batches(LABORSampler(fanouts_of(s), rounds=s.rounds, normalise=s.normalise), s.batch_size)

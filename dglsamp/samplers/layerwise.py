@@ -1,16 +1,14 @@
 """What the layer-wise samplers share: one set of sources for a whole layer, weighted by importance."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from dglsamp.draw import Draw
-from dglsamp.hop import Hop
-from dglsamp.norm import Norm
-from dglsamp.samplers.base import Sampler, layer_list
+from dglsamp.graph.arrays import Array
+from dglsamp.graph.block import Block
+from dglsamp.graph.draw import Draw
+from dglsamp.graph.norm import Norm
+from dglsamp.interop.arguments import layer_list
+from dglsamp.samplers.base import Sampler
 
 
 class LayerSampler(Sampler):
@@ -32,11 +30,9 @@ class LayerSampler(Sampler):
         self.sizes = layer_list(layer_sizes, "layer_sizes", 1)
         self.norm, self.keep_destinations = Norm.of(norm), keep_destinations
 
-    def link(self, draw: Draw, rows: np.ndarray, drawn: np.ndarray, factor: np.ndarray) -> Hop:
-        """The hop from `drawn` whose edge u -> v weighs factor[u] * P[v, u]."""
-        return draw.between(rows, drawn, self.norm.loops, self.norm, member_scale=factor)
+    def edges_from(self, draw: Draw, rows: Array, drawn: Array, factor: Array) -> Block:
+        """The block from the `drawn` nodes, whose edge u -> v weighs factor[u] * P[v, u]."""
+        return draw.weigh(draw.induced(rows, drawn, self.norm.loops), self.norm, source_scale=factor)
 
-    def finish(self, draw: Draw, hop: Hop) -> Hop:
-        if not self.keep_destinations:
-            return hop
-        return draw.numbered(hop.dst, (hop.offsets, hop.positions, hop.inputs.take(hop.columns)), hop.weight)
+    def with_destinations(self, draw: Draw, block: Block) -> Block:
+        return draw.renumber(block.with_node_ids(draw.graph.num_nodes)) if self.keep_destinations else block

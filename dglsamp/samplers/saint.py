@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dglsamp.cache import Scratch
-from dglsamp.draw import NO_NODES, Draw
-from dglsamp.hop import Hop
-from dglsamp.kernels.random import choose, derive_key
-from dglsamp.nn.model import GNN, shape_of
-from dglsamp.norm import Norm
-from dglsamp.samplers.base import Batches, SubgraphSampler, whole_number
-from dglsamp.settings import Settings, sampled_layers
+from dglsamp.graph.block import NO_NODES, Block
+from dglsamp.graph.draw import Draw
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.norm import Norm
+from dglsamp.graph.topology import Topology, distinct
+from dglsamp.interop.arguments import whole_number
+from dglsamp.kernels.cpu.random import choose
+from dglsamp.runtime.cache import Scratch
+from dglsamp.runtime.keys import derive_key
+from dglsamp.runtime.progress import announce
+from dglsamp.samplers.base import SubgraphSampler
 from dglsamp.store.errors import DglsampError
-from dglsamp.topology import Topology, distinct
-from dglsamp.waits import announce
 
 if TYPE_CHECKING:
-    from dglsamp.graph import Graph
+    from dglsamp.interop.graph import AnyGraph
 
-_NODES_A_BATCH = 8192
-_FEW_LABELS = 256  # in a batch; fewer make its gradient noisy
 _FEWEST_TRIALS = 200
 
 
@@ -38,6 +38,7 @@ class SAINTSampler(SubgraphSampler):
     Both are unbiased but for the chance that no trial held the edge or node.
     """
 
+    runs_on_device = False
     norm = Norm("mean")
     item_name = "subgraph"
 
@@ -58,10 +59,10 @@ class SAINTSampler(SubgraphSampler):
         self.walk_length = whole_number(walk_length, "walk_length", 1)
         self.coverage = whole_number(coverage, "coverage", 1)
 
-    def num_items(self, g: Any) -> int:
+    def num_items(self, g: AnyGraph) -> int:
         return np.iinfo(np.int64).max
 
-    def _nodes(self, draw: Draw) -> np.ndarray:
+    def _nodes(self, draw: HostDraw) -> np.ndarray:
         graph, generator = draw.graph, draw.generator()
         if self.mode == "node":  # an isolated node counts as having one edge, or it would never train
             sums = graph.derived("degree sums", lambda: np.cumsum(np.diff(graph.indptr).clip(1), dtype=float))
@@ -70,27 +71,26 @@ class SAINTSampler(SubgraphSampler):
         roots = generator.integers(graph.num_nodes, size=self.budget)
         return distinct(draw.walks(roots, self.walk_length if self.mode == "walk" else 1).ravel())
 
-    def _counts(self, g: Any, graph: Topology) -> tuple[np.ndarray, ...]:
+    def _counts(self, g: AnyGraph, graph: Topology) -> Sequence[np.ndarray]:
         """How many trial subgraphs there were, and how many held each node and each edge."""
         name = ("saint", self.mode, self.budget, self.walk_length, self.coverage)
 
         def count() -> tuple[np.ndarray, ...]:
             announce("Counting how often subgraphs hold each node and edge")
-            draw, trials, held = Draw(graph, derive_key(*name)), 0, 0
-            node_counts, edge_counts = (
-                np.zeros(graph.num_nodes, np.float32),
-                Scratch(len(graph.indices), 1).table[:, 0],
-            )
+            draw, trials, held = HostDraw(graph, derive_key(*name)), 0, 0
+            node_counts = np.zeros(graph.num_nodes, np.float32)
+            edge_counts = Scratch(len(graph.indices), 1).table[:, 0]
             while held < self.coverage * graph.num_nodes or trials < _FEWEST_TRIALS:
                 nodes = self._nodes(draw)
                 node_counts[nodes] += 1
-                edge_counts[draw.between(nodes, nodes, loops=False).positions] += 1
+                edge_counts[draw.induced(nodes, nodes, loops=False).positions] += 1
                 trials, held = trials + 1, held + len(nodes)
             return np.array([trials], np.float32), node_counts, edge_counts
 
-        return self.prepared(g, graph, name, count)
+        return self.shared_tables(g, graph, name, count)
 
-    def subgraph(self, g: Any, draw: Draw, items: np.ndarray) -> Hop:
+    def subgraph(self, g: AnyGraph, draw: Draw, items: np.ndarray) -> Block:
+        assert isinstance(draw, HostDraw)
         if draw.excluded is not None:
             raise DglsampError(
                 "SAINTSampler counts on one fixed graph: remove the edges instead of excluding them"
@@ -98,30 +98,7 @@ class SAINTSampler(SubgraphSampler):
         trials, node_counts, edge_counts = self._counts(g, draw.graph)
         nodes = self._nodes(draw) if len(items) else NO_NODES
         appearances = node_counts.take(nodes) + 1
-        hop = draw.between(nodes, nodes, False, self.norm, appearances)
-        hop.weight = hop.coefficients() / (edge_counts.take(hop.positions) + 1)
-        hop.dst_data["loss_weight"] = (trials + 1) / appearances
-        return hop
-
-
-def _nodes_a_draw(s: Settings) -> int:
-    return {"node": 1, "edge": 2, "walk": s.walk_length + 1}[s.mode]
-
-
-def defaults(s: Settings, g: Graph) -> dict[str, Any]:
-    training = len(g.split("train", None if s.inductive else s.split))
-    holds_few_labels = training * _NODES_A_BATCH < _FEW_LABELS * g.num_nodes()
-    nodes = min(g.num_nodes(), _NODES_A_BATCH * (2 if holds_few_labels else 1))
-    return {"budget": max(1, nodes // _nodes_a_draw(s))}
-
-
-def model(s: Settings, features: int, outputs: int) -> GNN:
-    return GNN(features, outputs, norm=SAINTSampler.norm, root=True, **shape_of(s))
-
-
-def batches(s: Settings, g: Graph, model: GNN, ranks: int) -> Batches:
-    sampler = SAINTSampler(
-        sampled_layers(s), s.budget, mode=s.mode, walk_length=s.walk_length, coverage=s.coverage
-    )
-    steps = -(-g.num_nodes() // (s.budget * _nodes_a_draw(s) * ranks))
-    return Batches(sampler, ranks, np.arange(steps * ranks))
+        block = draw.weigh(draw.induced(nodes, nodes, loops=False), self.norm, appearances)
+        block.weights = block.coefficients() / (edge_counts.take(block.positions) + 1)
+        block.loss_weights = (trials + 1) / appearances
+        return block

@@ -5,20 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from dglsamp.draw import Draw
-from dglsamp.hop import Hop
-from dglsamp.nn.model import GNN, shape_of
-from dglsamp.nn.vrgcn import VRGCN
-from dglsamp.norm import Norm
-from dglsamp.samplers.base import Batches, FanoutSampler
-from dglsamp.settings import Settings, fanouts_of
-from dglsamp.store.errors import DglsampError
-from dglsamp.whole_rows import WholeRows
+from dglsamp.graph.arrays import Array
+from dglsamp.graph.block import Block
+from dglsamp.graph.draw import Draw
+from dglsamp.graph.norm import Norm
+from dglsamp.graph.whole_rows import WholeRows
+from dglsamp.samplers.base import FanoutSampler
 
 if TYPE_CHECKING:
-    from dglsamp.graph import Graph
+    from dglsamp.interop.graph import AnyGraph
 
 
 class VRGCNSampler(FanoutSampler):
@@ -34,30 +29,7 @@ class VRGCNSampler(FanoutSampler):
         super().__init__(fanouts, **shared)
         self.norm, self.history = Norm.of(norm), history
 
-    def hop(self, g: Any, draw: Draw, rows: np.ndarray, size: int) -> Hop:
-        hop = draw.neighbours(rows, size, self.norm)
-        if self.history:
-            hop.extras["exact"] = WholeRows(draw, rows, self.norm, draw.graph.num_nodes)
-        return hop
-
-
-def defaults(s: Settings, g: Graph) -> dict[str, Any]:
-    if s.model and s.estimator not in (None, "ns"):
-        raise DglsampError("a model of your own keeps no history, so it trains with --estimator ns")
-    return {"fanouts": [2], "estimator": "ns" if s.model else "cvd" if s.dropout or s.input_dropout else "cv"}
-
-
-def model(s: Settings, features: int, outputs: int) -> GNN:
-    return VRGCN(
-        features,
-        outputs,
-        norm=Norm(s.norm),
-        root=s.norm == "mean",
-        estimator=s.estimator,
-        stop_gradient=s.stop_gradient,
-        **shape_of(s),
-    )
-
-
-def batches(s: Settings, g: Graph, model: GNN, ranks: int) -> Batches:
-    return Batches(VRGCNSampler(fanouts_of(s), norm=model.norm, history=s.estimator != "ns"), s.batch_size)
+    def sample_layer(self, g: AnyGraph, draw: Draw, rows: Array, size: int) -> Block:
+        block = draw.neighbours(rows, size, self.norm)
+        block.exact = WholeRows(draw, rows, self.norm) if self.history else None
+        return block

@@ -1,61 +1,59 @@
-"""Adam through torch's functional form: its Optimizer class takes over a second to import its compiler."""
+"""Torch's fused Adam step, without the class `torch.optim.Adam`, whose first use imports torch's compiler.
 
-from __future__ import annotations
+That import takes longer than training on a small graph; `python -m benchmarks.plumbing` measures it.
+"""
+
+from collections.abc import Iterable
+from functools import partial
 
 import torch
+from torch import Tensor
 from torch.optim.adam import adam
 
-from dglsamp.nn.model import Model
 from dglsamp.store.errors import DglsampError
+
+_adam = partial(adam, beta1=0.9, beta2=0.999, eps=1e-8, amsgrad=False, maximize=False)
 
 
 class Adam:
-    def __init__(self, model: Model, lr: float, weight_decay: float) -> None:
-        self.lr, self.parameters = lr, [p for p in model.parameters() if p.requires_grad]
+    """Only the parameters in `decayed` get weight decay.
+
+    All state lies on the parameters' device and changes in place, so a CUDA graph can replay `step`.
+    """
+
+    def __init__(
+        self, parameters: Iterable[Tensor], decayed: Iterable[Tensor], lr: float, weight_decay: float
+    ) -> None:
+        self.parameters = [p for p in parameters if p.requires_grad]
         if not self.parameters:
             raise DglsampError(
                 "the model has no parameters to train: are its layers in a torch.nn.ModuleList?"
             )
-        decayed = {id(parameter) for parameter in model.decayed()}
-        self.decay = [weight_decay * (id(parameter) in decayed) for parameter in self.parameters]
-        # For each parameter: the two moments, and the number of steps.
+        decayed_ids, on_gpu = set(map(id, decayed)), self.parameters[0].is_cuda
+        self.decays = [weight_decay if id(p) in decayed_ids else 0.0 for p in self.parameters]
+        # Per parameter, as checkpoints hold it: the two moments and the number of steps.
         self.state = [
             [torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32)]
             for p in self.parameters
         ]
-        self.fused = self.parameters[0].is_cuda or torch.__version__ >= "2.4"
+        self._update = partial(_adam, lr=lr, fused=on_gpu or torch.__version__ >= "2.4", capturable=on_gpu)
 
     @torch.no_grad()
     def step(self) -> None:
-        """Update the parameters that have a gradient, and clear it."""
-        for decay in set(self.decay):
-            group = [
-                (parameter, parameter.grad, *state)
-                for parameter, state, own in zip(self.parameters, self.state, self.decay)
-                if own == decay and parameter.grad is not None
-            ]
-            if group:
-                parameters, grads, means, squares, steps = map(list, zip(*group))
-                adam(
-                    parameters,
-                    grads,
-                    means,
-                    squares,
-                    [],
-                    steps,
-                    fused=self.fused,
-                    amsgrad=False,
-                    beta1=0.9,
-                    beta2=0.999,
-                    lr=self.lr,
-                    weight_decay=decay,
-                    eps=1e-8,
-                    maximize=False,
-                )
+        """Update the parameters that have a gradient."""
+        groups: dict[float, list[tuple[Tensor, ...]]] = {}
+        for parameter, state, decay in zip(self.parameters, self.state, self.decays):
+            if parameter.grad is not None:
+                groups.setdefault(decay, []).append((parameter, parameter.grad, *state))
+        for decay, group in groups.items():
+            parameters, grads, means, squares, steps = map(list, zip(*group))
+            self._update(parameters, grads, means, squares, [], steps, weight_decay=decay)
+
+    def zero_grad(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
 
-    def restore(self, state: list[list[torch.Tensor]]) -> None:
+    def restore(self, state: list[list[Tensor]]) -> None:
         for own, saved in zip(self.state, state, strict=True):
             for tensor, value in zip(own, saved):
                 tensor.copy_(value)

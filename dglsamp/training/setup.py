@@ -1,52 +1,42 @@
-"""From settings and a store to everything that a training step needs."""
+"""From a configuration and a store to everything that a training step needs."""
 
-from __future__ import annotations
-
+import copy
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 
-from dglsamp.draw import Draw
-from dglsamp.graph import Graph
+from dglsamp.config import Config
+from dglsamp.features.scaling import Scaler
+from dglsamp.inference.inputs import GraphReading, Inputs, fit_scaler, training_subgraph
+from dglsamp.inference.layerwise import Evaluator
+from dglsamp.interop.graph import Graph
+from dglsamp.kernels.device.fused import kernels_for
 from dglsamp.methods import method_named
-from dglsamp.nn.custom import CustomModel
+from dglsamp.methods.defaults import Shape, length_defaults, model_defaults
+from dglsamp.nn.custom import ModelSource
 from dglsamp.nn.model import Model
-from dglsamp.plan import Plan, ahead
-from dglsamp.ranks import Ranks
-from dglsamp.samplers.base import Sampler
-from dglsamp.scaling import Scaler
-from dglsamp.settings import Settings, fill_from_size, fill_from_steps
+from dglsamp.runtime.plan import Plan
+from dglsamp.runtime.process import memory_limit
+from dglsamp.runtime.ranks import Ranks
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.workspace import require_memory
-from dglsamp.training.classification import Batch, Classification, labelled_split, required_split
-from dglsamp.training.inputs import Inputs, Reading, training_subgraph
-from dglsamp.training.process import memory_limit
-from dglsamp.training.walks import Walks
-from dglsamp.transfer import copying, send
-
-_MOST_THREADS = 8
+from dglsamp.tasks import task_for
+from dglsamp.tasks.base import Batch
+from dglsamp.tasks.context import context_groups, context_table
+from dglsamp.training.batches import Batches
 
 
-def build_model(s: Settings, features: int, outputs: int, multilabel: bool, custom: Any) -> Model:
-    model = method_named(s.method).module.model(s, features, outputs)
-    model = model if custom is None else CustomModel(custom, s, features, outputs, model.norm)
-    if multilabel:
-        model.register_buffer("threshold", torch.tensor(s.threshold or 0.5).logit())
-    elif s.threshold is not None:
-        raise DglsampError("--threshold applies to multi-label data, but this store has one label a node")
-    return model
-
-
-def _check_fit(s: Settings, features: int, device: torch.device) -> None:
-    weights = (s.layers > 1) * s.hidden * (features + (s.layers - 2) * s.hidden)  # at the least
+def _require_room(config: Config, features: int, device: torch.device) -> None:
+    hidden, layers = config.hidden, config.layers
+    weights = hidden * (features + (layers - 2) * hidden) if layers > 1 else 0  # at the least
     what = "The model's weights, their gradients and Adam's two moments"
     require_memory(4 * 4 * weights, what, "Give a lower --hidden or --layers.", memory_limit(device))
 
 
 class Setup:
-    """Completes `s` in place. `graph` is what trains: the whole store, or its training subgraph.
+    """`config` is the given one, completed. `graph` is what trains: the whole store, or its training subgraph.
 
     A run that resumes brings its `reading` and its `scaler`.
     """
@@ -54,82 +44,100 @@ class Setup:
     def __init__(
         self,
         whole: Graph,
-        s: Settings,
+        config: Config,
         device: torch.device,
         ranks: Ranks = Ranks(),
-        custom: Any = None,
-        reading: Reading | None = None,
+        custom: ModelSource | None = None,
+        reading: GraphReading | None = None,
         scaler: Scaler | None = None,
     ) -> None:
-        self.s, self.device, self.ranks = s, device, ranks
-        self.reading = reading = reading or Reading()
-        whole = reading.of(whole)
-        self.keeps_ids = reading.known_nodes and not whole.store.encoding
-        method, unsupervised = method_named(s.method).module, getattr(s, "unsupervised", False)
-        s.fill({"split": whole.store.schemes[0]})
-        if unsupervised:
-            labelled = labelled_split(whole, "train", s.split)
-        else:
-            labelled = required_split(whole, "train", s.split, ", or use --method sage --unsupervised")
-        self.graph, nodes, known = whole, labelled, None
-        if s.inductive:
-            if not len(kept := whole.store.split("train", s.split)):
-                raise DglsampError(f"--inductive needs training nodes, but {whole.store.path} has none")
-            self.graph = training_subgraph(whole, kept, s.split)
-            nodes = labelled_split(self.graph, "train", None)
-            if self.keeps_ids:
-                known = np.zeros(whole.num_nodes(), bool)
-                known[kept] = True
-        everyone = np.arange(self.graph.num_nodes()) if unsupervised else nodes
-        self.scaler = scaler or Scaler.fit(s.scale, self.graph.raw_features, everyone)
-        general = Settings(**vars(s))  # a method's defaults may read the general ones, and overrule them
-        fill_from_size(
-            general, len(everyone), self.scaler.kind, whole.num_classes if whole.store.multilabel else 1
+        self.device, self.ranks, self.reading = device, ranks, reading or GraphReading()
+        whole, method = self.reading.of(whole), method_named(config.method)
+        config = config.with_defaults({"split": whole.store.schemes[0]})
+        task_for(config).check(whole, config)
+        self.graph = graph = training_subgraph(whole, config.split) if config.inductive else whole
+        self.task = task = task_for(config)(graph, whole, config)
+        self.scaler = scaler = scaler or fit_scaler(config, graph, task.seen_nodes, device, ranks)
+        shape = Shape(
+            nodes=whole.num_nodes(),
+            edges=whole.num_edges(),
+            features=whole.store.num_features,
+            examples=len(task.seen_nodes),
+            outputs=task.outputs,
+            labels_per_node=whole.num_classes if whole.store.multilabel else 1,
+            words=scaler.kind in ("row", "unit"),
+            is_split_evenly=task.is_split_evenly,
         )
-        s.fill(method.defaults(general, self.graph))
-        s.fill(vars(general))
+        general = model_defaults(config, shape) | task.defaults()
+        own = method.defaults(config.with_defaults(general), graph)
+        # By default, each rank's share of a step is what one rank would take alone.
+        config = config.with_defaults(general | {"batch_size": general["batch_size"] * ranks.size} | own)
+
         if custom is None:
-            _check_fit(s, self.graph.num_features, device)
+            _require_room(config, graph.num_features, device)
+        torch.default_generator.manual_seed(config.seed)
+        self.config = task.config = config
+        self.model = model = self.new_model(custom).to(device)
 
-        torch.default_generator.manual_seed(s.seed)
-        self.outputs = outputs = whole.num_classes if len(labelled) else 0
-        self.model = build_model(s, self.graph.num_features, outputs, whole.store.multilabel, custom).to(
-            device
+        self.keeps_ids, known = (
+            self.reading.known_nodes and (config.walk_inputs or not whole.store.encoding),
+            None,
         )
-        self.whole = Inputs(whole, self.scaler, self.model, device, known)
-        self.inputs = Inputs(self.graph, self.scaler, self.model, device) if s.inductive else self.whole
-        self.objective: Classification | Walks
-        if unsupervised:
-            labels = Classification(whole, labelled, self.whole, s, ranks) if outputs else None
-            self.objective = Walks(self.graph, self.whole, ranks, labels, s.walk_loss)
-            for name, parameter in self.model.named_parameters():
-                parameter.requires_grad_(not name.startswith("classifier"))
-        else:
-            self.objective = Classification(self.graph, nodes, self.whole, s, ranks)
-
+        if self.keeps_ids and config.inductive:
+            known = np.isin(np.arange(whole.num_nodes()), whole.store.split("train", config.split))
+        placed = partial(Inputs, sample_on=config.sample_on, features_on=config.features_on, ranks=ranks)
+        self.whole = placed(whole, scaler, model, device, known, context=self._context(whole))
+        self.inputs = self.whole
+        if config.inductive:
+            self.inputs = placed(graph, scaler, model, device, context=self._context(graph))
+        self.evaluator = Evaluator(model, self.whole, ranks)
         self.inputs.bind()
         self.table = self.inputs.first_layer
-        batches = method.batches(s, self.graph, self.model, ranks.size)
-        self.sampler: Sampler = batches.sampler
-        items = self.objective.nodes if batches.items is None else batches.items
-        self.plan = Plan(items, batches.per_step, s.seed, ranks)
-        fill_from_steps(s, len(self.plan))
 
-    def batch(self, sampler: Sampler, items: np.ndarray, key: int) -> Batch:
-        """Sample, and start everything that the step reads on its way to the device."""
-        batch = self.objective.batch(sampler, Draw(self.graph.topology, key), items)
-        with copying(self.device):
-            for index, hop in reversed(list(enumerate(batch.hops))):
-                hop.matrix(self.device, backward=index > 0 or self.model.precompute)
-                for extra in hop.extras.values():
-                    if hasattr(extra, "send_ahead"):
-                        extra.send_ahead(self.device)
-            batch.x = self.table.rows(batch.hops[0].inputs)
-            batch.targets = {name: send(array, self.device) for name, array in batch.targets.items()}
-        return batch
+        self.sampler = method.sampler(config, model)
+        per_step, subgraphs = method.epoch(config, graph, self.sampler, ranks.size)
+        self.plan = Plan(
+            task.nodes if subgraphs is None else np.arange(subgraphs), per_step, config.seed, ranks
+        )
+        self.config = config.with_defaults(length_defaults(len(self.plan), config.average))
+        can_sample = self.sampler.runs_on_device and custom is None
+        if config.sample_on == "device" and not can_sample:
+            which = "a model of your own" if custom else f"--method {config.method}"
+            raise DglsampError(f"{which} samples on the host only: leave --sample-on device out")
+        self.source = Batches(self.inputs, model, task, ranks, self.inputs.graph_on_device and can_sample)
+
+    def _context(self, graph: Graph) -> np.ndarray | None:
+        if self.config.plain or self.task.target is None:
+            return None
+        return context_table(graph, graph.raw_features, self.config, self.task.target, self.task.known())
+
+    @property
+    def is_aided(self) -> bool:
+        """Whether the model reads inputs that another graph may lack."""
+        return bool(self.config.label_hops or self.config.walk_inputs)
+
+    @cached_property
+    def unaided_evaluator(self) -> Evaluator:
+        """As on a graph that lacks them."""
+        inputs, groups = copy.copy(self.whole), context_groups(self.config, self.task.target)
+        inputs.context_columns = sum(group.width for group in groups if not group.may_be_absent)
+        return Evaluator(self.model, inputs, self.ranks)
+
+    def new_model(self, custom: ModelSource | None = None) -> Model:
+        config, outputs = self.config, self.task.outputs
+        context = context_groups(config, self.task.target)
+        model = method_named(config.method).model(config, self.graph.num_features, outputs, custom, context)
+        self.task.prepare(model)
+        return model
+
+    @property
+    def replays(self) -> bool:
+        """Whether steps run as a CUDA graph. Only the fused kernel skips the entries that pad a block."""
+        suits = self.source.on_device and self.model.takes_padding and self.task.takes_padding
+        return suits and not self.table.sparse and kernels_for(next(self.model.parameters())) is not None
 
     def batches(self, epoch: int, start: int, snapshot: torch.Tensor | None) -> Iterator[Batch]:
-        sampler, cores = self.sampler.frozen(snapshot), torch.get_num_threads()
-        # On a CPU the step keeps its cores busy, and a thread that takes one stalls the whole team.
-        threads = min(cores if self.device.type == "cuda" else cores // 8, _MOST_THREADS)
-        return ahead(lambda step: self.batch(sampler, *step), self.plan.steps(epoch, start), threads)
+        # A sampler that learns cannot draw the next epoch's batches yet.
+        epochs = range(epoch + 1, self.config.epochs if snapshot is None else 0)
+        later = (step for next_epoch in epochs for step in self.plan.steps(next_epoch))
+        return self.source.of(self.sampler.frozen(snapshot), self.plan.steps(epoch, start), later)

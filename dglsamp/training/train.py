@@ -1,41 +1,42 @@
 """`dglsamp.train`: one run, from its options to its folder."""
 
-from __future__ import annotations
-
 import os
-import statistics
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import torch
 
-from dglsamp.graph import Graph, open
-from dglsamp.nn.custom import name_of
-from dglsamp.options import flag
-from dglsamp.ranks import Ranks
-from dglsamp.scaling import Scaler
-from dglsamp.settings import Settings, checked_options, chosen
+from dglsamp.config import Config, flag
+from dglsamp.features.scaling import Scaler
+from dglsamp.inference.inputs import GraphReading
+from dglsamp.interop.graph import Graph, open
+from dglsamp.methods.defaults import as_settings, checked_options, configure
+from dglsamp.nn.custom import ModelSource, name_of
+from dglsamp.runtime.launch import launch
+from dglsamp.runtime.process import memory_errors, reused_memory, stop_requests
+from dglsamp.runtime.progress import Report, announced_to, silent
+from dglsamp.runtime.ranks import Ranks
+from dglsamp.runtime.run import BEST, CHECKPOINT, METRICS, SETTINGS, Run, default_folder
 from dglsamp.store.errors import DglsampError, Interrupted
-from dglsamp.training.classification import require_classes
-from dglsamp.training.inputs import Reading
-from dglsamp.training.launch import launch
-from dglsamp.training.process import memory_errors, reused_memory, stop_requests
-from dglsamp.training.run import BEST, CHECKPOINT, METRICS, RESULT, SETTINGS, Run, default_folder
+from dglsamp.tasks import task_for
+from dglsamp.training.first_run import check_once
+from dglsamp.training.result import publish
 from dglsamp.training.setup import Setup
-from dglsamp.training.trainer import Report, Trainer
-from dglsamp.waits import announced_to
+from dglsamp.training.tensorboard import logging_to, require_tensorboard
+from dglsamp.training.trainer import Trainer
+
+type Callback = Callable[[dict[str, Any]], object]
 
 DEFAULT_METHOD = "sage"
-_MAY_CHANGE_ON_RESUME = ("epochs", "patience", "seconds")
+_MAY_CHANGE_ON_RESUME = ("epochs", "patience", "seconds", "sample_on", "features_on", "baselines")
 _CHECKPOINT_SECONDS = 1.0
 _CHECKPOINT_SHARE = 0.02  # of the time, at most
-
-
-def silent(text: str, share: float | None = None) -> None:
-    pass
 
 
 def train(
@@ -44,26 +45,33 @@ def train(
     output: str | os.PathLike | None = None,
     *,
     preset: str | None = None,
-    model: Any = None,
+    model: ModelSource | None = None,
     device: str = "auto",
     procs: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: Report | None = None,
+    callback: Callback | None = None,
+    tensorboard: str | os.PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Train on a store, write the run folder `output`, and return the result.
 
     `options` are the command's, with underscores: `epochs=20, fanouts=[25, 10]`. `model` is a torch module of
     your own (which ends with the best weights), its class, or "package.module:Class". `progress(text, share)`
-    is called as the run goes on.
+    is called as the run goes on, and `callback(row)` after each epoch, with its line of metrics.jsonl. Both are
+    called on the first rank alone, which also logs to the folder `tensorboard`.
     """
     if resume and overwrite:
         raise DglsampError("give --resume or --overwrite, not both")
-    job = _Job(open(graph), method, output, preset, model, resume, overwrite, options)
+    if tensorboard is not None:
+        require_tensorboard()
+    job = _Job(open(graph), method, output, preset, model, resume, overwrite, tensorboard, options)
     if not resume:
-        job.fresh_settings()  # a mistake in the options shows before any rank starts
-    return launch(partial(job.run, silent), partial(job.run, progress or silent), device, procs)
+        job.fresh_config()  # a mistake in the options shows before any rank starts
+    return launch(
+        partial(job.run, silent, None), partial(job.run, progress or silent, callback), device, procs
+    )
 
 
 @dataclass
@@ -72,22 +80,22 @@ class _Job:
     method: str | None
     output: str | os.PathLike | None
     preset: str | None
-    model: Any
+    model: ModelSource | None
     resume: bool
     overwrite: bool
+    tensorboard: str | os.PathLike | None
     options: dict[str, Any]
 
     @property
     def model_name(self) -> str | None:
         return None if self.model is None else name_of(self.model)
 
-    def fresh_settings(self) -> Settings:
-        s = chosen(self.method or DEFAULT_METHOD, self.preset, self.model_name, self.options)
-        if not getattr(s, "unsupervised", False):
-            require_classes(self.graph)
-        return s
+    def fresh_config(self) -> Config:
+        config = configure(self.method or DEFAULT_METHOD, self.preset, self.model_name, **self.options)
+        task_for(config).check(self.graph, config)
+        return config
 
-    def resumed_settings(self, saved: dict[str, Any]) -> Settings:
+    def resumed_config(self, saved: dict[str, Any]) -> Config:
         if saved["store"]["fingerprint"] != self.graph.store.fingerprint:
             raise DglsampError(
                 f"the run began on another store than {self.graph.store.path}, so it cannot resume"
@@ -97,45 +105,58 @@ class _Job:
                 "in run format 1, --unsupervised --no-l2-norm gave a model with no layer for the embedding, so this "
                 "run cannot resume: train it again with --overwrite"
             )
-        s = Settings(**saved["settings"])
-        if s.model and not self.model:
-            raise DglsampError(f"the run trains a model of your own: pass --model {s.model} again")
-        named = {"method": self.method, "preset": self.preset, "model": self.model_name}
-        for name, value in (named | checked_options(self.method or s.method, self.options)).items():
+        config = Config(**saved["settings"])
+        if config.model and not self.model:
+            raise DglsampError(f"the run trains a model of your own: pass --model {config.model} again")
+        named: dict[str, Any] = {"method": self.method, "preset": self.preset, "model": self.model_name}
+        for name, value in (named | checked_options(self.method or config.method, self.options)).items():
             if name in _MAY_CHANGE_ON_RESUME:
-                setattr(s, name, value)
-            elif value is not None and value != getattr(s, name):
-                raise DglsampError(
-                    f"the run has {flag(name)} {getattr(s, name)}; --resume cannot change it to {value}"
-                )
-        return s
+                config = replace(config, **{name: value})
+            elif value is not None and value != (kept := getattr(config, name)):
+                raise DglsampError(f"the run has {flag(name)} {kept}; --resume cannot change it to {value}")
+        return config
 
-    def run(self, report: Report, device: torch.device) -> dict[str, Any]:
+    def run(self, report: Report, callback: Callback | None, device: torch.device) -> dict[str, Any]:
         ranks = Ranks.current()
         report = report if ranks.leads else silent
         with ExitStack() as stack:
             stack.enter_context(memory_errors())
             stack.enter_context(reused_memory())
             stack.enter_context(announced_to(report))
-            stack.enter_context(torch.random.fork_rng([device] * (device.type == "cuda")))
+            stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
             stack.enter_context(torch.enable_grad())
             folder, working, fingerprint, saved, state = ranks.from_leader(lambda: self._claim(stack))
             if ranks.add(fingerprint != self.graph.store.fingerprint)[0]:
                 raise DglsampError("the ranks have opened different stores: give every machine the same one")
-            kept = (Reading(**saved["reading"]), Scaler(**saved["scaler"])) if saved else (None, None)
-            run, s = Run(working), self.resumed_settings(saved) if saved else self.fresh_settings()
+            kept = (GraphReading(**saved["reading"]), Scaler(**saved["scaler"])) if saved else (None, None)
+            run, config = Run(working), self.resumed_config(saved) if saved else self.fresh_config()
+            # A class's name may not survive pickling.
+            options = asdict(config) | {"model": bool(config.model)}
+            if ranks.add(ranks.from_leader(lambda: options) != options)[0]:
+                raise DglsampError(
+                    "the ranks were given different options. To make each process a run of its own, pass --procs 1"
+                )
             place = f"{device} with {ranks.size} ranks" if ranks.size > 1 else str(device)
-            report(f"{'Resuming' if state else 'Training'} {s.method} on {place}, into {folder}")
+            report(f"{'Resuming' if state else 'Training'} {config.method} on {place}, into {folder}")
             if working != folder:
                 report("The run that is there stays until this one has finished")
-            setup = Setup(self.graph, s, device, ranks, self.model, *kept)
+            setup = Setup(self.graph, config, device, ranks, self.model, *kept)
+            check_once(setup)
             trainer = Trainer(setup)
             if state:
                 trainer.restore(state)
             del state
-            ids = setup.graph.store.ids if setup.keeps_ids else None
-            ranks.from_leader(lambda: run.begin(_description(setup), bool(saved), ids))
-            return _fit(trainer, run, folder, report)
+            ranks.from_leader(lambda: begin_run(run, setup, bool(saved)))
+            callbacks = [callback] if callback and ranks.leads else []
+            if (logs := self.tensorboard) is not None:
+                first_epoch = trainer.at.epoch + 1
+                ranks.from_leader(
+                    lambda: callbacks.append(stack.enter_context(logging_to(logs, first_epoch)))
+                )
+            _fit(trainer, run, folder, report, callbacks)
+            result = publish(trainer, run, folder, report)
+        ranks.add(0)  # no rank goes on to read the run before the leader has moved it into place
+        return result
 
     def _claim(self, stack: ExitStack) -> tuple[str, str, str, dict | None, dict | None]:
         store = self.graph.store
@@ -146,11 +167,32 @@ class _Job:
         return str(named.folder), str(run.folder), store.fingerprint, saved, state
 
 
+def begin_run(run: Run, setup: Setup, resumed: bool) -> None:
+    run.begin(_description(setup), resumed, _ids(setup.graph, setup.task.nodes) if setup.keeps_ids else None)
+
+
+def _ids(graph: Graph, trained: np.ndarray) -> pa.Table:
+    """Each node with one of its neighbours, by which a later graph shows that its ids mean the same nodes."""
+    ids, topology = graph.store.ids, graph.topology
+    has_one, first = np.diff(topology.indptr) > 0, np.zeros(len(ids), np.int64)
+    first[has_one] = topology.indices[topology.indptr[:-1][has_one]]
+    neighbours = ids.take(pa.array(first, mask=~has_one))
+    return pa.table({"id": ids, "neighbour": neighbours, "trained": np.isin(np.arange(len(ids)), trained)})
+
+
+def _known_labels(setup: Setup) -> dict[str, Any] | None:
+    """What the labels of another store must be like for the model to read them."""
+    if setup.config.plain or not (target := setup.task.target):
+        return None
+    known = setup.task.known()
+    return {"coverage": known.coverage, "mean": target.mean(known.labels).tolist()}
+
+
 def _description(setup: Setup) -> dict[str, Any]:
     """What resuming and predicting need, besides weights."""
     store = setup.whole.graph.store
     return {
-        "settings": vars(setup.s),
+        "settings": as_settings(setup.config),
         "store": {
             "path": str(store.path),
             "fingerprint": store.fingerprint,
@@ -158,14 +200,16 @@ def _description(setup: Setup) -> dict[str, Any]:
             "structure_features": not store.encoding,
             "multilabel": store.multilabel,
             **store.description(),
-            "classes": store.classes if setup.outputs else [],
+            "classes": store.classes if setup.task.outputs else [],
         },
+        "target": setup.task.target and setup.task.target.description(),
+        "known_labels": _known_labels(setup),
         "scaler": asdict(setup.scaler),
         "reading": asdict(setup.reading),
     }
 
 
-def _fit(trainer: Trainer, run: Run, folder: str, report: Report) -> dict[str, Any]:
+def _fit(trainer: Trainer, run: Run, folder: str, report: Report, callbacks: list[Callback]) -> None:
     """`folder` is where `run` will lie once it has finished."""
     ranks, due = trainer.ranks, 0.0
 
@@ -182,27 +226,12 @@ def _fit(trainer: Trainer, run: Run, folder: str, report: Report) -> dict[str, A
         if ranks.leads and time.monotonic() >= due:
             save()
 
+    def call_back(row: dict[str, Any]) -> None:
+        for callback in callbacks:
+            callback(dict(row))
+
     with stop_requests() as stop_asked:
-        trainer.fit(report, save_if_due, stop_asked)
+        trainer.fit(report, save_if_due, stop_asked, call_back)
         ranks.from_leader(save)
     if trainer.interrupted:
         raise Interrupted(f"Stopped in epoch {trainer.at.epoch + 1}. Continue {folder} with --resume.")
-    report("Scoring the best epoch on the test nodes", 1.0)
-    at = trainer.at
-    result = {
-        "method": trainer.s.method,
-        **trainer.conclude(),
-        "epochs": at.epoch,
-        "best_epoch": at.best and at.best["epoch"],
-        "seconds_per_epoch": statistics.median(row["seconds"] / row["share"] for row in at.metrics),
-        "device": trainer.setup.device.type,
-        "procs": ranks.size,
-        "run": folder,
-    }
-
-    def publish() -> dict[str, Any]:
-        run.write_tensors(BEST, {name: tensor.cpu() for name, tensor in trainer.model.state_dict().items()})
-        run.write_json(RESULT, result)
-        return result
-
-    return ranks.from_leader(publish)

@@ -1,25 +1,32 @@
 """The training loop, the same for every method, device and number of ranks."""
 
-from __future__ import annotations
-
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
-from torch import nn
 
-from dglsamp.kernels.random import derive_key
+from dglsamp.runtime.keys import derive_key
+from dglsamp.runtime.progress import Report, silent
+from dglsamp.runtime.run import Diverged
 from dglsamp.store.errors import DglsampError
+from dglsamp.tasks.base import Batch, Score, Task
+from dglsamp.tasks.metrics import sign_of
 from dglsamp.training.adam import Adam
-from dglsamp.training.classification import Batch, Score
-from dglsamp.training.run import Diverged
+from dglsamp.training.gradient import average_over_ranks, backward
+from dglsamp.training.replay import Replay
 from dglsamp.training.setup import Setup
 
-Report = Callable[..., None]  # report(text, share=None)
+_STEPS_BETWEEN_READS = 32  # of the other ranks' stop flags, on a GPU
+_EPOCHS_BETWEEN_UNAIDED = 4
+_LONG_EPOCH = 100  # steps
+_LEAST_GAIN, _LEAST_LONG_FALL = 1e-3, 0.05  # shares of a score or a loss that renew the patience
+_AVERAGE_RATE = 10  # the average of the weights spans about one in so many steps
 
 
 @dataclass
@@ -30,53 +37,48 @@ class Position:
     step: int = 0
     ranks: int = 1
     snapshot: torch.Tensor | None = None  # the sampler's weights when this epoch began
-    tally: dict[str, float] = field(default_factory=dict)  # this epoch's sums so far
+    tally: dict[str, Any] = field(default_factory=dict)  # this epoch's sums so far
     metrics: list[dict[str, Any]] = field(default_factory=list)  # a row for each finished epoch
     best: dict[str, Any] | None = None  # the row whose weights are kept
     best_weights: dict[str, torch.Tensor] | None = None
     lowest_loss: float = math.inf
     last_gain: int = 0  # the last epoch that bettered the validation score or loss
     out_of_time: bool = False
+    average: list[torch.Tensor] | None = None  # of the parameters, over the latest steps
+    averaged: int = 0  # steps so far
+    unaided_merit: tuple[float, float] = (-math.inf, -math.inf)
+    unaided_weights: dict[str, torch.Tensor] | None = None  # the best where no labels or walks are inputs
 
 
-class _Loss(nn.Module):
-    """The whole forward pass as one module, which is what DDP needs to see."""
+class Conclusion(NamedTuple):
+    task: Task
+    val: Score | None
+    test: Score | None
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__()
-        self.model, self.objective = setup.model, setup.objective
-
-    def forward(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        loss = self.objective.loss(self.model, batch)
-        return loss + self.model.extra_loss() * batch.count, loss.detach()
-
-
-def _mean_in_rank_order(state: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-    """A ring's order of addition depends on DDP's buckets, which differ after a restart. This one does not."""
-    parts = [torch.empty_like(bucket.buffer()) for _ in range(dist.get_world_size())]
-    gathered = dist.all_gather(parts, bucket.buffer(), async_op=True).get_future()
-
-    def mean(done: torch.futures.Future) -> torch.Tensor:
-        done.wait()
-        return bucket.buffer().copy_(sum(parts[1:], parts[0]) / len(parts))
-
-    return gathered.then(mean)
+    def summary(self) -> dict[str, Any]:
+        return {
+            "metric": self.task.metric,
+            "val": self.val and self.val.value,
+            "test": self.test and self.test.value,
+        }
 
 
 class Trainer:
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.s, self.model, self.ranks = setup, setup.s, setup.model, setup.ranks
-        self.optimiser = Adam(self.model, self.s.lr, self.s.weight_decay)
+        self.setup, self.config, self.model, self.ranks = setup, setup.config, setup.model, setup.ranks
+        self.optimiser = Adam(
+            self.model.parameters(), self.model.decayed(), self.config.lr, self.config.weight_decay
+        )
         self.at = Position(ranks=self.ranks.size)
         self.interrupted = False
-        self.loss: nn.Module = _Loss(setup)
-        if dist.is_initialized():
-            self.loss = nn.parallel.DistributedDataParallel(
-                self.loss, find_unused_parameters=bool(self.s.model)
-            )
-            if setup.device.type == "cpu":
-                _mean_in_rank_order.__annotations__ = {}  # DDP rejects postponed annotations
-                self.loss.register_comm_hook(None, _mean_in_rank_order)
+        self.backward: Callable[[Batch], torch.Tensor] = partial(
+            backward, self.model, setup.task, setup.device, self.config.amp
+        )
+        if setup.replays:
+            self.backward = Replay(self.backward, self.optimiser.parameters)
+        self._raised: torch.Tensor | None = None  # how many ranks raised each flag at the last step
+        self._steps = 0
+        self.ranks.share(self.model.state_dict().values())  # a module of the user's own is not seeded
 
     def state(self) -> dict[str, Any]:
         return {
@@ -95,15 +97,16 @@ class Trainer:
                 f"the checkpoint does not fit the model, so start again with --overwrite: {error}"
             ) from error
         self.model.restore(state["memory"])
+        self.at.average = self.at.average and [tensor.to(self.setup.device) for tensor in self.at.average]
         self.optimiser.restore(state["optimiser"])
         # Time that ran out within an epoch is left to that epoch, which is then scored as in an unbroken run.
-        self.at.out_of_time = bool(self.s.seconds) and self._closed_seconds() >= self.s.seconds
+        self.at.out_of_time = self._closed_seconds() >= (self.config.seconds or math.inf)
         if self.at.ranks != self.ranks.size:  # the epoch's steps are others now
             self.at.ranks, self.at.step = self.ranks.size, 0
 
     def finished(self) -> bool:
-        at, s = self.at, self.s
-        return at.epoch >= s.epochs or at.out_of_time or 0 < s.patience <= at.epoch - at.last_gain
+        at, config = self.at, self.config
+        return at.epoch >= config.epochs or at.out_of_time or 0 < config.patience <= at.epoch - at.last_gain
 
     def seconds(self) -> float:
         """Spent on training and validation."""
@@ -112,13 +115,21 @@ class Trainer:
     def _closed_seconds(self) -> float:
         return self.at.metrics[-1]["elapsed"] if self.at.metrics else 0
 
-    def fit(self, report: Report, checkpoint: Callable[[], None], stop_asked: Callable[[], bool]) -> None:
+    def fit(
+        self,
+        report: Report = silent,
+        checkpoint: Callable[[], None] = lambda: None,
+        stop_asked: Callable[[], bool] = lambda: False,
+        on_epoch: Callable[[dict[str, Any]], object] = lambda row: None,
+    ) -> None:
         """Train until finished or interrupted. `checkpoint` is offered every point that can be resumed."""
         while not self.finished():
             self.run_epoch(report, checkpoint, stop_asked)
             if self.interrupted:
                 return
-            self.validate()
+            with self._averaged_weights():
+                self.validate()
+            on_epoch(self.at.metrics[-1])
             checkpoint()
 
     def run_epoch(
@@ -128,58 +139,89 @@ class Trainer:
         if at.step == 0:
             at.snapshot = setup.sampler.snapshot()
             at.tally = dict.fromkeys(("loss", "count", "nodes", "edges", "seconds", "waiting"), 0.0)
-            at.tally["loss"] = torch.zeros((), device=setup.device)  # type: ignore[assignment]
+            at.tally["loss"] = torch.zeros((), device=setup.device)
         tally, status = at.tally, self._status()
         self.model.train()
         setup.inputs.bind()
         mark = time.perf_counter()
         for batch in setup.batches(at.epoch, at.step, at.snapshot):
             tally["waiting"] += time.perf_counter() - mark
-            late = bool(self.s.seconds) and at.step > 0 and self.seconds() >= self.s.seconds
-            count, stops, lates = self.ranks.add(batch.count, stop_asked(), late)
-            self.interrupted, at.out_of_time = stops > 0, lates > 0
+            late = at.step > 0 and self.seconds() >= (self.config.seconds or math.inf)
+            flags = stop_asked(), late
+            self.interrupted, at.out_of_time = self._agreed(flags)
             if self.interrupted or at.out_of_time:
                 return
-            tally["loss"] = tally["loss"] + self.step(batch, count)  # type: ignore[assignment]
-            tally["count"] += batch.count
-            tally["nodes"] += batch.hops[0].num_src
-            tally["edges"] += sum(len(hop.columns) for hop in batch.hops)
+            tally["loss"] = tally["loss"] + self.step(batch, flags)
+            tally["count"] = tally["count"] + batch.count
+            tally["nodes"] += batch.blocks[0].num_src
+            tally["edges"] += sum(len(block.columns) for block in batch.blocks)
             at.step += 1
             tally["seconds"] += time.perf_counter() - mark
-            report(status, (at.epoch + at.step / steps) / self.s.epochs)
+            report(status, (at.epoch + at.step / steps) / self.config.epochs)
             if at.step < steps:
                 checkpoint()
             mark = time.perf_counter()
 
-    def backward(self, batch: Batch, count: float) -> torch.Tensor:
-        """Leave the gradient of the mean loss over all ranks' `count` examples; return this rank's sum."""
+    def _agreed(self, flags: tuple[bool, bool]) -> tuple[bool, bool]:
+        """The flags that any rank has raised. They stay raised, and travel with the gradients, so they come late."""
+        if not dist.is_initialized():
+            return flags
+        is_due = (
+            self.setup.device.type == "cpu" or self.at.step == 0 or self._steps % _STEPS_BETWEEN_READS == 0
+        )
+        stops, lates = self._raised.tolist() if is_due and self._raised is not None else (0, 0)
+        return stops > 0, lates > 0 and self.at.step > 0
+
+    def step(self, batch: Batch, flags: tuple[bool, bool] = (False, False)) -> torch.Tensor:
+        """Update the weights by all ranks' batches, and return this rank's summed loss."""
         device = self.setup.device
         # Dropout then depends on the position alone, so a checkpoint needs no generator state.
-        key = derive_key(self.s.seed, self.at.epoch, self.at.step, self.ranks.rank)
+        key = derive_key(self.config.seed, self.at.epoch, self.at.step, self.ranks.rank)
         torch.default_generator.manual_seed(key)
         if device.type == "cuda":
             torch.cuda.default_generators[device.index].manual_seed(key)
-        if self.s.amp:
-            with torch.autocast(device.type, torch.bfloat16):
-                total, loss = self.loss(batch)
-        else:
-            total, loss = self.loss(batch)
-        (total * (self.ranks.size / max(count, 1))).backward()  # DDP takes the mean over ranks
+        loss = self.backward(batch)
+        if dist.is_initialized():
+            self._raised = average_over_ranks(self.optimiser.parameters, batch.count, flags)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        self._steps += 1
+        if self.config.average:
+            self._add_to_average()
         return loss
 
-    def step(self, batch: Batch, count: float) -> torch.Tensor:
-        loss = self.backward(batch, count)
-        self.optimiser.step()
-        return loss
+    @torch.no_grad()
+    def _add_to_average(self) -> None:
+        """It spans a fixed share of the steps so far, so it suits short runs and long ones alike."""
+        at, parameters = self.at, self.optimiser.parameters
+        at.average, at.averaged = at.average or [p.clone() for p in parameters], at.averaged + 1
+        torch._foreach_lerp_(at.average, parameters, _AVERAGE_RATE / (at.averaged + _AVERAGE_RATE - 1))
+
+    @contextmanager
+    def _averaged_weights(self) -> Iterator[None]:
+        def swap() -> None:
+            for parameter, average in zip(self.optimiser.parameters, self.at.average or ()):
+                own = parameter.detach().clone()
+                parameter.data.copy_(average)
+                average.copy_(own)
+
+        swap()
+        try:
+            yield
+        finally:
+            swap()
 
     def validate(self) -> None:
         """Close the epoch: score it, and keep the weights if they are the best so far."""
         at, tally, start = self.at, self.at.tally, time.perf_counter()
-        own = float(tally["loss"]), tally["count"], tally["nodes"], tally["edges"]
+        own = float(tally["loss"]), float(tally["count"]), tally["nodes"], tally["edges"]
         tally["seconds"] += time.perf_counter() - start  # a GPU was still at work until that read
         loss, count, nodes, edges = self.ranks.add(*own)
         start = time.perf_counter()
-        score = self.setup.objective.score(self.model, "val")
+        self.ranks.share(self.model.buffers())  # such as a batch norm's statistics
+        if self.setup.is_aided and (at.epoch + 1) % _EPOCHS_BETWEEN_UNAIDED == 0:
+            self._keep_if_best_unaided()
+        score = self.setup.task.score(self.setup.evaluator, "val")
         self._check_finite(loss + (score.loss if score else 0), f"in epoch {at.epoch + 1}")
         batches = at.step * self.ranks.size
         row = {
@@ -196,44 +238,60 @@ class Trainer:
         }
         at.metrics.append(row)
         at.epoch, at.step, at.tally = at.epoch + 1, 0, {}
-        if self.s.seconds:
-            at.out_of_time |= self.ranks.add(self.seconds() >= self.s.seconds)[0] > 0
+        if self.config.seconds:
+            at.out_of_time |= self.ranks.add(self.seconds() >= self.config.seconds)[0] > 0
         self._keep_if_best(row, score)
 
     def _check_finite(self, loss: float, where: str) -> None:
         if not math.isfinite(loss):
-            raise Diverged(f"the loss diverged {where}: lower --lr from {self.s.lr:g}")
+            raise Diverged(f"the loss diverged {where}: lower --lr from {self.config.lr:g}")
+
+    def _merit(self, value: float | None, loss: float) -> tuple[float, float]:
+        """More is better. The loss breaks ties, and decides alone where the metric is not defined."""
+        return sign_of(self.setup.task.metric) * (value or 0), -loss
 
     def _keep_if_best(self, row: dict[str, Any], score: Score | None) -> None:
         at = self.at
-        if (
-            score is None
-            or at.best is None
-            or (score.value, -score.loss) > (at.best["val"], -at.best["val_loss"])
+        # An average creeps on for long, which is worth no more long epochs.
+        creeps = self.config.average and len(self.setup.plan) >= _LONG_EPOCH and score is not None
+        if not (score and at.best) or self._merit(score.value, score.loss) > self._merit(
+            at.best["val"], at.best["val_loss"]
         ):
-            at.best, at.last_gain = row, at.epoch
-            at.best_weights = {
-                name: t.detach().to("cpu", copy=True) for name, t in self.model.state_dict().items()
-            }
-        if score is not None and score.loss < at.lowest_loss * (1 - 1e-3):
+            before = at.metrics[at.last_gain - 1]["val"] if at.best else None
+            if not (creeps and before and row["val"] and abs(row["val"] / before - 1) < _LEAST_GAIN):
+                at.last_gain = at.epoch
+            at.best, at.best_weights = row, self._weights()
+        if score is not None and score.loss < at.lowest_loss * (
+            1 - (_LEAST_LONG_FALL if creeps else _LEAST_GAIN)
+        ):
             at.lowest_loss, at.last_gain = score.loss, at.epoch
 
+    def _keep_if_best_unaided(self) -> None:
+        """With labels as inputs, the best epoch often comes before the model has learnt to do without them."""
+        score = self.setup.task.score(self.setup.unaided_evaluator, "val")
+        if score and (merit := self._merit(score.value, score.loss)) > self.at.unaided_merit:
+            self.at.unaided_merit, self.at.unaided_weights = merit, self._weights()
+
+    def _weights(self) -> dict[str, torch.Tensor]:
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.model.state_dict().items()}
+
     def _status(self) -> str:
-        text = f"epoch {self.at.epoch + 1}/{self.s.epochs}"
+        text = f"epoch {self.at.epoch + 1}/{self.config.epochs}"
         if self.at.metrics and self.at.best:
             text += f"  loss {self.at.metrics[-1]['loss']:.4f}"
             if self.at.best["val"] is not None:
                 text += f"  val {self.at.metrics[-1]['val']:.4f}  best {self.at.best['val']:.4f}"
         return text
 
-    def conclude(self) -> dict[str, Any]:
-        """Load the best weights and score them. This is the only look at the test nodes."""
-        assert self.at.best is not None and self.at.best_weights is not None
+    def finish(self) -> Task:
+        """Load the best weights and complete the model. Returns the task that gives its final scores."""
+        assert self.at.best_weights is not None
         self.model.load_state_dict(self.at.best_weights)
-        objective = self.setup.objective.finish(self.model)
-        val = self.at.best["val"]
-        if objective is not self.setup.objective:
-            val = (score := objective.score(self.model, "val")) and score.value
-        test = objective.score(self.model, "test")
+        return self.setup.task.finish(self.setup.evaluator)
+
+    def conclude(self) -> Conclusion:
+        """Finish the model and score it. This is the only look at the test nodes."""
+        task, evaluator = self.finish(), self.setup.evaluator
+        val, test = task.score(evaluator, "val"), task.score(evaluator, "test")
         self._check_finite(test.loss if test else 0, "on the test nodes")
-        return {"metric": objective.metric, "val": val, "test": test and test.value}
+        return Conclusion(task, val, test)

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dglsamp.store.arrays import CHUNK_BYTES, spans
+from dglsamp.store.arrays import runs
 from dglsamp.store.errors import DglsampError
 
 Description = dict[str, Any]  # a block's entry in the manifest
-_DESCRIBED = ("names", "column", "categories", "offsets", "vocabulary", "filled")
+_DESCRIBED: tuple[str, ...] = ("names", "column", "categories", "offsets", "vocabulary", "filled")
+_DESCRIBED += ("fills", "fill_missing", "flagged", "encoder")
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,21 @@ class FeatureBlock:
     categories: list[str] | None = None
     offsets: list[float] | None = None  # subtracted from each column, so that float32 keeps its differences
     vocabulary: bool = False  # the columns are those that occurred, so an absent one means zeros
-    filled: list[int] | None = None  # the columns in which a value stands for empty cells
+    filled: list[int] | None = None  # the columns in which a value stands for empty cells that no flag marks
+    fills: list[float] | None = None  # the value for an empty cell: one per column, or one for all
+    fill_missing: float | None = None  # the user's own, in place of `fills`
+    flagged: list[int] | None = None  # the columns whose empty cells the next block marks
+    encoder: dict[str, Any] | None = None  # how it is made from gaps, times or text
+    is_settled: bool = False  # it has been described before, so nothing about it is left to fit
     rows: np.ndarray | None = None  # each node's row of `values`; -1 stands for zeros
 
     @staticmethod
     def described(values: Any, description: Description, where: str) -> "FeatureBlock":
         return FeatureBlock(
-            values, where, **{key: description[key] for key in _DESCRIBED if key in description}
+            values,
+            where,
+            is_settled=True,
+            **{key: description[key] for key in _DESCRIBED if key in description},
         )
 
     @property
@@ -45,14 +54,24 @@ class FeatureBlock:
     def width(self) -> int:
         return self.values.shape[1] if self.categories is None else len(self.categories)
 
+    @property
+    def has_gaps(self) -> bool:
+        values = self.values.data if self.kind == "sparse" else self.values
+        return bool(np.isnan(values.min(initial=0)))
+
     def describe(self) -> Description:
         optional = {key: getattr(self, key) for key in _DESCRIBED}
         return {"kind": self.kind, "width": self.width} | {
-            key: value for key, value in optional.items() if value
+            key: value for key, value in optional.items() if value or isinstance(value, float)
         }
 
     def reordered(self, rows: np.ndarray) -> "FeatureBlock":
         return replace(self, rows=rows if self.rows is None else take_or(self.rows, rows, -1))
+
+    def as_stored(self) -> "FeatureBlock":
+        """With row v of `values` for node v, and flags as float32: kernels read a store's arrays in place."""
+        values = self.values if self.rows is None else self.take(np.arange(len(self.rows)))
+        return replace(self, values=values.astype(np.float32) if values.dtype == bool else values, rows=None)
 
     def take(self, nodes: np.ndarray) -> Any:
         """A copy of these nodes' values, in the block's own form."""
@@ -91,12 +110,17 @@ def take_or(values: np.ndarray, rows: np.ndarray, absent: Any) -> np.ndarray:
     return taken
 
 
+def category_codes(one_hot: Any) -> np.ndarray:
+    """int32 [rows] from dense or sparse rows: the position of the 1, or -1."""
+    return (one_hot @ np.arange(1, one_hot.shape[1] + 1, dtype=np.float32)).astype(np.int32) - 1
+
+
 def as_matrix(blocks: Sequence[FeatureBlock], count: int) -> np.ndarray:
     """The blocks side by side, [count, features]. One dense block is returned as it is."""
     if len(blocks) == 1 and blocks[0].kind == "dense" and blocks[0].rows is None:
         return blocks[0].values
     matrix = np.empty((count, sum(block.width for block in blocks)), np.float32)
-    for span in spans(count, CHUNK_BYTES // matrix.shape[1]):
+    for span in runs(matrix):
         np.concatenate([block.dense(np.arange(span.start, span.stop)) for block in blocks], 1, matrix[span])
     matrix.flags.writeable = False
     return matrix
@@ -136,8 +160,8 @@ def aligned(
 ) -> list[FeatureBlock]:
     """`blocks` in another graph's encoding, `wanted`. Features are matched by name, or else by position.
 
-    A category that only one side has is all zeros. `spare_columns` gives the text columns that were left out
-    here, perhaps for holding too few or too many values.
+    A category that only one side has is all zeros. `spare_columns` gives the text columns that no block
+    here holds in full, perhaps for having too few or too many values.
     """
     blocks, have = list(blocks), [block.describe() for block in blocks]
     by_name = any(map(_names, wanted)) and (not have or any(map(_names, have)))
@@ -146,7 +170,8 @@ def aligned(
     absent = {key for group in wanted_keys for key in group}.difference(keys)
     for name, column in spare_columns().items() if absent and by_name else ():
         if any(_category_of(key, {name}) for key in absent):
-            distinct = pc.unique(text := column.cast(pa.large_string())).drop_null()
+            text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+            distinct = pc.unique(text).drop_null()
             codes = np.asarray(pc.index_in(text, distinct).fill_null(-1), np.int32)
             blocks.append(FeatureBlock(codes, column=name, categories=distinct.to_pylist()))
             keys += _names(blocks[-1].describe()) or []
@@ -170,10 +195,21 @@ def aligned(
     return result
 
 
+def _filled_alike(block: FeatureBlock, own: int, wanted: Description, place: int, shift: float) -> bool:
+    """Whether the values that stand for gaps in the block's column `own` may serve in `wanted`'s column `place`."""
+    if shift or place in wanted.get("flagged", ()):
+        return False
+    if not block.fills:  # the user chose them, which holds unless the user chose others before
+        return len({block.fill_missing, wanted.get("fill_missing")} - {None}) < 2
+    fills = wanted.get("fills") or [wanted.get("fill_missing")]
+    return block.fills[own % len(block.fills)] == fills[place % len(fills)]
+
+
 def _select(blocks: list[FeatureBlock], places: np.ndarray, wanted: Description, count: int) -> FeatureBlock:
     """The features at `places` among all the blocks' columns, with zeros for -1, as the block `wanted`."""
     from scipy.sparse import csr_array
 
+    wanted = wanted | {"filled": []}  # it speaks of this graph's cells
     starts = np.cumsum([0, *(block.width for block in blocks)])
     offsets = np.concatenate([*(block.offsets or np.zeros(block.width) for block in blocks), [0]])
     shift = offsets[places] - np.array(wanted.get("offsets", 0))
@@ -181,11 +217,13 @@ def _select(blocks: list[FeatureBlock], places: np.ndarray, wanted: Description,
     for block, start in zip(blocks, starts):
         taken = np.flatnonzero((places >= start) & (places < start + block.width))
         own = places[taken] - start
-        if shift[taken[np.isin(own, block.filled or [])]].any():
-            raise DglsampError(
-                f"{block.where} filled empty cells in a column that it stores less another offset. Ingest its "
-                "tables with --like."
-            )
+        for k in np.flatnonzero(np.isin(own, block.filled or [])):
+            if not _filled_alike(block, own[k], wanted, taken[k], shift[taken[k]]):
+                raise DglsampError(
+                    f"{block.where} filled empty cells in another way than the encoding that it is read in. "
+                    "Ingest its tables with --like."
+                )
+            wanted["filled"].append(int(taken[k]))
         if block.kind == "dense" and len(taken) == len(places) and wanted["kind"] != "category":
             values = block.values if np.array_equal(own, np.arange(block.width)) else block.values[:, own]
             values = (values + shift).astype(np.float32) if shift.any() else values
@@ -194,7 +232,7 @@ def _select(blocks: list[FeatureBlock], places: np.ndarray, wanted: Description,
             choice = csr_array((np.ones(len(taken), np.float32), (own, taken)), (block.width, len(places)))
             total = total + block.sparse(nodes) @ choice
     if wanted["kind"] == "category":
-        values = (total @ np.arange(1.0, len(places) + 1)).astype(np.int32) - 1
+        values = category_codes(total)
     else:
         values = (total + csr_array(np.ones((count, 1))) @ csr_array(shift[None])).astype(np.float32)
     return FeatureBlock.described(values, wanted, blocks[0].where)

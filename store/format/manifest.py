@@ -12,7 +12,9 @@ from dglsamp.store.errors import DglsampError
 FORMAT = "dglsamp-store"
 VERSION = 2
 MANIFEST = "manifest.json"
-EXPORT = "dglsamp-export.json"  # describes an export, which has the same version
+EXPORT = "dglsamp-export.json"  # describes an export
+EXPORT_VERSION = 3  # the newest; see `export_version`
+ENCODERS = "encoders"  # the extension for blocks made from gaps, times and text
 
 IDS = "nodes/ids.arrow"
 LABELS = "nodes/labels.arrow"
@@ -36,6 +38,22 @@ def feature_files(stem: str, kind: str) -> list[str]:
     """A sparse block is a CSR matrix in three files."""
     parts = (".values", ".indices", ".indptr") if kind == "sparse" else ("",)
     return [f"{stem}{part}.arrow" for part in parts]
+
+
+def requirements(encoding: list[dict[str, Any]]) -> list[str]:
+    """A reader without encoders would match such features by name, though another graph's mean something else."""
+    return [ENCODERS] if any("encoder" in block for block in encoding) else []
+
+
+def is_exported_sparse(block: dict[str, Any], version: int) -> bool:
+    is_wide_category = block["kind"] == "category" and block["width"] > 64
+    return block["kind"] == "sparse" or (is_wide_category and version > 2)
+
+
+def export_version(encoding: list[dict[str, Any]]) -> int:
+    """2 where that can hold the features, so that older readers take the export."""
+    is_alike = all(is_exported_sparse(block, 2) == is_exported_sparse(block, 3) for block in encoding)
+    return 2 if is_alike and not requirements(encoding) else 3
 
 
 def damaged(store: Path, fault: str) -> DglsampError:
@@ -84,7 +102,7 @@ def read_manifest(store: Path) -> Manifest:
         )
     if manifest.pop("checksum", None) != _digest(manifest):
         raise damaged(store, f"{MANIFEST} does not match its checksum")
-    if unknown := manifest.get("requires"):
+    if unknown := [name for name in manifest.get("requires", ()) if name != ENCODERS]:
         raise DglsampError(f"The store {store} needs support for {' and '.join(unknown)}. Upgrade dglsamp.")
     return manifest
 
@@ -96,7 +114,16 @@ def node_type(manifest: Manifest) -> dict[str, Any]:
         return entry
     features = []
     if file := manifest["files"].get("nodes/features.arrow"):
-        names = {"names": entry["feature_names"]} if entry["feature_names"] else {}
-        features = [{"kind": "dense", "width": file["shape"][1], **names, "file": "nodes/features"}]
+        features = [_format_1_block(file["shape"][1], entry["feature_names"]) | {"file": "nodes/features"}]
     kind = "classes" if entry["multilabel"] else "class"
     return entry | {"features": features, "label_kind": kind if LABELS in manifest["files"] else None}
+
+
+def format_1_encoding(store: dict[str, Any]) -> list[dict[str, Any]]:
+    """The feature blocks of the store that a run of format 1 describes under "store" in its settings."""
+    return [] if store["structure_features"] else [_format_1_block(store["features"], store["feature_names"])]
+
+
+def _format_1_block(width: int, names: list[str] | None) -> dict[str, Any]:
+    """Format 1 kept all features as one dense block."""
+    return {"kind": "dense", "width": width} | ({"names": names} if names else {})

@@ -83,6 +83,15 @@ def other_columns(contents: list[pa.Buffer], schemes: list[str]) -> dict[str, pa
     return dict(zip(table.column_names, table.columns))
 
 
+def by_given_name(columns: dict[str, pa.ChunkedArray], schemes: list[str]) -> dict[str, pa.ChunkedArray]:
+    """Without the `_` that a taken name got, unless that leaves in doubt which column had the name."""
+    taken = own_columns(schemes)
+    return {
+        name[:-1] if name[:-1] in taken and name[-1] == "_" and f"{name}_" not in columns else name: column
+        for name, column in columns.items()
+    }
+
+
 def write_parquet(path: Path, tables: Iterator[pa.Table], compression: str = "snappy") -> None:
     """One row group for each table, of which there is at least one."""
     import pyarrow.parquet as pq

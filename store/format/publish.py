@@ -2,7 +2,6 @@
 
 import errno
 import glob
-import os
 import re
 import shutil
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from dglsamp.store.atomic import flush
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
 
@@ -71,15 +71,6 @@ def staging(output: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _flush(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 def publish(draft: Path, output: Path, overwrite: bool) -> None:
     """Make `draft`, whose files lie in FIRST_FOLDER, the store at `output`."""
     if not output.exists():
@@ -92,9 +83,9 @@ def publish(draft: Path, output: Path, overwrite: bool) -> None:
         old = [path for path in output.iterdir() if re.fullmatch(r"data-\d+", path.name)]
         folder = f"data-{1 + max((int(path.name[5:]) for path in old), default=0)}"
         fmt.write_manifest(draft / fmt.MANIFEST, {**fmt.read_manifest(draft), "folder": folder})
-        _flush(*draft.rglob("*"))  # the old data is about to go, so the new must survive a power cut
+        flush(*draft.rglob("*"))  # the old data is about to go, so the new must survive a power cut
         (draft / FIRST_FOLDER).rename(output / folder)
         (draft / fmt.MANIFEST).replace(output / fmt.MANIFEST)
-        _flush(output)
+        flush(output)
         for path in old:
             shutil.rmtree(path, ignore_errors=True)

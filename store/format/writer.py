@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dglsamp.store.arrays import CHUNK_BYTES, map_file, spans, write_array, write_chunks, write_column
+from dglsamp.store.arrays import map_file, row_runs, spans, write_array, write_chunks, write_column
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format import node_table
 from dglsamp.store.format.features import Description, FeatureBlock
@@ -68,10 +68,11 @@ class Writer:
             self._record(name, hashlib.sha256(map_file(self.folder / name)).hexdigest())
 
     def features(self, float16: bool) -> None:
-        numbers = [block for block in self.nodes.features if block.kind != "category"]
-        half = float16 or all(block.values.dtype == np.float16 for block in numbers)
+        numbers = [block for block in self.nodes.features if block.kind != "category" and not block.encoder]
+        float16 = float16 or {block.values.dtype for block in numbers} == {np.dtype(np.float16)}
         count = len(self.nodes.ids)
         for place, block in enumerate(self.nodes.features):
+            half = float16 and (block.encoder or {}).get("kind") != "time"  # float16 cannot count its units
             kind = (
                 "category" if block.kind == "category" else "sparse" if _is_sparse(block, count) else "dense"
             )
@@ -89,7 +90,7 @@ class Writer:
 
     def _node_runs(self, width: int) -> Iterator[np.ndarray]:
         count = len(self.nodes.ids)
-        for span in spans(count, CHUNK_BYTES // 16 // width):
+        for span in row_runs(count, 16 * width):
             self.work.report("Writing the store", span.start / count)
             yield np.arange(span.start, span.stop)
 
@@ -141,7 +142,7 @@ class Writer:
         manifest = {
             "format": fmt.FORMAT,
             "version": fmt.VERSION,
-            "requires": [],
+            "requires": fmt.requirements(self.encoding),
             "node_types": [node_type],
             "edge_types": [edge_type],
             "schema": schema,

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import Graph
+from dglsamp.store.graph import SourceGraph
 from dglsamp.store.ingest import options, schema_file
 from dglsamp.store.ingest.assemble import assemble
-from dglsamp.store.ingest.build import Settings, build
+from dglsamp.store.ingest.build import Partitioning, build
 from dglsamp.store.ingest.like import Like
 from dglsamp.store.ingest.readers.table import Key
 from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
-from dglsamp.store.workspace import Progress, Workspace, parse_memory
+from dglsamp.store.progress import Report
+from dglsamp.store.workspace import Workspace, parse_memory
 
 _YAML = (".yaml", ".yml")
 
@@ -50,12 +51,12 @@ def _names_a_file(text: str) -> bool:
 
 
 def _write_draft(
-    read: Callable[[Workspace], Graph],
+    read: Callable[[Workspace], SourceGraph],
     schema: Schema,
     path: Path,
     overwrite: bool,
     memory: int,
-    progress: Progress | None,
+    progress: Report | None,
 ) -> dict[str, Any]:
     """Reading the graph completes the schema, and checks it against all the data."""
     if path.exists() and not overwrite:
@@ -99,6 +100,8 @@ def ingest(
     unlabelled: Any = None,
     missing_nodes: str | None = None,
     fill_missing: float | None = None,
+    date_order: str | None = None,
+    text_model: str | os.PathLike | None = None,
     edge_form: str | None = None,
     feature_form: str | None = None,
     header: bool | None = None,
@@ -110,7 +113,7 @@ def ingest(
     same_ids: bool = False,
     text_ids: bool = False,
     float16: bool = False,
-    progress: Progress | None = None,
+    progress: Report | None = None,
 ) -> dict[str, Any]:
     """Write a partitioned store to `output`, and say what it holds and what became of every file, row and column.
 
@@ -145,6 +148,9 @@ def ingest(
         edge_form=edge_form, label_kind=label_kind, missing_nodes=missing_nodes, fill_missing=fill_missing
     )
     given |= dict(parts=parts, seed=seed, unlabelled=_values(unlabelled))
+    given |= dict(date_order=date_order, text_model=schema_file.located_model(text_model, Path()))
+    for column in schema.time_columns().values() if date_order else ():
+        column.order = None
     model = None if like is None else Like.of(like)
     if model:
         model.apply(schema)
@@ -153,12 +159,12 @@ def ingest(
     )
     if schema.fill_missing is not None and not math.isfinite(schema.fill_missing):
         raise DglsampError(f"--fill-missing must be a finite number, not {schema.fill_missing}.")
-    settings = Settings(schema.parts, schema.seed)
+    partitioning = Partitioning(schema.parts, schema.seed)
 
-    def read(work: Workspace) -> Graph:
+    def read(work: Workspace) -> SourceGraph:
         return assemble(schema, told, model, work)
 
     if draft is None:
         assert output is not None
-        return build(read, output, settings, overwrite, memory, progress)
+        return build(read, output, partitioning, overwrite, memory, progress)
     return _write_draft(read, schema, _located(draft), overwrite, parse_memory(memory), progress)

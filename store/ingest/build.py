@@ -10,23 +10,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format.publish import FIRST_FOLDER, check_output, publish, staging
 from dglsamp.store.format.writer import Writer
-from dglsamp.store.graph import Graph, Nodes, positions
+from dglsamp.store.graph import Nodes, SourceGraph, positions
 from dglsamp.store.ingest import csc, splits
+from dglsamp.store.progress import Report
 from dglsamp.store.reader import Store
-from dglsamp.store.workspace import Progress, Workspace, parse_memory
+from dglsamp.store.workspace import Workspace, parse_memory
 
 NODES_PER_PART = 256
 MOST_DEFAULT_PARTS = 4096
 
 
 @dataclass(frozen=True)
-class Settings:
+class Partitioning:
     parts: int | None = None
     seed: int = 0
 
@@ -38,12 +38,12 @@ class Settings:
 
 
 def build(
-    read: Callable[[Workspace], Graph],
+    read: Callable[[Workspace], SourceGraph],
     output: str | os.PathLike,
-    settings: Settings,
+    partitioning: Partitioning,
     overwrite: bool = False,
     memory: int | str | None = None,
-    progress: Progress | None = None,
+    progress: Report | None = None,
 ) -> dict[str, Any]:
     """Store the graph that `read` returns, and return the summary."""
     output, budget = Path(output).expanduser().resolve(), parse_memory(memory)
@@ -52,7 +52,7 @@ def build(
         work = Workspace(folder / "scratch", budget, progress)
         draft = folder / "draft"
         try:
-            manifest = _write(read, draft / FIRST_FOLDER, settings, work)
+            manifest = _write(read, draft / FIRST_FOLDER, partitioning, work)
         except MemoryError as error:
             raise DglsampError(
                 f"Ingest ran out of memory ({str(error) or 'no size given'}). Give a smaller --memory, so "
@@ -76,22 +76,22 @@ def _own_assignment(nodes: Nodes) -> np.ndarray:
 
 
 def _link_and_partition(
-    graph: Graph, settings: Settings, work: Workspace
+    graph: SourceGraph, partitioning: Partitioning, work: Workspace
 ) -> tuple[csc.Adjacency, np.ndarray]:
     """Puts the graph's nodes in the order of their ids, and returns their out-edges and their partitions.
 
     Everything random happens in that order, so the order of the input's rows leaves no trace.
     """
     count = len(graph.nodes.ids)
-    parts = settings.parts or min(max(round(count / NODES_PER_PART), 1), MOST_DEFAULT_PARTS)
+    parts = partitioning.parts or min(max(round(count / NODES_PER_PART), 1), MOST_DEFAULT_PARTS)
     if parts > count:
         raise DglsampError(
             f"{count:,} nodes cannot fill {parts:,} partitions. Give --parts {count} or fewer."
         )
-    by_id = pc.sort_indices(graph.nodes.ids).to_numpy().view(np.int64)
+    by_id = graph.nodes.by_id
     nodes = graph.nodes = graph.nodes.reordered(by_id)
-    nodes.splits = splits.settle(nodes, settings.seed, work)
-    given = _own_assignment(nodes) if nodes.assignment is not None and settings.parts is None else None
+    nodes.splits = splits.settle(nodes, partitioning.seed, work)
+    given = _own_assignment(nodes) if nodes.assignment is not None and partitioning.parts is None else None
 
     work.report("Linking the edges")
     edges = graph.edges.renumbered(positions(by_id, count, fmt.index_dtype(count)))
@@ -110,14 +110,14 @@ def _link_and_partition(
     del edges  # the edge list makes room for the partitioner
     pa.default_memory_pool().release_unused()
     work.report(f"Cutting {count:,} nodes into {parts:,} partitions")
-    return out, partition(both_ways.indptr, both_ways.indices, parts, settings.seed, work.memory // 2)
+    return out, partition(both_ways.indptr, both_ways.indices, parts, partitioning.seed, work.memory // 2)
 
 
 def _write(
-    read: Callable[[Workspace], Graph], folder: Path, settings: Settings, work: Workspace
+    read: Callable[[Workspace], SourceGraph], folder: Path, partitioning: Partitioning, work: Workspace
 ) -> fmt.Manifest:
     graph = read(work)
-    out, assignment = _link_and_partition(graph, settings, work)
+    out, assignment = _link_and_partition(graph, partitioning, work)
     order = np.argsort(assignment, kind="stable")
     bounds = np.append(0, np.bincount(assignment).cumsum())
     graph.nodes = graph.nodes.reordered(order)

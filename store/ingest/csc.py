@@ -1,25 +1,25 @@
-"""From an edge list to sorted, repeat-free compressed rows, with no sort of the whole.
+"""From an edge list to sorted, repeat-free compressed rows.
 
-A counting scatter deals the edges into buckets of neighbouring rows. Each bucket fits the cache, where
-NumPy's vectorised sort orders its keys, (row within the bucket, column). Writes run forward through each
-bucket, so the arrays may be mapped files.
+A few edges are simply sorted. Many are dealt by a counting scatter into buckets of neighbouring rows. Each bucket
+fits the cache, where NumPy's vectorised sort orders its keys, (row within the bucket, column). Writes run forward
+through each bucket, so the arrays may be mapped files.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
+from threading import Thread
 from typing import Any
 
 import numpy as np
 
-from dglsamp.store.compiled import compiled
 from dglsamp.store.format.manifest import index_dtype
 from dglsamp.store.graph import Edges, check_weights, positions
-from dglsamp.store.prefetch import prefetch
 from dglsamp.store.workspace import Workspace, in_threads
 
 _NO_WEIGHTS = np.empty(0, np.float32)
 _MOST_BUCKET_BITS = 12
-_BATCH = 64
+FEW_EDGES = 1 << 18  # NumPy sorts so many before Numba has loaded
 
 
 @dataclass(frozen=True)
@@ -29,121 +29,7 @@ class Adjacency:
     weights: np.ndarray | None
 
 
-@compiled()
-def _count(rows: np.ndarray, columns: np.ndarray, both_ways: bool, shift: int, sizes: np.ndarray) -> Any:
-    loops = dropped = 0
-    for edge in range(len(rows)):
-        row, column = rows[edge], columns[edge]
-        if row < 0 or column < 0:
-            dropped += 1
-        elif row == column:
-            loops += 1
-        else:
-            sizes[row >> shift] += 1
-            if both_ways:
-                sizes[column >> shift] += 1
-    return loops, dropped
-
-
-@compiled()
-def _scatter(
-    rows: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    both_ways: bool,
-    shift: int,
-    column_bits: int,
-    cursors: np.ndarray,
-    keys: np.ndarray,
-    key_weights: np.ndarray,
-) -> None:
-    mask = (1 << shift) - 1
-    for edge in range(len(rows)):
-        row, column = rows[edge], columns[edge]
-        if row < 0 or column < 0 or row == column:
-            continue
-        for _ in range(1 + both_ways):
-            place = cursors[row >> shift]
-            cursors[row >> shift] = place + 1
-            keys[place] = ((row & mask) << column_bits) | column
-            if len(weights):
-                key_weights[place] = weights[edge]
-            row, column = column, row
-
-
-@compiled()
-def _merge(
-    keys: np.ndarray,
-    weights: np.ndarray,
-    starts: np.ndarray,
-    shift: int,
-    column_bits: int,
-    degrees: np.ndarray,
-    indices: np.ndarray,
-) -> int:
-    """Unpack sorted buckets into `indices`, which may share `keys`' memory. Repeats keep the top weight."""
-    mask = (1 << column_bits) - 1
-    size = 0
-    for bucket in range(len(starts) - 1):
-        last = np.int64(-1)
-        for place in range(starts[bucket], starts[bucket + 1]):
-            key = np.int64(keys[place])
-            if key != last:
-                degrees[(bucket << shift) + (key >> column_bits)] += 1
-                indices[size] = key & mask
-                if len(weights):
-                    weights[size] = weights[place]
-                size += 1
-                last = key
-            elif len(weights):
-                weights[size - 1] = max(weights[size - 1], weights[place])
-    return size
-
-
-@compiled()
-def _in_degrees(indices: np.ndarray, degrees: np.ndarray) -> None:
-    for node in indices:
-        degrees[node] += 1
-
-
-@compiled()
-def _transpose(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    weights: np.ndarray,
-    order: np.ndarray,
-    new: np.ndarray,
-    bounds: np.ndarray,
-    cursors: np.ndarray,
-    new_indices: np.ndarray,
-    new_weights: np.ndarray,
-) -> int:
-    """Visit the sources in their new order, which leaves every new row sorted. Returns the edges cut."""
-    cut, targets, places = 0, np.empty(_BATCH, new.dtype), np.empty(_BATCH, np.int64)
-    for part in range(len(bounds) - 1):
-        low, high = bounds[part], bounds[part + 1]
-        for source in range(low, high):
-            prefetch(indptr, order[min(source + 4, len(order) - 1)])
-            prefetch(indices, indptr[order[min(source + 2, len(order) - 1)]])
-            stop = indptr[order[source] + 1]
-            # Each step misses the cache. Taking it for many edges at once lets the misses overlap.
-            for start in range(indptr[order[source]], stop, _BATCH):
-                count = min(stop - start, _BATCH)
-                for k in range(count):
-                    prefetch(new, indices[start + k])
-                for k in range(count):
-                    targets[k] = target = new[indices[start + k]]
-                    prefetch(cursors, target)
-                for k in range(count):
-                    places[k] = place = cursors[targets[k]]
-                    prefetch(new_indices, place)
-                for k in range(count):
-                    cursors[targets[k]] = places[k] + 1
-                    new_indices[places[k]] = source
-                    if len(weights):
-                        new_weights[places[k]] = weights[start + k]
-                    cut += (targets[k] < low) | (targets[k] >= high)
-    return cut
+Linked = tuple[Adjacency, int, int, int]  # and the numbers of edges read, of loops, and of edges dropped
 
 
 def _kernel_input(values: np.ndarray, dtype: Any) -> np.ndarray:
@@ -160,10 +46,47 @@ def _chunks(edges: Edges, dtype: np.dtype) -> Iterator[tuple[np.ndarray, np.ndar
         yield _kernel_input(src, dtype), _kernel_input(dst, dtype), weights
 
 
-def out_edges(
-    edges: Edges, num_nodes: int, both_ways: bool, work: Workspace
-) -> tuple[Adjacency, dict[str, int]]:
-    """Row u lists the targets of u. Also returns how many edges were read, dropped and merged."""
+def _are_few(count: int, work: Workspace) -> bool:
+    return count <= min(FEW_EDGES, work.memory // 256)
+
+
+def load_kernels_meanwhile(count: int, work: Workspace) -> None:
+    """Let Numba set itself up beside the rest of the reading, if `count` edges will need it."""
+    if not _are_few(count, work):
+        import scipy.linalg  # noqa: F401  Numba would, and two threads must not import SciPy at once.
+
+        from dglsamp.store.ingest import csc_kernels
+
+        nothing = _kernel_input(np.empty(0), np.int32)
+        Thread(target=csc_kernels.count, args=(nothing, nothing, True, 0, np.zeros(1, np.int64))).start()
+
+
+def _sorted(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None, num_nodes: int) -> Adjacency:
+    """Repeats keep the top weight."""
+    order = np.argsort(np.ravel_multi_index((rows, columns), (num_nodes, num_nodes)))
+    rows, columns = rows[order], columns[order]
+    firsts = np.flatnonzero(np.diff(rows, prepend=-1) | np.diff(columns, prepend=-1))
+    indptr = np.append(0, np.bincount(rows[firsts], minlength=num_nodes).cumsum())
+    weights = None if weights is None else np.maximum.reduceat(weights[order], firsts)
+    return Adjacency(indptr, columns[firsts].astype(index_dtype(num_nodes)), weights)
+
+
+def _link_few(edges: Edges, num_nodes: int, both_ways: bool, work: Workspace) -> Linked:
+    nothing = (np.empty(0, np.int64), np.empty(0, np.int64), _NO_WEIGHTS)
+    src, dst, weights = map(np.concatenate, zip(nothing, *_chunks(edges, np.dtype(np.int64))))
+    check_weights(weights, 0, edges.where)
+    is_dropped = (src < 0) | (dst < 0)
+    is_loop = (src == dst) & ~is_dropped
+    kept = np.flatnonzero(~is_dropped & ~is_loop)
+    rows, columns = (np.concatenate([u[kept], v[kept]][: 1 + both_ways]) for u, v in ((src, dst), (dst, src)))
+    kept_weights = np.tile(weights[kept], 1 + both_ways) if edges.weighted else None
+    adjacency = _sorted(rows, columns, kept_weights, num_nodes)
+    return adjacency, len(src), int(is_loop.sum()), int(is_dropped.sum())
+
+
+def _link_many(edges: Edges, num_nodes: int, both_ways: bool, work: Workspace) -> Linked:
+    from dglsamp.store.ingest import csc_kernels
+
     dtype = index_dtype(num_nodes)
     column_bits = max(1, (num_nodes - 1).bit_length())
     key_bits = 32 if column_bits <= 23 else 64
@@ -172,7 +95,7 @@ def out_edges(
     read = loops = dropped = 0
     for src, dst, chunk_weights in _chunks(edges, dtype):
         check_weights(chunk_weights, read, edges.where)
-        chunk_loops, chunk_dropped = _count(src, dst, both_ways, shift, starts[1:])
+        chunk_loops, chunk_dropped = csc_kernels.count(src, dst, both_ways, shift, starts[1:])
         read, loops, dropped = read + len(src), loops + chunk_loops, dropped + chunk_dropped
     np.cumsum(starts, out=starts)
 
@@ -180,7 +103,7 @@ def out_edges(
     weights = work.empty(keys.shape, np.float32) if edges.weighted else _NO_WEIGHTS
     cursors = starts.copy()
     for chunk in _chunks(edges, dtype):
-        _scatter(*chunk, both_ways, shift, column_bits, cursors, keys, weights)
+        csc_kernels.scatter(*chunk, both_ways, shift, column_bits, cursors, keys, weights)
 
     def sort(buckets: np.ndarray) -> None:
         for bucket in buckets:
@@ -191,17 +114,26 @@ def out_edges(
 
     list(in_threads(sort, np.array_split(np.flatnonzero(np.diff(starts) > 1), 16)))
     indptr, indices = np.zeros(num_nodes + 1, np.int64), keys.view(dtype)
-    size = _merge(keys, weights, starts, shift, column_bits, indptr[1:], indices)
+    size = csc_kernels.merge(keys, weights, starts, shift, column_bits, indptr[1:], indices)
+    merged = weights[:size] if edges.weighted else None
+    return Adjacency(indptr.cumsum(out=indptr), indices[:size], merged), read, loops, dropped
+
+
+def out_edges(
+    edges: Edges, num_nodes: int, both_ways: bool, work: Workspace
+) -> tuple[Adjacency, dict[str, int]]:
+    """Row u lists the targets of u. Also returns how many edges were read, dropped and merged."""
+    are_few = all(_are_few(count, work) for count in accumulate(len(src) for src, _, _ in edges.read()))
+    link = _link_few if are_few else _link_many
+    adjacency, read, loops, dropped = link(edges, num_nodes, both_ways, work)
+    kept = len(adjacency.indices) // (1 + both_ways)
     counts = {
         "edge_rows_read": read,
         "edge_rows_dropped": dropped,
         "self_loops_dropped": loops,
-        "repeats_merged": (len(keys) - size) // (1 + both_ways),
-        "edge_rows_kept": size // (1 + both_ways),
+        "repeats_merged": read - dropped - loops - kept,
+        "edge_rows_kept": kept,
     }
-    adjacency = Adjacency(
-        indptr.cumsum(out=indptr), indices[:size], weights[:size] if edges.weighted else None
-    )
     return adjacency, counts
 
 
@@ -209,18 +141,26 @@ def in_edges(
     out: Adjacency, symmetric: bool, order: np.ndarray, bounds: np.ndarray, work: Workspace
 ) -> tuple[Adjacency, int]:
     """Row v lists the sources of v, with node `order[v]` now called v. Also returns the edges cut."""
+    new = positions(order, len(order), out.indices.dtype)
+    if _are_few(len(out.indices) // (1 + symmetric), work):
+        sources, targets = new.repeat(np.diff(out.indptr)), new[out.indices]
+        parts = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+        return _sorted(targets, sources, out.weights, len(order)), int(
+            (parts[sources] != parts[targets]).sum()
+        )
+    from dglsamp.store.ingest import csc_kernels
+
     if symmetric:
         degrees = np.diff(out.indptr)
     else:
         degrees = np.zeros(len(order), np.int64)
-        _in_degrees(out.indices, degrees)
+        csc_kernels.in_degrees(out.indices, degrees)
     indptr = np.zeros(len(order) + 1, np.int64)
     np.cumsum(degrees[order], out=indptr[1:])
     indices = work.empty(out.indices.shape, out.indices.dtype)
     old_weights = _NO_WEIGHTS if out.weights is None else out.weights
     weights = work.empty(old_weights.shape, np.float32)
-    new = positions(order, len(order), indices.dtype)
-    cut = _transpose(
+    cut = csc_kernels.transpose(
         out.indptr, out.indices, old_weights, order, new, bounds, indptr.copy(), indices, weights
     )
     return Adjacency(indptr, indices, None if out.weights is None else weights), cut

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import index_dtype
 from dglsamp.store.graph import UNUSED, EdgeChunk, Edges
-from dglsamp.store.ingest.numbering import Numbering
+from dglsamp.store.ingest.csc import load_kernels_meanwhile
 from dglsamp.store.ingest.readers.cells import Cells, all_match, exact_integers
 from dglsamp.store.workspace import THREADS, Workspace, in_threads, require_memory
 
@@ -195,12 +195,15 @@ def number_edges(
     chunks: list[pa.Table], weighted: bool, where: str, work: Workspace, as_written: bool = False
 ) -> tuple[pa.Array, Edges]:
     """The ids that the edges name, and the edges as positions in them. Chunks hold src, dst and weight."""
+    load_kernels_meanwhile(sum(map(len, chunks)), work)
     if any(column.type == _TEXT for chunk in chunks for column in chunk.columns):
         written, coded = _join(chunks, work)
         ids = pc.unique(finished := written if as_written else finish(written))
         return ids, Edges(_chunk_reader(coded), weighted, where).renumbered(find(finished, ids))
     limit = _small_integer_limit(chunks, work)
     if limit is None:
+        from dglsamp.store.ingest.numbering import Numbering  # imports Numba
+
         numbering = Numbering()
         for place, chunk in enumerate(chunks):
             codes = {end: numbering.codes(np.asarray(chunk[end])) for end in ("src", "dst")}

@@ -1,6 +1,7 @@
 """Joins the edges and the node files by id."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,14 +9,19 @@ import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import index_dtype
-from dglsamp.store.graph import Edges, Graph, Nodes
+from dglsamp.store.graph import Edges, Nodes, SourceGraph
 from dglsamp.store.ingest import ids
-from dglsamp.store.ingest.edges import EdgeList
 from dglsamp.store.ingest.readers.table import listed
 from dglsamp.store.ingest.schema import Schema
 from dglsamp.store.workspace import Workspace
 
-_SOURCE = "the source"
+Mentions = list[tuple[str, pa.Array]]  # each file, and the ids that it names
+
+
+class EdgeList(NamedTuple):
+    named: pa.Array  # the ids that the edges name
+    edges: Edges  # as positions in `named`
+    counts_from_one: bool = False  # it declares the nodes 1 to n, as Matrix Market does
 
 
 @dataclass
@@ -27,187 +33,123 @@ class NodeFile:
     has_ids: bool = True  # if not, `nodes.ids` counts the rows
     lists_all: bool = True  # whether a node that it does not list is missing, or merely has nothing to say
     merged: int = 0  # rows that repeated another
-    has_gaps: bool = False  # as in `Table`
-    may_have_header: bool = False
+    doubt: str | None = None  # as in `InputTable`
 
 
-def _refuse_shifted_rows(file: NodeFile, named: pa.Array) -> None:
-    """A header taken for a row, or a blank row that stood for a node, would move every value to another node."""
-    last = len(file.nodes.ids) - 1
-    if ids.are_row_numbers(named, last):
-        doubt = "its first line counts from 0" if file.may_have_header else "it has blank rows"
-        remedy = "Pass --header or --no-header" if file.may_have_header else "Remove them, or fill them in"
-        raise DglsampError(
-            f"{file.where} has no ids, so its rows are the nodes from 0 up. But {doubt}, and no edge names the "
-            f"node {last:,} that its last row would be. {remedy}."
-        )
+def _row_order(files: dict[str, NodeFile], bare: list[NodeFile], edges: EdgeList) -> tuple[pa.Array, str]:
+    """The nodes that the rows of the `bare` files, which have no ids, stand for; and those in words."""
+    first, count = bare[0], len(bare[0].nodes.ids)
+    if "source" in files:  # a store's rows are in no order that the user knows
+        if not ids.are_row_numbers(edges.named, len(edges.named)):
+            raise DglsampError(
+                f"{first.where} has no ids, and the source's do not count from 0. Give it a column of ids."
+            )
+        return ids.row_numbers(len(edges.named)), "the nodes from 0 up"
+    alike = [file for file in files.values() if len(file.nodes.ids) == count and not edges.counts_from_one]
+    keyed = (file for file in alike if not ids.are_row_numbers(file.nodes.ids, count))
+    leader = files.get("nodes") or next(keyed, first)
+    if leader.has_ids:
+        return leader.nodes.ids, f"those of {leader.where}"
+    if edges.counts_from_one:
+        return edges.named, "the nodes from 1 up"
+    # A header taken for a row, or a blank row that stood for a node, would move every value to another node.
+    if all(file.doubt for file in bare) and ids.are_row_numbers(edges.named, count - 1):
+        raise DglsampError(f"{first.where} has no ids, and no edge names its last row. {first.doubt}")
+    return first.nodes.ids, "the nodes from 0 up"
 
 
-def _give_ids(
-    files: list[NodeFile], has_node_table: bool, edges: EdgeList, work: Workspace
-) -> list[NodeFile]:
+def _give_ids(files: dict[str, NodeFile], edges: EdgeList, work: Workspace) -> None:
     """A file without ids follows the node table's rows. With no such table, row i is the node i."""
-    bare = [file for file in files if not file.has_ids]
-    if not bare:
-        return files
-    count = len(bare[0].nodes.ids)
-    keyed = (
-        one for one in files if len(one.nodes.ids) == count and not ids.are_row_numbers(one.nodes.ids, count)
-    )
-    leader = files[0] if has_node_table else bare[0] if edges.counts_from_one else next(keyed, bare[0])
-    everyone, where, order = leader.nodes.ids, leader.where, f"those of {leader.where}"
-    if not leader.has_ids and edges.counts_from_one:
-        everyone, where, order = edges.named, edges.edges.where, "the nodes from 1 up"
-    elif not leader.has_ids:
-        order = "the nodes from 0 up"
-        if all(file.may_have_header or file.has_gaps for file in bare):
-            _refuse_shifted_rows(leader, edges.named)
+    if bare := [file for file in files.values() if not file.has_ids]:
+        everyone, order = _row_order(files, bare, edges)
     for file in bare:
         if len(file.nodes.ids) != len(everyone):
             raise DglsampError(
-                f"{file.where} has {len(file.nodes.ids):,} rows and no ids, and {where} has {len(everyone):,} "
-                "nodes. Give it one row per node, with NA for an empty one, or a column of ids."
+                f"{file.where} has {len(file.nodes.ids):,} rows and no ids, and {order} are {len(everyone):,}. "
+                "Give it one row per node, with NA for an empty one, or a column of ids."
             )
         work.note(f"{file.where}: no column holds ids, so its rows are {order}.")
-    return [
-        file if file.has_ids else replace(file, nodes=replace(file.nodes, ids=everyone)) for file in files
-    ]
+        file.nodes = replace(file.nodes, ids=everyone)
 
 
-def _missing(where: str, absent: pa.Array, roster: NodeFile) -> DglsampError:
-    remedy = (
-        "Pass --missing-nodes drop to leave them out, or --missing-nodes add to give them zero features and no "
-        "label; or name the right --id."
-        if roster.has_ids
-        else f"It has no ids, so its rows are the nodes 0 to {len(roster.nodes.ids) - 1}. Give it a column of ids."
-    )
-    return DglsampError(
-        f"{where} names {len(absent):,} node(s) that are not in {roster.where}, such as "
-        f"{listed(absent.sort()[:5].to_pylist())}. {remedy}"
-    )
-
-
-def _all_ids(
-    mentions: list[tuple[str, pa.Array]], roster: NodeFile | None, policy: str, work: Workspace
-) -> pa.Array:
-    if roster is None:
-        return pc.unique(pa.concat_arrays(ids.alike(*(given for _, given in mentions))))
-    unknown = []
+def _all_ids(mentions: Mentions, roster: NodeFile, policy: str, work: Workspace) -> pa.Array:
+    """The roster's ids; and by `policy`, those that only others mention."""
+    known, unknown = roster.nodes.ids, []
     for where, given in mentions:
-        unknown.append(
-            given[:0] if given is roster.nodes.ids else given.filter(ids.find(given, roster.nodes.ids) < 0)
-        )
-        if len(unknown[-1]) and policy == "error":
-            raise _missing(where, unknown[-1], roster)
-    extra = pc.unique(pa.concat_arrays(ids.alike(*unknown)))
-    if len(extra):
+        unknown.append(absent := given[:0] if given is known else given.filter(ids.find(given, known) < 0))
+        if len(absent) and policy == "error":
+            order = "" if roster.has_ids else f"Without ids, its rows are the nodes 0 to {len(known) - 1}. "
+            raise DglsampError(
+                f"{where} names {len(absent):,} node(s) that are not in {roster.where}, such as "
+                f"{listed(absent.sort()[:5].to_pylist())}. {order}Name the right --id, or pass --missing-nodes "
+                "drop to leave them out, or --missing-nodes add to give them zero features and no label."
+            )
+    if len(extra := pc.unique(pa.concat_arrays(ids.alike(*unknown)))):
         work.summary["nodes_added" if policy == "add" else "nodes_dropped"] = len(extra)
-    if policy == "add" and len(extra):
-        return pa.concat_arrays(ids.alike(roster.nodes.ids, extra))
-    return roster.nodes.ids
+    return pa.concat_arrays(ids.alike(known, extra)) if policy == "add" and len(extra) else known
 
 
-def join(
-    named: pa.Array,
-    edges: Edges,
-    files: list[NodeFile],
-    has_node_table: bool,
-    missing_nodes: str,
-    work: Workspace,
-) -> Graph:
-    """`edges` holds positions in `named`. A node table is the first of `files`; later files overrule it."""
-    complete = (file for file in files if file.lists_all and (file.nodes.features or not file.has_ids))
-    roster = files[0] if has_node_table else next(complete, None)
-    mentions = [(edges.where, named), *((file.where, file.nodes.ids) for file in files if file is not roster)]
-    everyone = _all_ids(mentions, roster, missing_nodes, work)
-    nodes = Nodes(everyone)
-    for file in files:
+def join(edges: EdgeList, files: dict[str, NodeFile], missing_nodes: str, work: Workspace) -> SourceGraph:
+    """`files` holds a file for each role, and later ones overrule the source."""
+    mentions = [(edges.edges.where, edges.named), *((file.where, file.nodes.ids) for file in files.values())]
+    complete = (one for one in files.values() if one.lists_all and (one.nodes.features or not one.has_ids))
+    if roster := files.get("source") or files.get("nodes") or next(complete, None):
+        nodes = Nodes(_all_ids(mentions, roster, missing_nodes, work))
+    else:
+        nodes = Nodes(pc.unique(pa.concat_arrays(ids.alike(*(named for _, named in mentions)))))
+    splits = []
+    for role, file in files.items():
         known = file.nodes
-        if known.ids is not everyone:
-            rows = ids.find(everyone, known.ids)
+        if known.ids is not nodes.ids:
+            rows = ids.find(nodes.ids, known.ids)
             if known.features and file.lists_all and missing_nodes != "add" and (rows < 0).any():
-                absent = everyone.filter(rows < 0)
+                absent = listed(nodes.ids.filter(rows < 0).to_pylist(), 5)
                 raise DglsampError(
-                    f"{file.where} has no features for {len(absent):,} node(s), such as "
-                    f"{listed(absent[:5].to_pylist())}. Add them, or pass --missing-nodes add for zeros."
+                    f"{file.where} has no features for {absent}. Add them, or pass --missing-nodes add for zeros."
                 )
-            known = known.reordered(rows, everyone)
+            known = known.reordered(rows, nodes.ids)
+        splits += list(known.splits.values()) if role != "source" else []
+        if any((codes != splits[0]).any() for codes in splits[1:]):
+            raise DglsampError(f"{file.where} and another table give different splits. Name the --split.")
         nodes.features += known.features
-        nodes.labels = known.labels or nodes.labels
-        for before, now in (
-            zip(nodes.splits.values(), known.splits.values()) if files[0].where != _SOURCE else ()
-        ):
-            if ((before != now) & (before > 0) & (now > 0)).any():
-                raise DglsampError(f"{file.where} and an earlier table give different splits. Keep one.")
-            known = replace(known, splits=dict.fromkeys(known.splits, np.maximum(before, now)))
-        nodes.splits = known.splits or nodes.splits
+        nodes.labels, nodes.splits = known.labels or nodes.labels, known.splits or nodes.splits
         nodes.assignment = nodes.assignment if known.assignment is None else known.assignment
-        for name, column in known.columns.items():
-            nodes.columns[f"{name}_" if name in nodes.columns else name] = column
-    return Graph(nodes, edges.renumbered(ids.find(named, everyone).astype(index_dtype(len(everyone)))))
+        nodes.columns |= {f"{n}_" if n in nodes.columns else n: column for n, column in known.columns.items()}
+    places = ids.find(edges.named, nodes.ids).astype(index_dtype(len(nodes.ids)))
+    return SourceGraph(nodes, edges.edges.renumbered(places))
 
 
-def _refuse_strays(graph: Graph, named: pa.Array, files: list[NodeFile]) -> None:
-    """An odd id is believed when the edges and a node file agree on it."""
-    mentions = [(graph.edges.where, named), *((file.where, file.nodes.ids) for file in files if file.has_ids)]
-    odd = ids.strays(graph.nodes.ids)
-    if not len(odd):
-        return
-    found = np.array([ids.find(odd, given) >= 0 for _, given in mentions])
-    for place in np.flatnonzero(~(found[0] & found[1:].any(0))):
-        raise DglsampError(
-            f"{mentions[found[:, place].argmax()][0]}: {odd[place].as_py()!r} is unlike the other ids. "
-            "Correct or remove its row, check the --separator, or pass --text-ids if it is a node."
-        )
-
-
-def _name_by_row(named: pa.Array, table: NodeFile, work: Workspace) -> pa.Array:
+def _named_by_row(edges: EdgeList, table: NodeFile, work: Workspace) -> EdgeList:
     """Edges of small integers beside a node table of nothing but names refer to its rows."""
-    given = table.nodes.ids
+    named, given = edges.named, table.nodes.ids
     if pa.types.is_integer(given.type) or not len(named) or not ids.are_row_numbers(named, len(given)):
-        return named
+        return edges
     if pc.any(pc.match_substring_regex(given, r"^[\d\s.,+-]+$")).as_py() or np.asarray(named).min() > 0:
-        return named  # they may be ids after all, or count from 1
+        return edges  # they may be ids after all, or count from 1
     work.note(f"The edges hold row numbers of {table.where}, counted from 0.")
-    return given.take(named)
+    return edges._replace(named=given.take(named))
 
 
-def _by_id(file: NodeFile, base: Graph) -> NodeFile:
-    """A store's rows are in no order that the user knows, so beside a source row i is the node i."""
-    count = len(base.nodes.ids)
-    if not file.has_ids and (len(file.nodes.ids) != count or not ids.are_row_numbers(base.nodes.ids, count)):
+def join_files(edges: EdgeList, given: dict[str, NodeFile], schema: Schema, work: Workspace) -> SourceGraph:
+    """`join`, for the user's own files, whose ids may be absent or faulty."""
+    files = {role: replace(file) for role, file in given.items()}
+    if "nodes" in files and "source" not in files:
+        edges = _named_by_row(edges, files["nodes"], work)
+    mentions = [(edges.edges.where, edges.named)]
+    mentions += [(file.where, file.nodes.ids) for file in files.values() if file.has_ids]
+    are_trusted = schema.text_ids or "source" in files
+    if not are_trusted and (twice := ids.respellings(*(named for _, named in mentions))):
         raise DglsampError(
-            f"{file.where} has no ids, so its {len(file.nodes.ids):,} rows are the nodes from 0 up, and "
-            f"those are not the source's {count:,} ids. Give it a column of ids."
+            f"The ids {listed(twice, 5)} are each written in two Unicode forms that look alike (NFC and NFD). "
+            "Normalise the files to one form, or pass --text-ids if they are different nodes."
         )
-    return replace(file, has_ids=True)
-
-
-def join_files(
-    edges: EdgeList, base: Graph | None, given: dict[str, NodeFile], schema: Schema, work: Workspace
-) -> Graph:
-    """`base` is a graph from a known layout, which then stands for the edges and the node table."""
-    files = [
-        replace(file, lists_all=False) if role == "assignment" and file.has_ids else file
-        for role, file in given.items()
-    ]
-    if "labels" in given and "label" in schema.without:
-        given["labels"].nodes.labels = None
-    elif "labels" in given and not any(file.nodes.labels for file in files):
-        raise DglsampError(f"{given['labels'].where} holds no labels. Name their column with --label.")
-    if base:
-        kept = replace(base.nodes, features=[]) if "features" in given else base.nodes
-        files = [NodeFile(kept, _SOURCE), *(_by_id(file, base) for file in files)]
-        graph = join(edges.named, edges.edges, files, True, schema.missing_nodes, work)
-        return replace(base, nodes=graph.nodes, edges=graph.edges)
-    named = _name_by_row(edges.named, given["nodes"], work) if "nodes" in given else edges.named
-    if not schema.text_ids and (twice := ids.respellings(named, *(file.nodes.ids for file in files))):
-        raise DglsampError(
-            f"The ids {listed(twice, 5)} are each written in two Unicode forms that look alike (NFC and "
-            "NFD). Normalise the files to one form, or pass --text-ids if they are different nodes."
-        )
-    files = _give_ids(files, "nodes" in given, edges, work)
-    graph = join(named, edges.edges, files, "nodes" in given, schema.missing_nodes, work)
-    if not schema.text_ids:
-        _refuse_strays(graph, named, files)
+    _give_ids(files, edges, work)
+    graph = join(edges, files, schema.missing_nodes, work)
+    if not are_trusted and len(odd := ids.strays(graph.nodes.ids)):
+        found = np.array([ids.find(odd, named) >= 0 for _, named in mentions])
+        for place in np.flatnonzero(~(found[0] & found[1:].any(0))):  # unless the edges and a node file agree
+            raise DglsampError(
+                f"{mentions[found[:, place].argmax()][0]}: {odd[place].as_py()!r} is unlike the other ids. "
+                "Correct or remove its row, check the --separator, or pass --text-ids if it is a node."
+            )
     return graph

@@ -9,10 +9,10 @@ from typing import Any
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.features import Description
-from dglsamp.store.format.manifest import is_store
+from dglsamp.store.format.manifest import format_1_encoding, is_store
 from dglsamp.store.ingest.readers.cells import NO_CATEGORY
-from dglsamp.store.ingest.readers.table import Table
-from dglsamp.store.ingest.schema import NONE, ColumnSchema, Schema, TableSchema
+from dglsamp.store.ingest.readers.table import InputTable
+from dglsamp.store.ingest.schema import ENCODED_KINDS, NONE, ColumnSchema, Schema, TableSchema
 from dglsamp.store.ingest.schema_file import from_plain
 from dglsamp.store.reader import Store
 
@@ -37,8 +37,7 @@ class Like:
             except (OSError, ValueError, KeyError, TypeError) as error:
                 raise DglsampError(f"--like takes a store or a run, and {path} is neither.") from error
         if "encoding" not in kept:  # a run of format 1
-            block = {"kind": "dense", "width": kept["features"], "names": kept["feature_names"]}
-            kept["encoding"] = [] if kept["structure_features"] else [block]
+            kept["encoding"] = format_1_encoding(kept)
         schema = from_plain(kept.get("schema") or {}, Path(), str(path))
         schema.directed, schema.classes = kept["directed"], kept["classes"] or schema.classes
         if schema.classes:
@@ -52,7 +51,7 @@ class Like:
     def apply(self, schema: Schema) -> None:
         """The settings that belong to no one table."""
         keys = ("label_kind", "classes", "unlabelled", "directed", "missing_nodes", "fill_missing", "float16")
-        for key in (*keys, "same_ids", "text_ids"):
+        for key in (*keys, "same_ids", "text_ids", "text_model"):
             if getattr(schema, key) is getattr(Schema, key):
                 setattr(schema, key, getattr(self.schema, key))
         if "features" in schema.nodes and "features" in self.schema.nodes:
@@ -62,7 +61,7 @@ class Like:
         for table in () if self.weighted else schema.edges:
             table.weight = NONE if table.weight is None else table.weight
 
-    def suggest_nodes(self, table: Table, schema: TableSchema, role: str) -> None:
+    def suggest_nodes(self, table: InputTable, schema: TableSchema, role: str) -> None:
         """What the user left open, where the table has those columns. It may lack labels."""
         earlier = self.schema.nodes.get(role)
         for other in filter(None, [earlier, *self.schema.nodes.values()]):
@@ -73,16 +72,22 @@ class Like:
             schema.label = NONE if schema.label is None else schema.label
         if schema.feature_columns is None:
             is_positional = earlier is not None and earlier.header is False and not table.has_header
-            known = earlier.columns if earlier and is_positional else self._named_columns(table)
-            if known or all(block.get("names") or "column" in block for block in self.encoding):
+            known = self._named_columns(table)
+            if earlier and is_positional:  # before there were encoders, a time or a text gave no feature
+                known |= {name: one for name, one in earlier.columns.items() if one.kind not in ENCODED_KINDS}
+            if known or all(block.keys() & {"names", "column", "encoder"} for block in self.encoding):
                 schema.columns = {
                     name: replace(one, decimal=None) for name, one in known.items()
                 } | schema.columns
                 schema.feature_columns = NONE
 
-    def _named_columns(self, table: Table) -> dict[str, ColumnSchema]:
+    def _named_columns(self, table: InputTable) -> dict[str, ColumnSchema]:
         found = {}
         for block in self.encoding:
+            if encoder := block.get("encoder"):
+                if "column" in encoder:
+                    found[encoder["column"]] = ColumnSchema("time" if encoder["kind"] == "time" else "text")
+                continue
             if block["kind"] == "category":
                 found[block["column"]] = ColumnSchema("category", values=block["categories"])
             for name, offset in zip(block.get("names") or (), block.get("offsets") or [0.0] * block["width"]):

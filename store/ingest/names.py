@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from typing import Any
 
 
 def _set(text: str) -> frozenset[str]:
@@ -22,65 +21,53 @@ SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "va"), "val"),
     **dict.fromkeys(("test", "testing", "te", "holdout", "heldout"), "test"),
 }
-_PAIRS = [
-    ("src source origin", "dst dest destination target tgt"),
-    ("from", "to"),
-    ("start", "end"),
-    ("u", "v"),
-]
-_PAIRS += [("head", "tail"), ("citing", "cited"), ("sender", "receiver"), ("parent", "child")]
-_PAIRS += [("follower", "followee followed")]
-_ENDS = {
-    word: (end, pair) for pair in _PAIRS for end, side in zip(("src", "dst"), pair) for word in side.split()
-}
+# Each word for an edge's source, and the words for its destination that go with it.
+_ENDS = dict.fromkeys(("src", "source", "origin"), "dst dest destination target tgt")
+_ENDS |= {"from": "to", "start": "end", "u": "v", "head": "tail", "citing": "cited", "sender": "receiver"}
+_ENDS |= {"parent": "child", "follower": "followee followed"}
+_END_WORDS = _set(" ".join([*_ENDS, *_ENDS.values()]))
 # Kinds of thing that are numbered apart, so that user 1 is not item 1.
 _ENTITIES = (
     _set("user customer client buyer member person author reviewer student patient actor"),
     _set("item product movie film book song track artist article paper business video game course asin"),
-    _set("drug compound"),
-    _set("gene protein"),
-    _set("disease"),
-    _set("tag group merchant"),
+    *map(_set, ("drug compound", "gene protein", "disease", "tag group merchant")),
 )
-_FILLER = ID | ID_WORDS | _set("name index key")
+_FILLER = ID | ID_WORDS | _END_WORDS | _set("name index key")
 _USUAL = ID.union(WEIGHT, LABEL, SPLIT, FEATURE_KEY, _set("user item name friend part"))
+# Neo4j's `:START_ID(Person)` and `age:int` name an id space and a type, which are no part of the name.
+_NEO4J = r"(?<=ID)\(.*\)$|:(int|long|float|double|boolean|string)(\[\])?$|^\w+(?=:ID\b)"
 
 
 @lru_cache(1 << 16)
 def words(name: str) -> tuple[str, ...]:
-    """Neo4j's `:START_ID(Person)` and `age:int` name an id space and a type, which are no part of the name."""
-    name = re.sub(
-        r"(?<=ID)\(.*\)$|:(int|long|float|double|boolean|string)(\[\])?$|^\w+(?=:ID\b)", "", name[:200]
-    )
-    return tuple(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+", name))
+    found = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+", re.sub(_NEO4J, "", name[:200]))
+    return tuple(map(str.lower, found))
 
 
 def plain(name: str) -> str:
     return "".join(words(name))
 
 
-def _end(name: str) -> tuple[Any, ...]:
-    ends = [_ENDS[word] for word in words(name) if word in _ENDS]
-    return ends[0] if len(ends) == 1 else (None, None)
+def among(columns: list[str], usual: frozenset[str]) -> list[str]:
+    """The columns that have one of these usual names."""
+    return [name for name in columns if plain(name) in usual]
 
 
 def end_of(name: str) -> str | None:
     """The end of an edge that a name such as `source`, `to_user` or `FromNodeId` speaks of: "src" or "dst"."""
-    return _end(name)[0]
+    ends = ["src" if word in _ENDS else "dst" for word in words(name) if word in _END_WORDS]
+    return ends[0] if len(ends) == 1 else None
 
 
 def subject(name: str) -> list[str]:
     """What is left of a name without its end and without words like id: `user` of `to_user_id`."""
-    return [word for word in words(name) if word not in _ENDS and word not in _FILLER]
+    return [word for word in words(name) if word not in _FILLER]
 
 
 def are_ends(first: str, second: str) -> bool:
     """Whether two names are like `src` and `dst`, or `from_user` and `to_user`."""
-    return (
-        end_of(first) == "src"
-        and _end(second) == ("dst", _end(first)[1])
-        and subject(first) == subject(second)
-    )
+    partners = {partner for word in words(first) for partner in _ENDS.get(word, "").split()}
+    return not partners.isdisjoint(words(second)) and subject(first) == subject(second)
 
 
 def numbered_pair(columns: list[str]) -> bool:
@@ -93,11 +80,8 @@ def is_usual(cell: str) -> bool:
     """Whether a cell is a usual name for a column. `node_1` may be an id, so a name with a number is not."""
     if len(cell) < 2 or re.search(r"[\d#@{}']", cell):
         return False
-    return (
-        plain(cell) in _USUAL
-        or (is_id_like(cell) and len(words(cell)) < 4)
-        or bool(end_of(cell) and not subject(cell))
-    )
+    is_key = is_id_like(cell) and len(words(cell)) < 4
+    return plain(cell) in _USUAL or is_key or bool(end_of(cell) and not subject(cell))
 
 
 def is_id_like(name: str) -> bool:
@@ -127,17 +111,8 @@ def id_space(name: str) -> frozenset[str] | None:
 
 def names_types(name: str) -> bool:
     """Whether a column says what type a node or an edge is, as in the exports of graph databases."""
-    return name in ("~label", ":LABEL", ":TYPE") or bool(
-        end_of(name) and subject(name) in (["type"], ["ntype"])
-    )
-
-
-def hints_at_label(name: str) -> bool:
-    return plain(name) in LIKELY_LABEL or not {"label", "labels", "class", "target"}.isdisjoint(words(name))
-
-
-def hints_at_split(name: str) -> bool:
-    return any(word == "eval" or (word in SPLIT_WORDS and len(word) > 2) for word in words(name))
+    is_of_an_end = end_of(name) is not None and subject(name) in (["type"], ["ntype"])
+    return is_of_an_end or name in ("~label", ":LABEL", ":TYPE")
 
 
 def mask_of(name: str) -> str | None:

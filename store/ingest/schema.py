@@ -10,7 +10,8 @@ from dglsamp.store.errors import DglsampError
 NONE = "none"  # there is no such column
 COUNTER = "a row counter"
 NODE_FILES = ("nodes", "features", "labels", "assignment")
-USED_KINDS = ("number", "vector", "category")
+ENCODED_KINDS = ("time", "text")  # encoded once the tables are joined
+USED_KINDS = ("number", "vector", "category", *ENCODED_KINDS)
 TEXT_KEYS = ("encoding", "separator", "header", "quotes", "comments", "decimal")
 ROLES = ("src", "dst", "weight", "id", "label", "split", "part")
 
@@ -20,7 +21,10 @@ class ColumnSchema:
     kind: str
     decimal: str | None = None  # a number's decimal mark
     offset: float | None = None  # subtracted from a number
+    fill: float | None = None  # stands for an empty cell among numbers
+    flag: bool | None = None  # whether a feature marks those cells
     values: list[str] | None = None  # a category's
+    order: str | None = None  # of day, month and year
     why: str | None = None  # it is left out
 
 
@@ -80,8 +84,8 @@ class TableSchema:
             if isinstance(name, str) and not name.lstrip("-").isdigit()
         }
 
-    def of_kind(self, kind: str) -> list[str]:
-        return [name for name, column in self.columns.items() if column.kind == kind]
+    def of_kind(self, *kinds: str) -> list[str]:
+        return [name for name, column in self.columns.items() if column.kind in kinds]
 
     def left_out(self) -> list[str]:
         return [
@@ -102,6 +106,8 @@ class Schema:
     directed: bool = False
     missing_nodes: str = "error"
     fill_missing: float | None = None
+    date_order: str | None = None
+    text_model: str | None = None
     float16: bool = False
     same_ids: bool = False
     text_ids: bool = False
@@ -110,6 +116,9 @@ class Schema:
 
     def tables(self) -> list[tuple[str, TableSchema]]:
         return [*(("edges", table) for table in self.edges), *self.nodes.items()]
+
+    def time_columns(self) -> dict[str, ColumnSchema]:
+        return {name: table.columns[name] for table in self.nodes.values() for name in table.of_kind("time")}
 
     def provide(self, role: str, table: TableSchema) -> None:
         """A source's own table, unless the user gave one. What the schema says of a table without a file stays."""

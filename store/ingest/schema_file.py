@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.ingest.encoders.instants import ORDERS
 from dglsamp.store.ingest.schema import (
     NODE_FILES,
     TEXT_KEYS,
@@ -18,7 +19,8 @@ from dglsamp.store.ingest.schema import (
 )
 
 _CHOICES = {
-    "kind": (*USED_KINDS, "text", "time", "ignore"),
+    "kind": (*USED_KINDS, "ignore"),
+    **dict.fromkeys(("order", "date_order"), ORDERS),
     "decimal": (".", ","),
     "form": ("rows", "long", "vectors", "indices"),
     "edge_form": ("adjlist", "ids", "positions"),
@@ -27,10 +29,12 @@ _CHOICES = {
     "without": ("label", "split", "features", "weight"),
 }
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("header", "quotes", "comments", "directed", "float16", "same_ids", "text_ids"), bool),
+    **dict.fromkeys(
+        ("header", "quotes", "comments", "directed", "float16", "same_ids", "text_ids", "flag"), bool
+    ),
     **dict.fromkeys(("values", "classes", "unlabelled", "without"), list),
-    **dict.fromkeys(("offset", "fill_missing"), int | float),
-    **dict.fromkeys(("file", "source", "encoding", "separator", "label_separator"), str),
+    **dict.fromkeys(("offset", "fill", "fill_missing"), int | float),
+    **dict.fromkeys(("file", "source", "encoding", "separator", "label_separator", "text_model"), str),
     **dict.fromkeys(("id", "src", "dst", "weight", "part"), str | int),
     **dict.fromkeys(("label", "feature_columns"), str | int | list),
     **{"split": str | int | list | dict, "columns": dict, "parts": int, "seed": int},
@@ -115,6 +119,8 @@ def _column(entry: Any, where: str) -> ColumnSchema:
     entry = _entry({"kind": entry} if isinstance(entry, str) else entry, vars(ColumnSchema("")), where)
     if "kind" not in entry:
         raise DglsampError(f"{where} needs a kind: {', '.join(_CHOICES['kind'])}.")
+    if not abs(entry.get("fill", 0)) < 3e38:
+        raise DglsampError(f"{where}: fill must be a finite float32.")
     values = list(dict.fromkeys(_text(value, where) for value in entry.get("values", [])))
     return ColumnSchema(**entry | {"values": values or None})
 
@@ -128,6 +134,12 @@ def _table(entry: Any, known: tuple[str, ...], folder: Path, where: str) -> Tabl
         _text(name, where): _column(one, f"{where}, column {name!r}") for name, one in table.columns.items()
     }
     return table
+
+
+def located_model(name: Any, folder: Path) -> str | None:
+    """A text model's folder as an absolute path, or else its name on the hub."""
+    path = folder / Path(name or "").expanduser()
+    return name and str(path.resolve() if path.is_dir() else name)
 
 
 def _only_type(types: Any, forms: Any, where: str) -> Any:
@@ -147,6 +159,7 @@ def from_plain(plain: Any, folder: Path, where: str) -> Schema:
     edges = _only_type(top.pop("edges", {}), dict | list, f"{where}, edges")
     schema = Schema(**top, **_entry({key: node.pop(key, None) for key in _LABEL_KEYS}, _LABEL_KEYS, where))
     schema.source = schema.source and folder / Path(schema.source).expanduser()
+    schema.text_model = located_model(schema.text_model, folder)
     schema.unlabelled = schema.unlabelled and [_text(value, where) for value in schema.unlabelled]
     files = {role: node.pop(role) for role in NODE_FILES[1:] if role in node}
     for role, entry in (({"nodes": node} if node else {}) | files).items():

@@ -4,14 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from dglsamp.store.ingest.join import NodeFile
-from dglsamp.store.ingest.readers.inputs import Inputs
-from dglsamp.store.ingest.readers.table import Table, listed
+from dglsamp.store.ingest.readers.inputs import InputFiles
+from dglsamp.store.ingest.readers.table import InputTable, listed
 from dglsamp.store.ingest.schema import Schema, TableSchema
 
 _USES = {"number": "features", "vector": "features", "category": "one-hot features"}
+_USES |= {"time": "time features", "text": "text features"}
 
 
-def _entry(role: str, schema: TableSchema, table: Table | None) -> dict[str, Any]:
+def _entry(role: str, schema: TableSchema, table: InputTable | None) -> dict[str, Any]:
     entry: dict[str, Any] = {
         "role": role,
         "file": str(schema.file) if isinstance(schema.file, Path) else None,
@@ -19,7 +20,7 @@ def _entry(role: str, schema: TableSchema, table: Table | None) -> dict[str, Any
     if table is None:
         return entry
     uses = {
-        name: _USES.get(column.kind, f"left out ({column.why or column.kind})")
+        name: (role != "edges" and _USES.get(column.kind)) or f"left out ({column.why or column.kind})"
         for name, column in schema.columns.items()
     }
     uses = {name: use.removesuffix(" (ignore)") for name, use in uses.items()}
@@ -28,7 +29,7 @@ def _entry(role: str, schema: TableSchema, table: Table | None) -> dict[str, Any
     return entry | {"rows": table.height, "skipped_lines": dict(table.skipped), "columns": columns}
 
 
-def _sentence(entry: dict[str, Any], table: Table) -> str:
+def _sentence(entry: dict[str, Any], table: InputTable) -> str:
     groups: dict[str, list[str]] = {}
     for name, use in entry["columns"].items():
         groups.setdefault(use, []).append(name)
@@ -38,7 +39,7 @@ def _sentence(entry: dict[str, Any], table: Table) -> str:
     return f"{Path(table.where).name}: {columns}. Rows {table.height:,}{skipped and f'; skipped {skipped}'}."
 
 
-def summarise(schema: Schema, source: Any, inputs: Inputs, files: dict[str, NodeFile]) -> None:
+def summarise(schema: Schema, source: Any, inputs: InputFiles, files: dict[str, NodeFile]) -> None:
     work, entries = inputs.work, []
     for role, one in schema.tables():
         entries.append(entry := _entry(role, one, table := inputs.tables.get(id(one))))
@@ -49,9 +50,9 @@ def summarise(schema: Schema, source: Any, inputs: Inputs, files: dict[str, Node
             work.note(f"{Path(one.where(role)).name}: the {role}.")
         else:
             work.note(_sentence(entry, table))
-            for title in table.titles:
+            for title in (line for kind, line in table.above if kind == "titles"):
                 work.note(f"{Path(table.where).name}: skipped the title line {title[:60]!r}.")
-    unread = inputs.unread(source) if isinstance(source, Path) else []
+    unread = inputs.unread(source)
     work.summary |= {"inputs": entries, "not_read": unread}
     if unread:
         work.note(f"Not read: {listed(unread, 30)}.")
@@ -59,7 +60,10 @@ def summarise(schema: Schema, source: Any, inputs: Inputs, files: dict[str, Node
         work.summary["edge_columns"] = {key: columns[0] for key, columns in first.uses().items()}
     tables = schema.nodes.values()
     if rows := [entry["rows"] for entry in entries if entry["role"] != "edges"]:
-        work.summary |= {"node_rows_read": rows[0], "node_rows_merged": next(iter(files.values())).merged}
+        work.summary |= {
+            "node_rows_read": rows[0],
+            "node_rows_merged": files[next(iter(schema.nodes))].merged,
+        }
     work.summary["encoded_columns"] = [name for one in tables for name in one.of_kind("category")]
     work.summary["left_out_columns"] = [name for one in tables for name in one.left_out()]
     if marks := work.summary.pop("unlabelled", None):

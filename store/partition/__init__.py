@@ -19,7 +19,7 @@ def partition(
 
     `indptr` [n + 1] and `indices` [edges] are a symmetric CSC without loops or repeats. They may be read-only
     maps, and a large graph's are never copied. `memory` bounds the bytes allocated by thinning the coarse
-    graph; about 64 bytes a node and 16 MB are needed regardless. The arguments alone fix the result.
+    graph; about 64 bytes per node and 16 MB are needed regardless. The arguments alone fix the result.
     """
     nodes = len(indptr) - 1
     if not 1 <= parts <= nodes:

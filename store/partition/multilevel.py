@@ -38,7 +38,7 @@ def _max_links(nodes: int, memory: int | None) -> int:
 def _split_coarsened(
     graph: WeightedGraph, parts: int, max_links: int, rng: np.random.Generator
 ) -> np.ndarray:
-    # At least two clusters a part, and enough in all to give METIS a choice.
+    # At least two clusters per part, and enough in all to give METIS a choice.
     cap = max(2, graph.nodes // max(2 * parts, COARSE_NODES // 4))
     enough = max(COARSE_NODES_PER_PART * parts, COARSE_NODES)
     levels: list[tuple[np.ndarray, WeightedGraph]] = []

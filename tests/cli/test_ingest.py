@@ -32,6 +32,15 @@ def test_from_tables_to_an_export_and_back(run):
     assert json.loads(run("ingest parquet -o b --json").stdout)["fingerprint"] == info["fingerprint"]
 
 
+def test_gaps_dates_and_text(run, tmp_path):
+    rows = "a,1.5,01/02/2020,red fox\nb,,03/02/2020,red hen\nc,2.5,,old fox\nd,3.5,04/02/2020,\n"
+    (tmp_path / "nodes.csv").write_text("id,size,day,note\n" + rows)
+    said = run("ingest . -o a --label none --date-order dmy").stdout
+    assert "features 'size'; time features 'day'; text features 'note'" in said
+    blocks = ["1 dense", "1 dense (gaps)", "11 dense (time of day)", "2 dense (words of note)"]
+    assert json.loads(run("info a --json").stdout)["feature_blocks"] == blocks
+
+
 def test_the_summary_says_what_each_column_became(run):
     assert "nodes.csv: id 'id'; label 'label'; features 'size'." in run("ingest . -o a").stdout
 
@@ -67,6 +76,17 @@ def test_the_commands_load_nothing_heavy():
         "print({'numpy', 'numba', 'torch', 'duckdb'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_small_graph_does_not_load_numba(run):
+    code = (
+        "import atexit, sys; atexit.register(lambda: print('numba' in sys.modules));"
+        "from dglsamp.cli.main import run; run()"
+    )
+    with open("numbers.csv", "w") as file:
+        file.write("src,dst\n1,2\n2,3\n")
+    command = [sys.executable, "-c", code, "ingest", "numbers.csv", "-o", "a"]
+    assert subprocess.check_output(command, text=True).splitlines()[-1] == "False"
 
 
 def test_no_repeated_option_drops_a_value(run, tmp_path):

@@ -1,7 +1,12 @@
+import multiprocessing
+
 import pytest
 import torch
 
 from tests import graphs
+
+# Or each of DGL's workers would import these anew.
+multiprocessing.set_forkserver_preload(["dglsamp.samplers.base", "dglsamp.interop.loader"])
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +18,18 @@ def seeded():
 @pytest.fixture(autouse=True)
 def threaded(monkeypatch):
     """The tests' batches are so quick that the loader would never start a thread."""
-    monkeypatch.setattr("dglsamp.plan._QUICK_SECONDS", 1e-9)
+    monkeypatch.setattr("dglsamp.runtime.prefetch._QUICK_SECONDS", 1e-9)
+
+
+@pytest.fixture
+def baselines():
+    """Asks for them. They take longer than most tests' runs."""
+
+
+@pytest.fixture(autouse=True)
+def no_baselines(request, monkeypatch):
+    if "baselines" not in request.fixturenames:
+        monkeypatch.setattr("dglsamp.training.result.standing", lambda *_: {})
 
 
 @pytest.fixture(scope="session", params=["plain", "weighted", "directed"])

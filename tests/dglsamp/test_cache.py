@@ -8,12 +8,12 @@ import pytest
 from filelock import FileLock
 
 import dglsamp
-from dglsamp.cache import cached_path, cached_rows
-from dglsamp.waits import announced_to
+from dglsamp.runtime.cache import cached_arrays, cached_path, cached_rows
+from dglsamp.runtime.progress import announced_to
 
 
 def test_a_failed_fill_leaves_no_table(monkeypatch):
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0)
 
     def failing():
         yield np.zeros((1, 2))
@@ -24,10 +24,18 @@ def test_a_failed_fill_leaves_no_table(monkeypatch):
     assert cached_rows(("failed",), (2, 2), lambda: [np.ones((2, 2))]).sum() == 4
 
 
+def test_what_a_killed_writer_left_is_not_published(tmp_path, monkeypatch):
+    monkeypatch.setenv("DGLSAMP_CACHE", str(tmp_path))
+    cached_arrays(("killed",), lambda: [np.zeros(1)] * 2)
+    (entry,) = tmp_path.glob("*.arrays")
+    entry.rename(entry.with_suffix(".partial"))
+    assert [array.tolist() for array in cached_arrays(("killed",), lambda: [np.ones(1)])] == [[1]]
+
+
 def test_of_processes_that_want_one_table_one_fills_it():
     script = """
 import time, numpy as np
-from dglsamp import cache
+from dglsamp.runtime import cache
 cache.IN_MEMORY_BYTES = 0
 def chunks():
     print("filled")
@@ -76,7 +84,7 @@ def test_an_unwritable_folder_is_named_with_the_way_out(learnable, tmp_path, mon
 
 
 def test_waiting_for_another_writer_is_announced(monkeypatch):
-    monkeypatch.setattr("dglsamp.cache._QUIET_SECONDS", 0)
+    monkeypatch.setattr("dglsamp.runtime.cache._QUIET_SECONDS", 0)
     path = cached_path(("contended",), ".f32", lambda path: path.touch())
     other, said = FileLock(path.with_suffix(".lock")), []
     other.acquire()

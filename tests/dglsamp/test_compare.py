@@ -35,6 +35,13 @@ def test_measured_errors_tell_the_estimators_apart(learnable):
     assert 0 < cv["aggregation"]["variance"] < ns["aggregation"]["variance"] / 10
 
 
+def judged(trials, val_nodes):
+    error = (0.9 * 0.1 / val_nodes) ** 0.5
+    for one in trials:
+        one["val_error"] = error
+    return judge(trials, "accuracy", {})
+
+
 def made_up(method, vals, seconds, test):
     runs = [dict(val=val, test=test, seconds_per_epoch=1, curve=[[seconds, val]]) for val in vals]
     return {"method": method, "runs": runs}
@@ -46,31 +53,31 @@ def test_the_quickest_within_the_noise_of_the_best_validation_score_is_recommend
         made_up("tied", [0.895, 0.905, 0.915], 2, test=0.5),
         made_up("worse", [0.80, 0.81, 0.82], 1, test=1.0),
     ]
-    verdict = judge(trials, 10_000)
+    verdict = judged(trials, 10_000)
     assert (verdict["best"], verdict["recommended"]) == ("best", "tied") and "within the noise" in verdict[
         "reason"
     ]
     assert [trial["seconds_to_target"] for trial in trials] == [9, 2, None]
-    assert "more than the noise" in judge(trials[::2], 10_000)["reason"]
+    assert "more than the noise" in judged(trials[::2], 10_000)["reason"]
 
 
 @pytest.mark.parametrize("vals", [[0.70, 0.85], [0.80, 0.99], [0.83, 0.99], [0.75, 0.80, 0.95]], ids=str)
 def test_noise_earns_no_mark_and_no_recommendation(vals):
     trials = [made_up("steady", [0.90, 0.902, 0.901][: len(vals)], 9, 0), made_up("noisy", vals, 1, 0)]
-    assert judge(trials, 1000)["recommended"] == "steady"
+    assert judged(trials, 1000)["recommended"] == "steady"
     assert [trial["within_noise"] for trial in trials] == [True, False]
 
 
 def test_a_noisy_best_method_does_not_tie_with_far_worse_ones():
     trials = [made_up("best", [0.80, 0.95], 9, 0), made_up("worse", [0.75, 0.75], 1, 0)]
-    judge(trials, 1000)
+    judged(trials, 1000)
     assert [trial["within_noise"] for trial in trials] == [True, False]
 
 
 def test_one_lucky_seed_of_two_does_not_make_a_method_the_quickest():
     trials = [made_up("steady", [0.9, 0.9], 5, 0), made_up("lucky", [0.9, 0.9], 60, 0)]
     trials[1]["runs"][0]["curve"] = [[1, 0.9]]
-    assert judge(trials, 1000)["recommended"] == "steady"
+    assert judged(trials, 1000)["recommended"] == "steady"
 
 
 def test_a_comparison_in_which_all_fail_leaves_the_earlier_one(learnable, tmp_path, monkeypatch):

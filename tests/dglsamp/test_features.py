@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from dglsamp import Norm
-from dglsamp.features import Features
-from dglsamp.raw_features import RawFeatures
-from dglsamp.scaling import Scaler
-from dglsamp.topology import topology_of
+from dglsamp.features.raw import RawFeatures
+from dglsamp.features.scaled import Features
+from dglsamp.features.scaling import Scaler
+from dglsamp.interop.in_memory import topology_of
 from tests import graphs
 
 RNG = np.random.default_rng(0)
@@ -32,7 +32,7 @@ def test_sparse_and_dense_features_agree_with_the_definition(kind, dtype):
 
 
 def test_another_graph_of_the_same_size_never_reuses_a_cached_table(tmp_path, monkeypatch):
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0)
     for seed in (1, 2):
         source = graphs.uneven(seed=seed)
         for g in (source, graphs.stored(source, tmp_path / str(seed))):

@@ -6,8 +6,8 @@ import pytest
 
 EVERY_VALUE = """
 import numba, numpy as np
-from dglsamp.kernels.jit import widen
-from dglsamp.kernels.lanes import add_scaled, store, zeros
+from dglsamp.kernels.cpu.jit import widen
+from dglsamp.kernels.cpu.lanes import add_scaled, store, zeros
 
 @numba.njit
 def convert(bits, singly, in_lanes):

@@ -5,7 +5,7 @@ import torch
 
 import dglsamp
 from dglsamp import DataLoader, DglsampError, SAGESampler
-from dglsamp._dgl import dgl
+from dglsamp.interop.backend import dgl
 from tests import graphs
 
 
@@ -98,19 +98,31 @@ def test_a_norm_may_be_given_by_name(learnable, name):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's count of anonymous memory")
 def test_workers_keep_no_copy_of_the_store(tmp_path):
-    source = graphs.labelled(graphs.star(20_000), np.ones((20_001, 1000), np.float32), np.arange(20_001) % 2)
+    source = graphs.labelled(graphs.star(20_000), np.ones((20_001, 2500), np.float32), np.arange(20_001) % 2)
     graphs.stored(source, tmp_path / "g")
     del source
     g, sizes = dglsamp.open(tmp_path / "g"), []
-    sampler, others = SAGESampler([5], prefetch_node_feats=["feat"]), set(psutil.Process().children())
+    sampler, others = (
+        SAGESampler([5], prefetch_node_feats=["feat"]),
+        set(psutil.Process().children(recursive=True)),
+    )
     sampler.sample(g, [0])
     loader = dgl.dataloading.DataLoader(
-        g, torch.arange(20_001), sampler, batch_size=500, num_workers=2, persistent_workers=True
+        g,
+        torch.arange(20_001),
+        sampler,
+        batch_size=500,
+        num_workers=2,
+        persistent_workers=True,
+        multiprocessing_context="fork",
     )
     for _ in range(4):
         assert sum(len(blocks[0].srcdata["feat"]) for _, _, blocks in loader) > 20_000
         sizes.append(
-            max(worker.memory_full_info().uss for worker in set(psutil.Process().children()) - others)
+            max(
+                worker.memory_full_info().uss
+                for worker in set(psutil.Process().children(recursive=True)) - others
+            )
         )
     assert sizes[-1] - sizes[0] < 15e6 and sizes[-1] < g.features.nbytes
 

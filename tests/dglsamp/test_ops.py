@@ -5,10 +5,10 @@ import torch
 from torch.testing import assert_close
 
 from dglsamp import ops
-from dglsamp._dgl import dgl
-from dglsamp.hop import Hop
-from dglsamp.table import Rows, Table
-from dglsamp.transfer import CPU
+from dglsamp.interop.backend import dgl
+from dglsamp.interop.blocks import as_block
+from dglsamp.ops.table import Rows, Table
+from dglsamp.runtime.transfer import CPU
 
 pytestmark = pytest.mark.usefixtures("path")
 
@@ -31,7 +31,7 @@ def outputs_and_gradient(function, x):
 @pytest.mark.parametrize("width", [1, 3, 7, 16, 30, 47, 64, 65, 100, 129, 602])
 @pytest.mark.parametrize("with_own", [False, True])
 def test_aggregate_equals_dgl_and_a_dense_product(block, width, with_own):
-    x, matrix, (src, dst) = torch.randn(50, width), Hop.of(block).matrix(CPU), block.edges()
+    x, matrix, (src, dst) = torch.randn(50, width), as_block(block).to(CPU), block.edges()
     dense = torch.zeros(30, 50, dtype=torch.float64).index_put_(
         (dst, src), block.edata["weight"].double(), True
     )
@@ -52,7 +52,7 @@ def test_aggregate_equals_dgl_and_a_dense_product(block, width, with_own):
 def test_lazy_rows_act_as_the_gathered_ones(block, kind):
     table = (torch.randn(80, 21) * (torch.rand(80, 21) < 0.3)).half().float()
     data = sp.csr_array(table.numpy()) if kind == "sparse" else table.numpy().astype(kind)
-    ids, matrix = torch.randperm(80)[:50], Hop.of(block).matrix(CPU)
+    ids, matrix = torch.randperm(80)[:50], as_block(block).to(CPU)
     rows, tolerance = Rows(Table(data), ids), dict(atol=1e-4, rtol=1e-4)
     assert_close(ops.aggregate(matrix, rows, True), ops.aggregate(matrix, table[ids], True), **tolerance)
     assert_close(ops.dense(ops.own_rows(matrix, rows.load())), table[ids[:30]])
@@ -85,23 +85,23 @@ def test_dropout_of_lazy_rows_is_independent_even_where_they_repeat(kind):
 
 
 def test_coefficients_can_learn(block):
-    matrix, x = Hop.of(block).matrix(CPU), torch.randn(50, 3, dtype=torch.float64)
-    values = matrix.values.double().requires_grad_()
-    assert torch.autograd.gradcheck(lambda values: ops.aggregate(matrix.with_values(values), x), values)
+    matrix, x = as_block(block).to(CPU), torch.randn(50, 3, dtype=torch.float64)
+    values = matrix.weights.double().requires_grad_()
+    assert torch.autograd.gradcheck(lambda values: ops.aggregate(matrix.with_weights(values), x), values)
 
 
 def test_maximum_equals_dgl(block):
     def by_dgl(x):
         return dgl.ops.u_mul_e_max(block, x, block.edata["weight"]).relu()
 
-    x, matrix = torch.randn(50, 19), Hop.of(block).matrix(CPU)
+    x, matrix = torch.randn(50, 19), as_block(block).to(CPU)
     assert_close(outputs_and_gradient(lambda x: ops.maximum(matrix, x), x), outputs_and_gradient(by_dgl, x))
 
 
 def test_the_wrong_number_of_rows_never_reaches_a_kernel(block):
     for operator in (ops.aggregate, ops.maximum):
         with pytest.raises(ValueError, match="50 sources"):
-            operator(Hop.of(block).matrix(CPU), torch.zeros(49, 3))
+            operator(as_block(block).to(CPU), torch.zeros(49, 3))
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
@@ -124,7 +124,7 @@ def test_threads_change_only_the_rounding_of_weight_gradients(monkeypatch, spars
     """Each thread sums its own rows' share of those. Torch's own products promise no more than closeness."""
     monkeypatch.setattr("dglsamp.ops.affine._FEWEST_TERMS", 0)
     edges = torch.randint(600, (4000,)), torch.randint(500, (4000,))
-    matrix = Hop.of(dgl.create_block(edges, num_src_nodes=600, num_dst_nodes=500)).matrix(CPU)
+    matrix = as_block(dgl.create_block(edges, num_src_nodes=600, num_dst_nodes=500)).to(CPU)
     table, grad = torch.randn(600, 40) * (torch.rand(600, 40) < 0.3), torch.randn(500, 48)
     lower, weight, bias = (torch.randn(shape, requires_grad=True) for shape in ((40, 130), (130, 48), (48,)))
 
@@ -172,3 +172,9 @@ def test_a_layers_product_and_gradients_equal_float64(monkeypatch, shape, rate, 
     operands, grad = [weight, bias, *[x] * (kind == "tensor")], torch.randn(rows, outputs)
     both = [(out.float(), *torch.autograd.grad(out, operands, grad.to(out.dtype))) for out in (ours, exact)]
     assert_close(*both, atol=3e-4, rtol=1e-4)
+
+
+@pytest.mark.usefixtures("path")
+def test_a_message_of_zero_gets_no_gradient_from_the_maximum(block):
+    x = torch.zeros(50, 3, requires_grad=True)
+    assert not torch.autograd.grad(ops.maximum(as_block(block).to(CPU), x).sum(), x)[0].any()

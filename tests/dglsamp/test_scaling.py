@@ -3,8 +3,8 @@ import pytest
 import scipy.sparse as sp
 
 import dglsamp
-from dglsamp.raw_features import RawFeatures
-from dglsamp.scaling import Scaler
+from dglsamp.features.raw import RawFeatures
+from dglsamp.features.scaling import Scaler
 from dglsamp.store.format.features import FeatureBlock
 
 COUNT = 900

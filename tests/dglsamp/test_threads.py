@@ -8,10 +8,11 @@ from contextlib import suppress
 import pytest
 import torch
 
-from dglsamp.draw import Draw
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.interop import seeding
+from dglsamp.runtime import process
 from dglsamp.samplers import base
 from dglsamp.store import machine
-from dglsamp.training import process
 from tests import graphs
 
 TWO_THREADS = os.environ | {"OMP_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
@@ -83,9 +84,9 @@ def test_loaders_and_samplers_keep_within_the_cpu_quota(monkeypatch, request):
     asked, threads = [], []
     monkeypatch.setattr(machine, "cores", lambda: asked.append(1) or 3)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
-    monkeypatch.setattr(base, "Draw", lambda *given: threads.append(given[-1]) or Draw(*given))
-    base._cores.cache_clear()
-    request.addfinalizer(base._cores.cache_clear)
+    monkeypatch.setattr(base, "HostDraw", lambda *given: threads.append(given[-1]) or HostDraw(*given))
+    seeding._cores.cache_clear()
+    request.addfinalizer(seeding._cores.cache_clear)
     g, sampler = graphs.uneven(), graphs.dglsamp.SAGESampler([2])
     for _ in range(2):
         sampler.sample(g, torch.arange(4))

@@ -51,10 +51,10 @@ def test_the_unit_changes_no_prediction_even_on_another_store(tmp_path, method):
     usual, small = (graphs.stored(in_unit(source, unit), tmp_path / str(unit)) for unit in (1, 2**-10))
     for name, g in (("usual", usual), ("small", small)):
         dglsamp.train(g, method=method, output=tmp_path / name, epochs=2, hidden=8, inductive=True)
-    expected = dglsamp.predict(tmp_path / "usual").columns[2:]
+    expected = dglsamp.predict(tmp_path / "usual").columns[2:-1]
     for run, store in (("small", small), ("usual", small)):
         np.testing.assert_allclose(
-            dglsamp.predict(tmp_path / run, store=store).columns[2:], expected, atol=1e-5
+            dglsamp.predict(tmp_path / run, store=store).columns[2:-1], expected, atol=1e-5
         )
 
 
@@ -65,7 +65,7 @@ def test_a_self_loop_weighs_the_mean_of_its_nodes_edges():
 
 
 def test_unit_loops_survive_pickling_and_share_no_cached_table(tmp_path, monkeypatch):
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0)
     source = graphs.uneven(weighted=True)
     g = graphs.stored(source, tmp_path / "g")
     a, unit = graphs.adjacency(source, g), pickle.loads(pickle.dumps(dglsamp.Graph(g.store, unit_loops=True)))
@@ -212,7 +212,7 @@ def test_a_loader_gives_learnt_weights_as_they_are_or_says_why_not():
 @pytest.mark.parametrize("made_for_inference", [False, True])
 @pytest.mark.parametrize("sampler", [dglsamp.FullSampler(1), dglsamp.SAGESampler([-1])], ids=["full", "sage"])
 def test_an_edit_through_numpy_reaches_the_next_batch(monkeypatch, window, made_for_inference, sampler):
-    monkeypatch.setattr("dglsamp.watch._WINDOW", window)
+    monkeypatch.setattr("dglsamp.interop.in_memory._WINDOW", window)
     with torch.inference_mode(made_for_inference):
         g = graphs.uneven(weighted=True)
     for edge in (40, 7, 25):

@@ -15,6 +15,16 @@ def rows_of(adjacency):
     return list(zip(rows.tolist(), adjacency.indices.tolist(), adjacency.weights.tolist()))
 
 
+@pytest.fixture(params=["sorted", "scattered"], scope="module")
+def either_way(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(csc, "FEW_EDGES", csc.FEW_EDGES if request.param == "sorted" else -1)
+        yield
+
+
+pytestmark = pytest.mark.usefixtures("either_way")
+
+
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.data(), st.sampled_from([1, 2, 5, 64, 70_000]), st.booleans(), st.sampled_from([8, 10**9]))
 def test_rows_equal_a_dictionary_of_the_edges(tmp_path_factory, data, count, symmetric, memory):

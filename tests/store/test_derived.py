@@ -73,7 +73,7 @@ def test_a_subgraph_depends_on_its_own_nodes_alone(make, tables, tmp_path):
     for name, store in (("first", parent), ("second", make(**tables, parts=7, seed=5))):
         write_subgraph(store, np.flatnonzero([id in chosen for id in ids_of(store)]), tmp_path / name, 3)
     subgraph = Store(tmp_path / "first")
-    assert subgraph.fingerprint == Store(tmp_path / "second").fingerprint
+    assert subgraph.manifest["files"] == Store(tmp_path / "second").manifest["files"]
     assert edges_of(subgraph) == {
         ends: weight for ends, weight in edges_of(parent).items() if {*ends} <= chosen
     }

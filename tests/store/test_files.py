@@ -71,7 +71,9 @@ def test_matlab(make, folder):
     )
     store = through_a_draft(make, folder / "g.mat")
     assert pairs_of(store) == both_ways(PAIRS.tolist()) and labels_of(store) == dict(enumerate(LABELS))
-    assert features_of(store) == dict(enumerate(FEATURES.tolist())) and "'k'" in str(store.summary["notes"])
+    assert features_of(store) == dict(enumerate(FEATURES.tolist())) and store.summary["not_read"] == [
+        "g.mat: k"
+    ]
 
 
 def test_workbooks(make, folder):
@@ -221,3 +223,17 @@ def test_several_edge_files_agree_on_their_ends(make):
 def test_long_form_goes_by_its_names(make):
     store = make(edges="0,1\n", features="value,feature_id,node_id\n5,1,0\n7,0,1\n")
     assert features_of(store) == {0: [0, 5], 1: [7, 0]}
+
+
+def test_long_form_under_other_names_is_asked_about(make):
+    features = "0,1,5\n0,2,6\n1,0,7\n1,2,8\n"
+    with pytest.raises(DglsampError, match="--feature-form long"):
+        make(edges="0,1\n", features=features)
+    store = make(edges="0,1\n", features=features, feature_form="long")
+    assert features_of(store) == {0: [0, 5, 6], 1: [7, 0, 8]}
+
+
+@pytest.mark.parametrize("twins", [(7, "7"), ("7", "7.0"), ("ann", "ann ")])
+def test_nodes_that_are_written_alike_are_never_merged(make, twins):
+    with pytest.raises(DglsampError, match="has a node twice"):
+        make(nx.Graph(zip(twins, (1, 2))))

@@ -150,3 +150,17 @@ def test_an_id_in_two_unicode_forms_is_refused(make):
         make(edges=edges)
     assert make(edges=edges, text_ids=True).num_nodes == 4
     assert "Zoe\u0308" in make(edges="src,dst\nZoe\u0308,bob\n").ids.to_pylist()
+
+
+def test_text_ids_in_a_tuple_of_arrays(make):
+    ends = np.array(["a", "b"], object), np.array(["b", "c"], object)
+    assert pairs_of(make(edges=ends, directed=True)) == {("a", "b"), ("b", "c")}
+
+
+@pytest.mark.parametrize("key", ["id", "name"])
+def test_edges_may_hold_the_row_numbers_of_named_nodes(make, key):
+    nodes = f"{key},x\ncy,0.5\nann,1.5\nbob,2.5\n"
+    store = make(edges="src,dst\n0,1\n1,2\n", nodes=nodes, directed=True)
+    assert pairs_of(store) == {("cy", "ann"), ("ann", "bob")}
+    with pytest.raises(DglsampError, match="not in"):  # they may count from 1
+        make(edges="src,dst\n1,2\n", nodes=nodes)

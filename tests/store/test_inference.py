@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dglsamp
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.reader import Store
 from tests.store.views import (
     both_ways,
     edges_of,
@@ -61,7 +63,8 @@ def test_a_label_is_never_chosen_for_being_the_only_category(make, churned):
     for given in (nodes, {name: nodes[name] for name in ("id", "spend", "churned")}):
         with pytest.raises(DglsampError, match="'churned'. Choose with --label"):
             make(edges=RING, nodes=as_csv(given))
-    assert make(edges=RING, nodes=as_csv(nodes), label="churned").feature_names == ["spend"]
+    names = make(edges=RING, nodes=as_csv(nodes), label="churned").feature_names
+    assert {name.partition(":")[0] for name in names} == {"spend", "signup_date"}
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -383,6 +386,22 @@ def test_one_end_may_be_named(make):
 
 def test_two_tables_must_agree_on_the_split(make):
     files = {"edges": "0,1\n", "nodes": "id,split\n0,train\n1,\n"}
-    assert splits_of(make(**files, labels="id,label,split\n0,a,\n1,b,test\n")) == {0: "train", 1: "test"}
-    with pytest.raises(DglsampError, match="different splits"):
-        make(**files, labels="id,label,split\n0,a,test\n1,b,test\n")
+    assert splits_of(make(**files, labels="id,label,split\n0,a,train\n1,b,\n")) == {0: "train"}
+    for first in ("", "test"):
+        labels = f"id,label,split\n0,a,{first}\n1,b,test\n"
+        with pytest.raises(DglsampError, match="different splits.*--split"):
+            make(**files, labels=labels)
+        assert splits_of(make(**files, labels=labels, split="split")) == {0: "train"}
+
+
+def test_a_faulty_cell_does_not_hide_the_id(make):
+    with pytest.raises(DglsampError, match="the node id could be 'item_id'"):
+        make(edges="0,1\n1,2\n2,3\n", labels="item_id,label\n2,a\n1,b\n0,b\noops,a\n")
+
+
+@pytest.mark.parametrize("order", [range(6), range(5, -1, -1)], ids=["sorted", "reversed"])
+def test_a_numbered_column_that_holds_the_ids_is_the_id_in_any_order(tmp_path, order):
+    (tmp_path / "edges.csv").write_text("src,dst\n" + "".join(f"{k},{(k + 1) % 6}\n" for k in range(6)))
+    (tmp_path / "nodes.csv").write_text("V1,V2\n" + "".join(f"{k},{k}.5\n" for k in order))
+    dglsamp.ingest(output=tmp_path / "g", edges=tmp_path / "edges.csv", nodes=tmp_path / "nodes.csv")
+    assert named_features_of(Store(tmp_path / "g")) == {k: {"V2": k + 0.5} for k in range(6)}

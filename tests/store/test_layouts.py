@@ -198,3 +198,8 @@ def test_unclear_and_incomplete_folders(make, folder):
     (folder / "role.json").unlink()
     with pytest.raises(DglsampError, match="role.json does not exist"):
         make(folder)
+
+
+def test_a_labels_file_without_labels_never_leaves_a_layout_s_own(make, folder):
+    with pytest.raises(DglsampError, match="holds no labels"):
+        make(heterophilous(folder), labels="id,label\n0,\n1,\n")

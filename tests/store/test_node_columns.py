@@ -92,9 +92,7 @@ def test_numpy_files(make, tmp_path):
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        ("", "column 'x', node 1: the feature is empty or NaN"),
-        ("NaN", "empty or NaN"),
-        ("inf", "not a finite float32"),
+        ("inf", "column 'x', node 1: the feature inf is not a finite float32"),
         ("12 kg", "data row 2, column 'x': '12 kg' is not a plain number"),
     ],
 )
@@ -280,7 +278,7 @@ def test_a_left_out_column_may_outgrow_32_bit_offsets(make, monkeypatch):
             "row 2, column 'part': '#REF!' is not a plain number",
         ),
         ({"features": "id,a,b,c\n"}, "has no rows"),
-        ({"nodes": {"id": [0, 1, 2], "split": [[1]] * 3}}, "Choose another --split"),
+        ({"nodes": {"id": [0, 1, 2], "split": [[1]] * 3}}, "column 'split': list.* Use another column"),
         ({"nodes": {"id": [0, 1, 2], "x": [[[1]]] * 3}, "feature_columns": "x"}, "neither numbers nor"),
         ({"labels": np.array(["a", 1, 2], object)}, "all text or all numbers"),
     ],

@@ -44,7 +44,7 @@ def test_a_draft_says_what_would_be_assumed_and_can_be_edited(make, folder):
     node["columns"] = {"zip": "category", "seen": "ignore", "city": "text"}
     path.write_text(yaml.safe_dump(schema))
     store = make(path, weight="none")
-    assert store.feature_names == ["zip=10", "zip=20"] and store.weights is None
+    assert store.feature_names == ["zip=10", "zip=20", "city:lima", "city:oslo"] and store.weights is None
     assert store.schema["nodes"]["node"]["columns"]["zip"] == {"kind": "category", "values": ["10", "20"]}
     with pytest.raises(DglsampError, match="--overwrite"):
         ingest(folder, draft=path)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from dglsamp.store.format.features import as_matrix
+
 
 def ids_of(store):
     return store.ids.to_pylist()
@@ -51,3 +53,15 @@ def splits_of(store, scheme=None):
 
 def parts_of(store):
     return dict(zip(ids_of(store), np.arange(len(store.part_bounds) - 1).repeat(np.diff(store.part_bounds))))
+
+
+def by_id(store, like=None):
+    """The features in the order of the ids; with `like`, in that store's encoding, as `predict --store` reads them."""
+    blocks = store.features_like(like.encoding) if like else store.feature_blocks
+    return as_matrix(blocks, store.num_nodes)[np.argsort(ids_of(store))]
+
+
+def table_of(**columns):
+    """Options for a graph whose nodes 0, 1, ... have these columns."""
+    nodes = {"id": range(len(next(iter(columns.values())))), **columns}
+    return {"edges": "0,1\n", "nodes": nodes, "label": "label" if "label" in columns else "none", "parts": 1}

@@ -1,5 +1,6 @@
 """A prepared graph, and the batches and weights that all sides share. Imports no graph library."""
 
+import os
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-_SPARE_BATCHES = 16  # loaders work ahead, and would have less to do near the end
+_SPARE_BATCHES = max(16, 2 * os.cpu_count())  # loaders work ahead, and would have less to do near the end
 
 
 class Step(NamedTuple):
     nodes: int  # input nodes
     edges: int  # over all blocks; a subgraph's count once
     outcome: Callable[[], dict] | None = None  # weights or logits, fetched after the timing
+    loss: torch.Tensor | float = 0.0  # read after the timing, as are counts that are tensors
 
 
 def block_step(blocks, outcome=None):
@@ -29,9 +31,19 @@ class Data:
 
     def __getitem__(self, name):
         if name not in self._tensors:
-            array = np.load(self.folder / f"{name}.npy", mmap_mode="c" if self.mapped else None)
-            self._tensors[name] = torch.from_numpy(array)
+            self._tensors[name] = self._load(name)
         return self._tensors[name]
+
+    def _load(self, name):
+        path = self.folder / f"{name}.npy"
+        if name == "edges" and not path.exists():  # only the start-up rows need it ready-made
+            return torch.stack([self["indices"], torch.repeat_interleave(self["indptr"].diff())])
+        return torch.from_numpy(np.load(path, mmap_mode="c" if self.mapped else None))
+
+    def on(self, device, name):
+        if (device, name) not in self._tensors:
+            self._tensors[device, name] = self[name].to(device)
+        return self._tensors[device, name]
 
     def stream(self, job):
         """Items for all the job's batches, so that no loader restarts. Each pass is shuffled anew."""

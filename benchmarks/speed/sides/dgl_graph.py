@@ -4,6 +4,15 @@ import dgl
 import torch
 
 
+def require_build_for(device):
+    try:
+        dgl.graph(([0], [0])).to(device)
+    except dgl.DGLError as error:
+        if "is not enabled" not in str(error):
+            raise
+        raise ImportError(f"DGL {dgl.__version__} is not built for CUDA") from None
+
+
 def adjacency(data, bits):
     return data["indptr"].to(getattr(torch, f"int{bits}")), data["indices"] if bits == 32 else data["edges"][
         0

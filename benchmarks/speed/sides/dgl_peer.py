@@ -10,7 +10,7 @@ from dgl import dataloading
 from dgl.nn import GraphConv, SAGEConv
 
 from benchmarks.speed.sides.data import Step, block_step
-from benchmarks.speed.sides.dgl_graph import dgl_graph
+from benchmarks.speed.sides.dgl_graph import dgl_graph, require_build_for
 from benchmarks.speed.sides.network import SAGE, Network, inference, masked_loss, training
 
 
@@ -24,16 +24,17 @@ def _cluster_sampler(data, job, graph):
 
 
 def _loader(data, job, bits, workers, fused=True, sparse=None):
-    graph = dgl_graph(data, bits)
+    require_build_for(job.device)
+    graph = dgl_graph(data, bits).to(job.device)
     if job.subgraphs:  # walks and induced subgraphs read other formats
         graph = graph.formats(["coo", "csr", "csc"])
     if job.method == "cluster":
         graph = graph.add_self_loop()  # once, not for each batch
         graph.ndata["train_mask"] = data.train_mask()
     if job.features:
-        graph.ndata["label"] = data["labels"]
+        graph.ndata["label"] = data.on(job.device, "labels")
         if not sparse:
-            graph.ndata["feat"] = data["features"]
+            graph.ndata["feat"] = data.on(job.device, "features")
     if job.method == "cluster":
         sampler = _cluster_sampler(data, job, graph)
     elif job.method == "saint":
@@ -43,7 +44,7 @@ def _loader(data, job, bits, workers, fused=True, sparse=None):
     else:
         prefetch = {"prefetch_labels": ["label"]} if sparse else job.prefetch
         sampler = dataloading.NeighborSampler(job.fanouts, fused=fused, **prefetch)
-    items = data.stream(job).to(graph.idtype)
+    items = data.stream(job).to(job.device, graph.idtype)
     return dataloading.DataLoader(graph, items, sampler, batch_size=job.batch, num_workers=workers)
 
 

@@ -4,18 +4,25 @@ import torch.nn.functional as F
 from dgl import graphbolt as gb
 
 from benchmarks.speed.sides.data import block_step
-from benchmarks.speed.sides.dgl_graph import adjacency
+from benchmarks.speed.sides.dgl_graph import adjacency, require_build_for
 from benchmarks.speed.sides.dgl_peer import DGLSAGE
 from benchmarks.speed.sides.network import training
 
+if not hasattr(gb, "DataLoader"):
+    raise ImportError("GraphBolt does not load beside this torch")
+
 
 def _loader(data, job, bits, workers, sparse=None):
+    require_build_for(job.device)
     indptr, indices = adjacency(data, bits)
     graph = gb.fused_csc_sampling_graph(indptr, indices)
     pipe = gb.ItemSampler(gb.ItemSet(data.stream(job).to(indices.dtype), names="seeds"), job.batch)
+    if job.device == "cuda":  # with the seeds copied first, every later stage runs on the GPU
+        graph, pipe = graph.to(job.device), pipe.copy_to(job.device)
     pipe = (pipe.sample_layer_neighbor if job.method == "labor" else pipe.sample_neighbor)(graph, job.fanouts)
     if job.features and not sparse:
-        features = gb.BasicFeatureStore({("node", None, "feat"): gb.TorchBasedFeature(data["features"])})
+        table = gb.TorchBasedFeature(data.on(job.device, "features"))
+        features = gb.BasicFeatureStore({("node", None, "feat"): table})
         pipe = pipe.fetch_feature(features, node_feature_keys=["feat"])
     return gb.DataLoader(pipe, num_workers=workers)
 
@@ -25,7 +32,8 @@ def sample(data, job, **setting):
 
 
 def train(data, job, sparse=None, **setting):
-    model, labels, table = DGLSAGE(job, sparse), data["labels"], data.sparse_features() if sparse else None
+    model, labels = DGLSAGE(job, sparse), data.on(job.device, "labels")
+    table = data.sparse_features() if sparse else None
 
     def loss_of(batch):
         blocks = batch.blocks

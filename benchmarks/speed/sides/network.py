@@ -73,15 +73,26 @@ class SAGE(Network):
         raise NotImplementedError
 
 
-def training(model, job, batches, loss_of):
-    """`loss_of(batch)` gives the loss and the batch's Step."""
-    optimiser = torch.optim.Adam(model.parameters(), job.lr, fused=torch.__version__ >= "2.4")
-    for batch in batches:
-        loss, step = loss_of(batch)
+def stepper(model, job, loss_of, capturable=False):
+    """A function that trains on one batch. `loss_of(batch)` gives the loss and the batch's Step."""
+    fused = job.device == "cuda" or torch.__version__ >= "2.4"
+    optimiser = torch.optim.Adam(
+        model.to(job.device).parameters(), job.lr, fused=fused, capturable=capturable
+    )
+
+    def take_step(batch):
+        with torch.autocast(job.device, torch.bfloat16, job.amp, cache_enabled=False):
+            loss, step = loss_of(batch)
         loss.backward()
         optimiser.step()
         optimiser.zero_grad()
-        yield step._replace(outcome=model.weights)
+        return step._replace(outcome=model.weights, loss=loss.detach())
+
+    return take_step
+
+
+def training(model, job, batches, loss_of):
+    return map(stepper(model, job, loss_of), batches)
 
 
 def masked_loss(logits, labels, mask):

@@ -5,7 +5,7 @@ import dgl
 import dglsamp
 from benchmarks.speed.sides.data import block_step, score_weight
 from benchmarks.speed.sides.dgl_graph import dgl_graph
-from dglsamp import DataLoader, SAGESampler  # by name, so that loading them counts as importing
+from dglsamp import DataLoader, SAGESampler, open  # by name, so that loading them counts as importing
 
 
 def _scoring_model(job):
@@ -33,7 +33,7 @@ def _sampler(job):
 
 def sample(data, job, loader="dglsamp", graph="store", bits=64, workers=0):
     items = data.stream(job)
-    g = dglsamp.open(data.folder / "graph.store") if graph == "store" else dgl_graph(data, bits)
+    g = open(data.folder / "graph.store") if graph == "store" else dgl_graph(data, bits)
     make = DataLoader if loader == "dglsamp" else dgl.dataloading.DataLoader
     batches = make(g, items.to(g.idtype), _sampler(job), batch_size=job.batch, num_workers=workers)
     return (block_step(blocks[:1] if job.subgraphs else blocks) for _, _, blocks in batches)

@@ -7,14 +7,14 @@ import torch
 
 import dglsamp
 from benchmarks.speed.sides.data import Step, initial_weights
-from dglsamp.settings import chosen
-from dglsamp.training.inference import Inference
+from dglsamp.inference.layerwise import Inference
+from dglsamp.methods.defaults import configure
 from dglsamp.training.setup import Setup
 
 
 def _setup(data, job):
     graph = dglsamp.open(data.folder / "graph.store")
-    return Setup(graph, chosen(job.method, None, None, job.options), torch.device("cpu"))
+    return Setup(graph, configure(job.method, **job.options), torch.device("cpu"))
 
 
 def _logits(setup, nodes):
@@ -48,7 +48,7 @@ def floor(data, job):
     """A step's dense products alone, on each layer's destinations, into buffers that exist already."""
     setup = _setup(data, job)
     counts = [
-        [batch.hops[0].num_src] * setup.model.precompute + [len(hop.dst) for hop in batch.hops]
+        [batch.blocks[0].num_src] * setup.model.precompute + [len(block.dst) for block in batch.blocks]
         for batch in islice(setup.batches(0, 0, None), job.epoch_steps)
     ]
     operands = []

@@ -1,6 +1,7 @@
 """PyG's loaders, on pyg-lib, and its layers."""
 
 from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,6 @@ from torch_geometric.loader import ClusterData, ClusterLoader, NeighborLoader
 from torch_geometric.nn import GCNConv, SAGEConv
 from torch_geometric.typing import WITH_PYG_LIB
 from torch_geometric.utils import add_self_loops, spmm
-from torch_sparse import SparseTensor
 
 from benchmarks.speed.sides.data import Step
 from benchmarks.speed.sides.network import SAGE, Network, inference, masked_loss, training
@@ -18,11 +18,20 @@ if not WITH_PYG_LIB:
     raise ImportError("pyg-lib does not load, so PyG would sample with its slower fallback")
 
 
+def _for_transfer(batch):
+    """Fewer bytes to pass between processes and to the GPU, where the features are gathered."""
+    del batch.e_id, batch.input_id
+    batch.n_id, batch.edge_index = batch.n_id.int(), batch.edge_index.int()
+    return batch
+
+
 def _loader(data, job, workers, sparse=None):
     graph = Data(edge_index=data["edges"], num_nodes=len(data["indptr"]) - 1)
-    if job.features:
-        graph.x, graph.y = None if sparse else data["features"], data["labels"]
     shared = {"batch_size": job.batch, "num_workers": workers}
+    if job.device == "cuda":
+        shared |= {"pin_memory": True, "transform": _for_transfer}
+    elif job.features:
+        graph.x, graph.y = None if sparse else data["features"], data["labels"]
     if job.method == "sage":
         return NeighborLoader(graph, job.fanouts[::-1], data.stream(job), is_sorted=True, **shared)
 
@@ -36,13 +45,23 @@ def _loader(data, job, workers, sparse=None):
     return ClusterLoader(clusters, sampler=data.stream(job).tolist(), **shared)
 
 
+class _EdgeList(NamedTuple):
+    edges: torch.Tensor
+    destinations: int
+
+
 def _adjacency(edges, sources, destinations, layout):
     """`edges` are sorted by destination."""
+    if layout == "edges":
+        return _EdgeList(edges, destinations)
     if layout == "torch_sparse":
+        from torch_sparse import SparseTensor
+
         sizes = (destinations, sources)
         return SparseTensor(row=edges[1], col=edges[0], sparse_sizes=sizes, is_sorted=True, trust_data=True)
-    offsets = torch.searchsorted(edges[1], torch.arange(destinations + 1))
-    return torch.sparse_csr_tensor(offsets, edges[0], torch.ones(edges.shape[1]), (destinations, sources))
+    offsets = torch.searchsorted(edges[1], torch.arange(destinations + 1, device=edges.device))
+    ones = torch.ones(edges.shape[1], device=edges.device)
+    return torch.sparse_csr_tensor(offsets, edges[0], ones, (destinations, sources))
 
 
 class _SAGE(SAGE):
@@ -58,6 +77,8 @@ class _SAGE(SAGE):
         return spmm(graph, h, "mean")
 
     def convolve_dense(self, layer, graph, h):
+        if isinstance(graph, _EdgeList):
+            return layer((h, h[: graph.destinations]), graph.edges)
         return layer((h, h[: graph.size(0)]), graph)
 
 
@@ -92,6 +113,11 @@ def train(data, job, workers, layout, sparse=None):
 
     def trimmed_loss(batch):
         """Each layer computes only the nodes that the next one reads, as with DGL's blocks."""
+        if job.device == "cuda":
+            ids = batch.n_id.to(job.device, non_blocking=True)
+            batch.edge_index = batch.edge_index.to(job.device, non_blocking=True).long()
+            batch.x = data.on(job.device, "features").index_select(0, ids)
+            batch.y = data.on(job.device, "labels").index_select(0, ids[: batch.batch_size])
         nodes, edges = list(accumulate(batch.num_sampled_nodes)), list(accumulate(batch.num_sampled_edges))
         graphs = [
             _adjacency(batch.edge_index[:, : edges[hop]], nodes[hop + 1], nodes[hop], layout)

@@ -1,10 +1,13 @@
 """Feature columns that are the label in other words."""
 
+from itertools import product
+
 import numpy as np
 
 from dglsamp.store.format.features import FeatureBlock
 from dglsamp.store.graph import Labels
 
+COPY = "the label in other words"
 _LEAST_NODES = 8  # or the agreement may be chance
 _FIRST_LOOK = 512  # nodes. They can refute a copy quickly; only all can prove one.
 
@@ -30,21 +33,23 @@ def _is_copy(values: np.ndarray, target: np.ndarray, is_number: bool) -> bool:
 
 
 def label_copies(block: FeatureBlock, labels: Labels) -> set[int]:
-    """The block's columns whose value the label fixes; with several labels per node, any one of them or all."""
+    """The block's columns whose values or gaps the label fixes; with several labels per node, any one or all."""
 
-    def take(nodes: np.ndarray, columns: slice) -> np.ndarray:
+    def take(nodes: np.ndarray, columns: slice, as_gaps: bool) -> np.ndarray:
         rows = nodes if block.rows is None else block.rows[nodes]
         values = block.values.reshape(len(block.values), -1)[rows, columns].astype(np.float64)
+        values = np.isnan(values).astype(np.float64) if as_gaps else values
         values[(rows < 0)[:, None] | ((values < 0) & (block.kind == "category"))] = np.nan
         return values
 
     targets, is_number, found = [labels.values], labels.kind == "number", set()
     if labels.kind == "classes":
         targets = [*labels.values.T, np.unique(labels.values, axis=0, return_inverse=True)[1].ravel()]
-    for target in targets:
+    for target, as_gaps in product(targets, {False, block.has_gaps}):
         nodes = np.flatnonzero(labels.labelled & ((target >= 0) | is_number))
         first = nodes[:: 1 + len(nodes) // _FIRST_LOOK]
-        for column in np.flatnonzero(_follow(take(first, slice(None)), target[first], is_number)).tolist():
-            if _is_copy(take(nodes, slice(column, column + 1))[:, 0], target[nodes], is_number):
+        sample = take(first, slice(None), as_gaps)
+        for column in np.flatnonzero(_follow(sample, target[first], is_number)).tolist():
+            if _is_copy(take(nodes, slice(column, column + 1), as_gaps)[:, 0], target[nodes], is_number):
                 found.add(column)
     return found

@@ -2,45 +2,40 @@
 
 from contextlib import suppress
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest import ids, names
-from dglsamp.store.ingest.infer.columns import could_be_split, is_category, is_coordinate
+from dglsamp.store.ingest.infer.columns import category_count, could_be_split, holds_splits, is_named_label
 from dglsamp.store.ingest.readers import cells
-from dglsamp.store.ingest.readers.table import Table
+from dglsamp.store.ingest.readers.table import InputTable
 from dglsamp.store.ingest.schema import NONE, TableSchema
 
-_LABEL_OPTIONS = "--label, or pass --label none"
 _MANY_FLAGS = 8  # more are a bag of words, not candidates for the label
 
 
-def _match(table: Table, name: str, named: pa.Array) -> float | None:
+def _match(table: InputTable, name: str, named: pa.Array) -> float | None:
     """How well a column's values and `named` hold each other, up to 1; None if it cannot be the id."""
     column, is_usual = table[name], names.plain(name) in names.ID
     is_narrow = column.range[1] - column.range[0] + 1 < min(0.9 * table.height, len(named) or 2)
     is_narrow = is_narrow or (column.is_flag and table.height > 2)
-    if not is_usual and (is_narrow or not (column.kind == "text" or column.is_whole)):
+    if not is_usual and (not column.may_be_ids or (is_narrow and column.plain)):  # a range omits faulty cells
         return None
     with suppress(DglsampError):  # it has an empty cell, say
         values = ids.of_column(column)
-        is_series = table.has_header and name[-1].isdigit() and not names.is_row_counter(name)  # f0, f1, ...
-        if is_series and values.equals(ids.row_numbers(table.height)):
-            return None  # it says no more than the order of the rows
-        if is_usual and (ids.find(named, values) >= 0).all():
+        shared = int((ids.find(named, values) >= 0).sum())
+        if is_usual and shared == len(named):
             return 1
-        distinct = pc.unique(values)
-        shared = int(np.count_nonzero(ids.find(distinct, named) >= 0))
-        if is_usual or len(distinct) >= table.height * (0.25 if 0 < shared == len(named) else 0.9):
-            return shared / max(min(len(distinct), len(named)), 1)
+        distinct = len(pc.unique(values))
+        if is_usual or distinct >= table.height * (0.25 if 0 < shared == len(named) else 0.9):
+            return shared / max(min(distinct, len(named)), 1)
     return None
 
 
-def _id(table: Table, free: list[str], role: str, named: pa.Array) -> str:
+def _id(table: InputTable, free: list[str], role: str, named: pa.Array) -> str:
     """`named` holds the ids that the edges name. Rows stand for nodes only where no column could be the id."""
-    usual = [name for name in free if names.plain(name) in names.ID]
+    usual = names.among(free, names.ID)
     if len(table.names) == 1:
         return free[0] if usual or (free and role == "nodes") else NONE
     if len(usual) == 1 and _match(table, usual[0], named) in (1, None):
@@ -48,127 +43,106 @@ def _id(table: Table, free: list[str], role: str, named: pa.Array) -> str:
     free = [name for name in free if names.plain(name) not in names.LABEL]
     shares = {name: share for name in free if (share := _match(table, name, named)) is not None}
     rows_fit = ids.are_row_numbers(named, table.height)
-    is_keyed = any(name in usual or (shares[name] == 1 and names.is_key(name)) for name in shares)
+    is_keyed = usual or any(shares[name] == 1 and names.is_key(name) for name in shares)
     for name in filter(names.is_row_counter, list(shares)):  # pandas' index may just count the rows
         if ids.of_column(table[name]).equals(ids.row_numbers(table.height)) and (is_keyed or not rows_fit):
             del shares[name]
     found = [name for name in shares if shares[name] == 1 or (name in usual and shares[name])]
     found = found or usual or [name for name in shares if shares[name] and not rows_fit]
-    if len(found) == 1:
-        return found[0]
     keys = [name for name in shares if table[name].kind == "text" or names.is_id_like(name)]
     if not found and len(keys) == 1 and role == "nodes" and table[keys[0]].kind == "text":
         return keys[0]  # the edges may hold the numbers of its rows
-    if found := found or [name for name in shares if name in keys or shares[name] > 0.5]:
-        raise table.ambiguous("the node id", found, "--id, or pass --id none to go by the order of the rows")
-    return NONE
+    if len(found) != 1 and (doubts := found or [n for n in shares if n in keys or shares[n] > 0.5]):
+        raise table.ambiguous("the node id", doubts, "--id, or pass --id none to go by the order of the rows")
+    return found[0] if found else NONE
 
 
-def _holds_names(table: Table, name: str) -> bool:
-    """Whether most rows have a value of their own, in free text or under Gephi's `Id,Label`."""
-    is_gephi = name == "Label" and "Id" in table.names
-    is_long_text = table[name].kind == "text" and table.height > 30 and names.plain(name) not in names.LABEL
-    return (is_gephi or is_long_text) and 3 * len(table[name].distinct) > 2 * table.height
+def _could_be_label(table: InputTable, name: str) -> bool:
+    """Not an id, a type, or names: most rows with a value of their own, in text or under Gephi's `Id,Label`."""
+    column, is_usual = table[name], names.plain(name) in names.LABEL
+    if column.kind == "empty" or names.names_types(name) or (names.is_id_like(name) and not is_usual):
+        return False
+    is_long_text = column.kind == "text" and table.height > 30 and not is_usual
+    may_be_names = is_long_text or (name == "Label" and "Id" in table.names)
+    return not may_be_names or 3 * len(column.distinct) <= 2 * table.height
 
 
-def _label(table: Table, free: list[str], role: str) -> list[str] | str:
-    def is_usual(name: str) -> bool:
-        return names.plain(name) in names.LABEL and (role == "labels" or not is_coordinate(table, name))
-
-    free = [
-        name
-        for name in free
-        if (is_usual(name) or not names.is_id_like(name)) and not names.names_types(name)
-    ]
-    free = [name for name in free if table[name].kind != "empty" and not _holds_names(table, name)]
-    usual = list(filter(is_usual, free))
-    found = [name for name in usual if not table[name].is_constant]
+def _label(table: InputTable, free: list[str], role: str) -> list[str] | str:
+    free = [name for name in free if _could_be_label(table, name)]
+    usual = [name for name in free if is_named_label(table, name) or (role, name.lower()) == ("labels", "y")]
+    found = [name for name in usual if table[name].kind in ("vector", "other") or table[name].distinct[1:]]
     if role == "labels" and len(found) != 1 and all(table[name].is_flag for name in free):
         return free or NONE  # one column per class
-    found = (
-        [name for name in found if names.plain(name) == "label"]
-        or found
-        or (free if role == "labels" else [])
-    )
+    found = names.among(found, frozenset(["label"])) or found or (free if role == "labels" else [])
+    is_certain = bool(found)
     if not found and role == "nodes":
         flags = [name for name in free if table.has_header and not name[-1].isdigit() and table[name].is_flag]
-        possible = {*flags} if len(flags) <= _MANY_FLAGS else set()
-        possible.update(name for name in free if name not in usual and names.hints_at_label(name))
-        found = [name for name in free if name in possible or is_category(table[name], 0.6)]
-        if len(found) == 1 and names.plain(found[0]) not in names.LIKELY_LABEL:
-            raise table.ambiguous("no column is named like a label, and the label", found, _LABEL_OPTIONS)
-    if found[1:]:
-        raise table.ambiguous("the label", found, _LABEL_OPTIONS)
+        likely, marks = names.among(free, names.LIKELY_LABEL), {"label", "labels", "class", "target"}
+        hinted = [name for name in free if name not in usual and marks.intersection(names.words(name))]
+        possible = {*likely, *hinted, *(flags if len(flags) <= _MANY_FLAGS else ())}
+        found = [name for name in free if name in possible or category_count(table[name], 0.6)]
+        is_certain = found == likely
+    if found[1:] or (found and not is_certain):
+        raise table.ambiguous("the label", found, "--label, or pass --label none")
     return found or usual[:1] or NONE
 
 
-def _label_separator(table: Table, name: str) -> str | None:
+def _label_separator(table: InputTable, name: str, schema: TableSchema) -> str | None:
     """The mark between several classes in one cell."""
-    distinct = cells.categories(table[name].distinct).drop_null()
+    distinct, is_number = cells.categories(table[name].distinct).drop_null(), table[name].kind == "number"
     values = set(distinct.to_pylist())
     if values and cells.all_match(distinct, r"\[.*\]|\(.*\)|\{.*\}"):
         return "," if any("," in value for value in values) else "' '" if "'" in max(values, key=len) else " "
-    if table[name].kind == "number" and (table.separator != "," or table[name].decimal_marks != ","):
-        return None
-    for mark in "|;,":
+    for mark in "|;," if not is_number or schema.separator == table[name].decimal_marks == "," else "":
         pieces = [piece.strip() for value in values if mark in value for piece in value.split(mark)]
-        stands_alone = table[name].kind != "number" and values.intersection(pieces)
-        if stands_alone or (mark == "|" and len(set(pieces)) < len(pieces)):
+        stands_alone = not values.isdisjoint(pieces)
+        if (stands_alone and not is_number) or (mark == "|" and len(set(pieces)) < len(pieces)):
             return mark
-        if pieces and (table[name].kind == "number" or 2 * len(set(pieces)) <= len(pieces)):
-            raise DglsampError(
-                f"{table.where}: the {mark!r} in the label column {name!r} may stand between several classes. "
-                f"Pass --label-separator '{mark}' or --label-separator none."
-            )
+        if pieces and (is_number or 2 * len(set(pieces)) <= len(pieces)):
+            raise table.fault(f"{name!r} may hold several classes. Pass --label-separator '{mark}', or none.")
     return None
 
 
-def _split(table: Table, free: list[str]) -> str | dict[str, str]:
+def _split(table: InputTable, free: list[str]) -> str | dict[str, str]:
     possible = [name for name in free if could_be_split(table, name)]
-    found = [name for name in possible if names.plain(name) in names.SPLIT]
-    found = found or [name for name in possible if cells.holds_splits(table[name])]
+    found = names.among(possible, names.SPLIT) or [name for name in possible if holds_splits(table[name])]
     masks = {split: name for name in possible if (split := names.mask_of(name))}
-    are_masks = ("train" in masks and len(masks) > 1) or all("mask" in names.words(name) for name in possible)
+    are_masks = {"train"} < masks.keys() or all("mask" in names.words(name) for name in possible)
     if len(found) == 1 or (not found and are_masks and len(masks) == len(possible)):
         return found[0] if found else masks or NONE
     raise table.ambiguous("the split", found or possible, "--split, or pass --split none for a random one")
 
 
-def _assignment(table: Table, schema: TableSchema) -> None:
+def _assignment(table: InputTable, schema: TableSchema) -> None:
     """One partition per line, as METIS writes them, or a table of ids and partitions."""
     used = [name for name in table.names if table[name].kind != "empty"] or table.names
-    parts = [schema.part] if schema.part else [name for name in used if names.plain(name) in names.PART]
-    rest = [name for name in used if name not in (parts or used[-1:])]
-    owners = [name for name in rest if names.plain(name) in names.ID or name == schema.id]
-    owners = owners or [name for name in rest if not names.is_row_counter(name)] or rest
-    if parts[1:] or owners[1:] or (len(used) > 2 and not parts):
-        raise DglsampError(
-            f"{table.where} must have one column of partitions, after an optional one of ids. Among more "
-            "columns, call these two id and part."
-        )
-    schema.id, schema.part = schema.id or next(iter(owners), NONE), (parts or used)[-1]
-    schema.label = schema.split = NONE
+    parts = [schema.part] if schema.part else names.among(used, names.PART) or used[1:] or used
+    rest = [name for name in used if name not in parts]
+    owners = [schema.id] if schema.id else names.among(rest, names.ID) or rest or [NONE]
+    if parts[1:] or owners[1:]:
+        raise table.fault("give one column of partitions, and any of ids. Among more, call them part and id.")
+    schema.id, schema.part, schema.label, schema.split = owners[0], parts[0], NONE, NONE
 
 
-def long_form(table: Table, schema: TableSchema, named: pa.Array) -> list[str] | None:
-    """The node, feature and value columns, if rows are of that form: so named, or with most nodes repeated."""
-    keys = [name for name in table.names if names.plain(name) in names.FEATURE_KEY]
-    order = sorted(table.names, key=lambda name: (names.plain(name) not in names.ID, name not in keys))
-    order = order if keys and names.plain(order[0]) in names.ID else table.names
-    if schema.form is None and len(order) in (2, 3) and not schema.columns:
-        node, feature = table[order[0]], table[order[1]]
-        if all(column.kind == "text" or column.is_whole for column in (node, feature)):
-            pairs = len(
-                pa.table([node.column, feature.column], ["a", "b"]).group_by(["a", "b"]).aggregate([])
-            )
-            is_keyed = names.is_id_like(order[0]) or (len(order) == 3 and pairs > 0.9 * table.height)
-            is_keyed = is_keyed and 2 * int((ids.find(named, ids.of_column(node)) >= 0).sum()) > len(named)
-            is_named = order[1] in keys and (len(order) == 3 or pairs > len(node.distinct))
-            schema.form = "long" if is_named or (is_keyed and 2 * len(node.distinct) <= pairs) else None
+def long_form(table: InputTable, schema: TableSchema, named: pa.Array) -> list[str] | None:
+    """The node, feature and value columns, if rows are of that form."""
+    usual = [*names.among(table.names, names.ID)[:1], *names.among(table.names, names.FEATURE_KEY)[:1]]
+    order = list(dict.fromkeys([*usual, *table.names])) if usual[1:] else table.names
+    is_open = schema.form is None and not schema.columns and len(order) in (2, 3)
+    if is_open and (node := table[order[0]]).may_be_ids and table[order[1]].may_be_ids:
+        repeats, is_named = table.height / len(node.distinct), names.plain(order[1]) in names.FEATURE_KEY
+        is_keyed = False
+        with suppress(DglsampError):  # it has an empty cell, say
+            shared = int((ids.find(named, ids.of_column(node)) >= 0).sum())
+            is_keyed = 2 * shared > len(named) and (len(order) == 3 or names.is_id_like(order[0]))
+        if is_named and order[2:]:
+            schema.form = "long"
+        elif (is_named and repeats > 1) or (is_keyed and repeats >= 2):
+            raise table.fault("its first column repeats the nodes. Pass --feature-form long, or rows.")
     return order if schema.form == "long" else None
 
 
-def node_columns(table: Table, schema: TableSchema, role: str, named: pa.Array) -> None:
+def node_columns(table: InputTable, schema: TableSchema, role: str, named: pa.Array) -> None:
     """Fills in the roles that `schema`, whose columns are the table's own names, leaves open."""
 
     def free() -> list[str]:
@@ -179,10 +153,9 @@ def node_columns(table: Table, schema: TableSchema, role: str, named: pa.Array) 
         _assignment(table, schema)
     schema.id = schema.id or _id(table, free(), role, named)
     schema.split = schema.split or _split(table, free())
-    if table.where.endswith(".content") and not table.has_header:  # LINQS's layout
-        schema.label = schema.label or table.names[-1:]
-    schema.label = schema.label or _label(table, free(), role)
+    is_linqs = table.where.endswith(".content") and not table.has_header  # its label is the last column
+    schema.label = schema.label or (table.names[-1:] if is_linqs else _label(table, free(), role))
     if len(set(schema.roles())) < len(schema.roles()):
-        raise DglsampError(f"{table.where}: the id, the label and the split must be different columns.")
+        raise table.fault("the id, the label and the split must be different columns.")
     if schema.label != NONE and not schema.label[1:] and cells.is_text(table[schema.label[0]].column):
-        schema.label_separator = schema.label_separator or _label_separator(table, schema.label[0])
+        schema.label_separator = schema.label_separator or _label_separator(table, schema.label[0], schema)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import Graph, Labels, positions
-from dglsamp.store.ingest.numbered import checked_edges, numbered_graph
-from dglsamp.store.ingest.readers.inputs import Inputs
+from dglsamp.store.graph import SourceGraph, positions
+from dglsamp.store.ingest import arrays, ids, splits
+from dglsamp.store.ingest.readers.files import reading
+from dglsamp.store.ingest.readers.inputs import InputFiles
 from dglsamp.store.ingest.schema import Schema
-from dglsamp.store.ingest.splits import from_members
 
 _VALIDATION = 500
 
@@ -22,77 +22,51 @@ class _SparseParts:
 
 
 _GLOBALS = {
-    ("__builtin__", "list"): list,
-    ("collections", "defaultdict"): collections.defaultdict,
-    ("numpy", "dtype"): np.dtype,
-    ("numpy", "ndarray"): np.ndarray,
-    ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
-    ("scipy.sparse.csr", "csr_matrix"): _SparseParts,
+    "__builtin__.list": list,
+    "collections.defaultdict": collections.defaultdict,
+    "numpy.dtype": np.dtype,
+    "numpy.ndarray": np.ndarray,
+    "numpy.core.multiarray._reconstruct": np.empty(0).__reduce__()[0],
+    "scipy.sparse.csr.csr_matrix": _SparseParts,
 }
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _GLOBALS:
+        if f"{module}.{name}" not in _GLOBALS:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is never loaded")
-        return _GLOBALS[module, name]
+        return _GLOBALS[f"{module}.{name}"]
 
 
 def _load(path: Path) -> Any:
     from scipy.sparse import csr_matrix
 
-    with open(path, "rb") as file:
-        try:
-            value = _Unpickler(file, encoding="latin1").load()
-        except (pickle.UnpicklingError, EOFError, TypeError, AttributeError) as error:
-            raise DglsampError(
-                f"{path} is not a Planetoid file: {error}. Use the published files."
-            ) from error
-    if isinstance(value, _SparseParts):
-        parts = vars(value)
-        value = csr_matrix((parts["data"], parts["indices"], parts["indptr"]), parts["_shape"])
-        value.check_format()
+    with reading(path, pickle.UnpicklingError, ValueError), open(path, "rb") as file:
+        value = _Unpickler(file, encoding="latin1").load()
+        if isinstance(value, _SparseParts):
+            parts = vars(value)
+            value = csr_matrix((parts["data"], parts["indices"], parts["indptr"]), parts["_shape"])
+            value.check_format()
     return value
 
 
-def matches(path: Path) -> bool:
-    return path.match("ind.*.graph") or any(path.glob("ind.*.graph"))
-
-
-def read(folder: Path, inputs: Inputs, schema: Schema) -> Graph:
+def read(folder: Path, inputs: InputFiles, schema: Schema) -> SourceGraph:
     from scipy.sparse import vstack
 
-    found = sorted(folder.glob("ind.*.graph")) or [folder]
-    if len(found) > 1:
-        names = ", ".join(path.name for path in found)
-        raise DglsampError(f"{folder} holds several graphs. Name one as SOURCE: {names}.")
-    neighbours, allx, tx, y, ally, ty = (
-        _load(inputs.use(found[0].with_suffix(f".{part}")))
-        for part in ("graph", "allx", "tx", "y", "ally", "ty")
-    )
-    test = np.loadtxt(inputs.use(found[0].with_suffix(".test.index")), np.int64, ndmin=1)
+    path, *others = sorted(folder.glob("ind.*.graph")) or [folder]
+    if others:
+        raise DglsampError(f"{folder} holds {path.name} and {others[0].name}. Name one as SOURCE.")
+    parts = ("graph", "allx", "tx", "y", "ally", "ty")
+    neighbours, allx, tx, y, ally, ty = (_load(inputs.use(path.with_suffix(f".{part}"))) for part in parts)
+    test = np.loadtxt(inputs.use(path.with_suffix(".test.index")), np.int64, ndmin=1)
     known, count = len(ally), max(len(neighbours), int(test.max()) + 1)
-
-    src = np.repeat(list(neighbours), [len(row) for row in neighbours.values()])
-    dst = np.array([node for row in neighbours.values() for node in row], np.int64)
-    graph = numbered_graph(count, checked_edges(src, dst, None, count, folder), folder)
     one_hot = np.vstack([ally, ty])
-    labelled = one_hot.sum(1) > 0
-    classes = np.where(labelled, one_hot.argmax(1), -1).astype(np.int32)
-    described = numbered_graph(
-        len(one_hot),
-        graph.edges,
-        folder,
-        vstack([allx, tx]),
-        Labels(classes, labelled, [*range(ty.shape[1])]),
-    )
+    one_hot = np.where(one_hot.any(1, keepdims=True), one_hot, np.nan)  # a row of zeros is no label
+    nodes = arrays.numbered_nodes(len(one_hot), folder, vstack([allx, tx]), one_hot)
     # Citeseer's test numbers have gaps: those nodes get zeros and no label.
-    graph.nodes = described.nodes.reordered(
-        positions(np.append(np.arange(known), test), count), graph.nodes.ids
-    )
+    nodes = nodes.reordered(positions(np.append(np.arange(known), test), count), ids.row_numbers(count))
     for scheme, train in (("public", len(y)), ("full", max(known - _VALIDATION, len(y)))):
-        val = np.arange(train, min(train + _VALIDATION, known))
-        graph.nodes.splits[scheme] = from_members(
-            {"train": range(train), "val": val, "test": test}, count, folder
-        )
-    return graph
+        members = {"train": range(train), "val": range(train, min(train + _VALIDATION, known)), "test": test}
+        nodes.splits[scheme] = splits.from_members(members, count, folder)
+    pairs = np.array([(node, other) for node, row in neighbours.items() for other in row])
+    return SourceGraph(nodes, arrays.checked_edges(pairs.T, None, count, folder))

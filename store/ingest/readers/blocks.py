@@ -11,7 +11,7 @@ from pyarrow import csv
 from dglsamp.store.ingest.readers import cells
 
 Block = list[pa.Array]  # one array per column: text, or integers where that loses nothing
-OddLine = tuple[str, int]  # a line without the table's number of cells, and its number
+OddLines = list[tuple[str, int]]  # those without the table's number of cells, and their own
 
 
 def has_valid_quotes(lines: bytes, separator: str, last_is_open: bool = False) -> bool:
@@ -24,50 +24,42 @@ def has_valid_quotes(lines: bytes, separator: str, last_is_open: bool = False) -
     return pc.match_substring_regex(pa.array([lines]), pattern)[0].as_py()
 
 
-def _by_arrow(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block, list[OddLine]]:
-    columns, odd_lines = list(map(str, range(width))), list[OddLine]()
+def _by_arrow(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block, OddLines]:
+    columns, odd_lines = list(map(str, range(width))), OddLines()
 
     def set_aside(row: csv.InvalidRow) -> str:
         odd_lines.append((row.text, row.actual_columns))
         return "skip"
 
+    reading = csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, column_names=columns)
     quoting = {"quote_char": '"' if quotes else False, "newlines_in_values": quotes}
-    table = csv.read_csv(
-        pa.py_buffer(lines),
-        csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, column_names=columns),
-        csv.ParseOptions(
-            delimiter=separator, **quoting, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(columns, pa.string())),
-    )
+    parsing = csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, **quoting)
+    parsing.invalid_row_handler = set_aside
+    as_text = csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(columns, pa.string()))
+    table = csv.read_csv(pa.py_buffer(lines), reading, parsing, as_text)
     return list(map(cells.whole, table.columns)), odd_lines
 
 
-def split(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block, list[OddLine]]:
-    """The rows of `width` cells as trimmed text, and the other lines."""
+def _from_lists(rows: pa.Array, separator: str, width: int) -> tuple[Block, OddLines]:
+    fits = pc.equal(rows.value_lengths(), width)
+    odd_lines = [(separator.join(row), len(row)) for row in rows.filter(pc.invert(fits)).to_pylist()]
+    rows = rows.filter(fits)
+    return [pc.list_element(rows, place) for place in range(width)], odd_lines
+
+
+def split(lines: bytes, separator: str, width: int, quotes: bool) -> tuple[Block, OddLines]:
+    """The rows of `width` cells, and the other lines. Arrow knows neither runs of spaces nor a quote after one."""
     runs = (b"  ", b"\t", b"\n ", b" \n", b" \r")
     is_aligned = separator == " " and (lines != lines.strip(b" ") or any(run in lines for run in runs))
-    padded_quote = b'%s +"[^"]' % re.escape(separator).encode()
-    if quotes and (
-        is_aligned or (separator != " " and b' "' in lines and re.search(padded_quote, lines))
-    ):  # Arrow takes a quote after a space for text
-        text = (
-            line.strip() + "\n" if is_aligned else line for line in io.StringIO(lines.decode(), newline="")
-        )
-        rows = pa.array(
-            python_csv.reader(text, delimiter=separator, skipinitialspace=True), pa.list_(pa.string())
-        )
-    elif is_aligned:
-        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(_by_arrow(lines, "\x1f", 1, False)[0][0]))
-    else:
-        rows, (block, odd_lines) = None, _by_arrow(lines, separator, width, quotes)
-    if rows is not None:
-        fits = pc.equal(rows.value_lengths(), width)
-        odd_lines = [(separator.join(row), len(row)) for row in rows.filter(pc.invert(fits)).to_pylist()]
-        block = [pc.list_element(rows.filter(fits), place) for place in range(width)]
-    if not lines.isascii() or b"\x1a" in lines or (separator != " " and b" " in lines):
-        block = [pc.utf8_trim(array, " \t\ufeff\x1a") for array in block]
-    return block, odd_lines
+    is_padded = quotes and b' "' in lines and re.search(b'%s +"[^"]' % re.escape(separator).encode(), lines)
+    if is_padded or (is_aligned and quotes):
+        text = (line.strip() + "\n" if is_aligned else line for line in io.StringIO(lines.decode(), ""))
+        rows = python_csv.reader(text, delimiter=separator, skipinitialspace=True)
+        return _from_lists(pa.array(rows, pa.list_(pa.string())), separator, width)
+    if is_aligned:
+        whole_lines = pc.ascii_trim_whitespace(_by_arrow(lines, "\x1f", 1, False)[0][0])
+        return _from_lists(pc.ascii_split_whitespace(whole_lines), separator, width)
+    return _by_arrow(lines, separator, width, quotes)
 
 
 def swallows_rows(block: Block, separator: str) -> bool:
@@ -78,10 +70,6 @@ def swallows_rows(block: Block, separator: str) -> bool:
     long = pa.concat_arrays([array.filter(cells.matches(array, r'[^"]*\n[^"]*')) for array in block])
     lines, marks = (pc.count_substring(long, mark).to_numpy() for mark in ("\n", separator))
     return 2 * (marks >= 0.9 * lines * (len(block) - 1)).sum() > len(long) and len(block) > 1
-
-
-def narrowed(block: Block) -> Block:
-    return [cells.exact_integers(array) or array for array in block]
 
 
 def equal_to(block: Block, row: list[str]) -> pa.Array:

@@ -1,9 +1,9 @@
 """One column's cells as numbers, lists or categories. Whatever is said of a column holds for all its rows."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,34 +11,30 @@ import pyarrow.compute as pc
 
 from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.ingest.names import SPLIT_WORDS
 from dglsamp.store.workspace import Workspace, in_threads
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", "\\n"]
 NO_CATEGORY = ["?", "\\N", "<NA>", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "None", "NULL", "null"]
 NO_CATEGORY += ["unknown", "Unknown", "unlabeled", "unlabelled"]
-_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_GROUP_MARKS = " '\u2019\u00a0\u202f"
 _PIECE_ROWS = 1 << 18
 
-
-def _number(decimal: str) -> str:
-    """The pattern of a number with this decimal mark."""
-    groups = _GROUP_MARKS + ".,".replace(decimal, "")
-    body = rf"(\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{decimal}]\d*)?|[{decimal}]\d+"
-    return (
-        rf"[+\-−]?(({body})(e[+-]?\d+)?|inf|infinity)|\(({body})\)|({body})-"  # (1.5) and 1.5- are negative
-    )
-
-
-DIGITS, _TRUTH = f"{_number('.')}|{_number(',')}", "|".join(_TRUTHS)
-NUMBER = f"{DIGITS}|{_TRUTH}"
+_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_GROUP_MARKS = {".": ", '\u2019\u00a0\u202f", ",": ". '\u2019\u00a0\u202f"}  # beside each decimal mark
+_UNSIGNED = {
+    mark: rf"((\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+    for mark, groups in _GROUP_MARKS.items()
+}
+# (1.5) and 1.5- are negative.
+_SIGNED = {mark: rf"[+\-−]?({n}(e[+-]?\d+)?|inf|infinity)|\({n}\)|{n}-" for mark, n in _UNSIGNED.items()}
+DIGITS = "|".join(_SIGNED.values())
+NUMBER = "|".join([DIGITS, *_TRUTHS])
 _ITEM = r"([+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|none|null)"
 _VECTOR = rf"[\[(]\s*({_ITEM}[,;\s]+)*{_ITEM},?\s*[\])]|{_ITEM}([,;\s]+{_ITEM})+,?"
-_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[+-]\d\d(:?\d\d)?)?"
-_TIME = rf"(19|20)\d\d-[01]\d|(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d)([ t]{_CLOCK})?"
+CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)? ?(z|(utc|gmt)?([+-]\d\d?(:?\d\d)?)?)"
+DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|(19|20)\d\d-[01]\d"
+_TIME = rf"({DATE})([ t]{CLOCK})?"
 
 
 def is_text(column: Any) -> bool:
@@ -55,6 +51,10 @@ def whole(column: Column) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def floats(numbers: Column) -> Column:
+    return numbers if numbers.type == pa.float64() else numbers.cast(pa.float64(), safe=False)
+
+
 def matches(text: Column, pattern: str) -> Column:
     return pc.match_substring_regex(text, rf"(?is)\A(?:{pattern})\z")
 
@@ -68,6 +68,15 @@ def _refutes(first: list[Any], pattern: str) -> bool:
 def all_match(text: Column, pattern: str) -> bool:
     """Whether all but the nulls match. A few cells can refute it quickly; only all can prove it."""
     return not _refutes(text[:8].to_pylist(), pattern) and pc.all(matches(text, pattern), min_count=0).as_py()
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 100 and re.fullmatch(NUMBER, cell, re.IGNORECASE) is not None
+
+
+def is_word(cell: str) -> bool:
+    """Whether one cell is text, as opposed to nothing, a number, a vector or a time."""
+    return cell.lower() not in MISSING and not all_match(pa.array([cell]), f"{NUMBER}|{_VECTOR}|{_TIME}")
 
 
 def trimmed(column: Column) -> Column:
@@ -102,42 +111,41 @@ def exact_integers(column: pa.Array) -> pa.Array | None:
     """Text as integers, if writing those gives the same text: `7`, but neither `007` nor `0x7`."""
     if not is_text(column) or not len(column) or not str(column[0].as_py()).lstrip("-").isdecimal():
         return None
-    if (integers := cast_or_none(column, pa.int32())) is None:
-        integers = cast_or_none(column, pa.int64())
+    integers = cast_or_none(column, pa.int32()) or cast_or_none(column, pa.int64())
     if integers is None or column.null_count:
         return None
     _, offsets, data = column.buffers()
-    offsets = np.frombuffer(offsets, np.int32 if column.type == pa.string() else np.int64)
-    starts = offsets[column.offset : column.offset + len(column)]
-    doubtful = np.flatnonzero(np.frombuffer(data, np.uint8).take(starts) <= ord("0"))  # a sign or a zero
-    doubtful = doubtful[offsets[column.offset + doubtful + 1] - starts[doubtful] > 1]
+    offsets = np.frombuffer(offsets, "i4" if column.type == pa.string() else "i8")[column.offset :]
+    doubtful = np.flatnonzero(np.frombuffer(data, np.uint8).take(offsets[: len(column)]) <= ord("0"))
+    doubtful = doubtful[offsets[doubtful + 1] - offsets[doubtful] > 1]  # a sign or a zero, and then more
     is_exact = not len(doubtful) or integers.take(doubtful).cast(column.type).equals(column.take(doubtful))
     return integers if is_exact else None
 
 
 def lists(column: Column, separators: str = r"[,;\s]+") -> pa.Array:
-    """A list column as it is; or text such as "[1, 2]", "1 2" or "['a', 'b']" as lists of text."""
-    if is_list(column):
-        return whole(column)
+    """Text such as "[1, 2]", "1 2" or "['a', 'b']" as lists of text."""
     inside = pc.replace_substring_regex(column, r"(?s)\A[\[({]\s*(.*?)[\s,]*[\])}]\z", r"\1")
     items = whole(pc.split_pattern_regex(pc.utf8_rtrim(inside, ", "), separators))
     offsets = pc.subtract(items.offsets, items.offsets[0]).cast(pa.int32())
     return pa.ListArray.from_arrays(offsets, pc.utf8_trim(items.flatten(), "'\" "), mask=items.is_null())
 
 
-def _plain_spelling(numbers: Column, decimal: str) -> Column:
-    numbers = pc.utf8_lower(numbers)
-    truths = pa.array(_TRUTHS.values(), numbers.type).take(pc.index_in(numbers, pa.array(_TRUTHS.keys())))
-    numbers = pc.replace_substring_regex(
-        pc.coalesce(truths, numbers), r"^(?:\((.*)\)|(.*)-|−(.*))$", r"-\1\2\3"
-    )
-    numbers = pc.replace_substring_regex(numbers, f"[{_GROUP_MARKS}{'.,'.replace(decimal, '')}]", "")
-    return pc.replace_substring(numbers, ",", ".")
+def _parsed(column: Column, decimal: str) -> Column:
+    """Text as the numbers that it spells with this decimal mark, and null where it spells none."""
+    given = pc.utf8_lower(text(column))
+    truths = pa.array(_TRUTHS.values(), given.type).take(pc.index_in(given, pa.array(_TRUTHS.keys())))
+    given = pc.if_else(matches(given, _SIGNED[decimal]), given, truths)
+    given = pc.replace_substring_regex(given, r"^(?:\((.*)\)|(.*)-|−(.*))$", r"-\1\2\3")
+    given = pc.replace_substring_regex(given, f"[{_GROUP_MARKS[decimal]}]", "")
+    return pc.replace_substring(given, ",", ".").cast(pa.float64())
 
 
-def _extremes(numbers: Column) -> tuple[float, float]:
-    low, high = pc.min_max(numbers if pa.types.is_integer(numbers.type) else floats(numbers)).as_py().values()
-    return (np.nan, np.nan) if low is None else (float(low), float(high))
+def extremes(numbers: pa.ChunkedArray) -> tuple[float, float]:
+    """NaN if there are no numbers. NumPy finds them several times faster than Arrow."""
+    is_native = pa.types.is_integer(numbers.type)
+    parts = (np.asarray(chunk if is_native else floats(chunk)) for chunk in numbers.chunks if len(chunk))
+    ends = np.array([np.nan, *(pick.reduce(part) for part in parts for pick in (np.fmin, np.fmax))], float)
+    return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
 
 
 class Cells:
@@ -145,68 +153,48 @@ class Cells:
 
     def __init__(self, column: pa.ChunkedArray, locate: Callable[[int], str], work: Workspace) -> None:
         self.column, self.locate, self.work = column, locate, work
-        self._numbers: dict[str | None, pa.ChunkedArray] = {}
-
-    def pieces(self) -> Iterator[tuple[int, Column]]:
-        """Runs of rows, and the first row of each, so that a mapped column is never copied whole."""
-        return ((span.start, self.column[span]) for span in spans(len(self.column), _PIECE_ROWS))
+        self._pieces = [column[span] for span in spans(len(column), _PIECE_ROWS)]  # never copied all at once
+        self._numbers: dict[str, pa.ChunkedArray] = {}
 
     def all_match(self, pattern: str) -> bool:
-        if _refutes(self.column[:8].to_pylist(), pattern):
-            return False
-        return all(all_match(text(piece), pattern) for _, piece in self.pieces())
+        is_refuted = _refutes(self.column[:8].to_pylist(), pattern)
+        return not is_refuted and all(all_match(text(piece), pattern) for piece in self._pieces)
 
-    def _convert(self, convert: Callable[[int, Column], Column | None]) -> pa.ChunkedArray | None:
-        chunks, each = [], in_threads if len(self.column) > _PIECE_ROWS else map
-        for converted in each(lambda piece: convert(*piece), self.pieces()):
-            if converted is None:
+    def _converted(self, convert: Callable[[Column], Column | None]) -> pa.ChunkedArray | None:
+        chunks = []
+        for numbers in (in_threads if self._pieces[1:] else map)(convert, self._pieces):
+            if numbers is None:
                 return None
-            chunks += self.work.keep_column(converted).chunks
-        return pa.chunked_array(chunks, None if chunks else pa.float64())
+            chunks += self.work.keep_column(numbers).chunks
+        return pa.chunked_array(chunks, pa.float64())
 
     @cached_property
-    def _plain_numbers(self) -> pa.ChunkedArray | None:
+    def plain(self) -> pa.ChunkedArray | None:
         """The numbers, where the column has their type or Arrow reads its text as it stands."""
-        if not is_text(self.column):
-            return self.column
 
-        def cast(first: int, piece: Column) -> Column | None:
-            numbers = cast_or_none(piece, pa.float64())
-            if numbers is None and cast_or_none(text(piece[:8]), pa.float64()) is not None:
-                return cast_or_none(text(piece), pa.float64())
-            return numbers
+        def cast(piece: Column) -> Column | None:
+            if cast_or_none(text(piece[:8]), pa.float64()) is None:
+                return None
+            return cast_or_none(piece, pa.float64()) or cast_or_none(text(piece), pa.float64())
 
-        return self._convert(cast)
-
-    @property
-    def is_plain(self) -> bool:
-        return self._plain_numbers is not None
+        return self._converted(cast) if is_text(self.column) else self.column
 
     @cached_property
     def kind(self) -> str:
         """One of "empty", "number", "vector", "time", "text" and "other". A few words among numbers are faults."""
-        type = self.column.type
-        if self.column.null_count == len(self.column):
-            return "empty"
-        if not is_text(self.column):
-            element = type.value_type if is_list(self.column) else type
-            if pa.types.is_temporal(type):
-                return "time"
-            if (pa.types.is_primitive(element) and not pa.types.is_temporal(element)) or pa.types.is_decimal(
-                type
-            ):
-                return "number" if element is type else "vector"
+        if (typed := self.plain) is not None:
+            element = typed.type.value_type if is_list(typed) else typed.type
+            if typed.null_count == len(typed):
+                return "empty"
+            if pa.types.is_temporal(element):
+                return "time" if str(typed.type).startswith(("date", "time")) else "other"
+            if pa.types.is_primitive(element) or pa.types.is_decimal(typed.type):
+                return "vector" if is_list(typed) else "number"
             return "other"
-        if (numbers := self._plain_numbers) is not None:
-            return "number" if numbers.null_count < len(numbers) else "empty"
-        if self.all_match(_TIME):
-            return "time"
-        if self.all_match(r"\(\d+,\d+\)"):  # with no plain number beside them, these are pairs
-            return "vector"
-        if self.all_match(NUMBER):
-            return "number"
-        if self.all_match(_VECTOR):
-            return "vector"
+        # With no plain number beside it, (1,5) is a pair.
+        patterns = {_TIME: "time", r"\(\d+,\d+\)": "vector", NUMBER: "number", _VECTOR: "vector"}
+        if pattern := next(filter(self.all_match, patterns), None):
+            return patterns[pattern]
         found = matches(text(self.column), DIGITS)
         given, numeric = len(found) - found.null_count, pc.sum(found).as_py()
         are_few = given - numeric <= max(1, given // 20) or len(self.distinct) > 100
@@ -217,71 +205,66 @@ class Cells:
         """The marks that could be the decimal one. Both, as for 1.500, if each gives other numbers."""
         if not is_text(self.column) or self.all_match(r"[^.,]*"):
             return ""
-        return "".join(
-            mark for mark in ".," if (self.is_plain and mark == ".") or self.all_match(_number(mark))
-        )
+        return "".join(mark for mark in ".," if (self.plain and mark == ".") or self.all_match(_SIGNED[mark]))
+
+    def _read(self, decimal: str) -> pa.ChunkedArray:
+        if self.plain is not None and (decimal != "," or not is_text(self.column)):
+            return self.plain
+        if decimal not in self._numbers:
+            self._numbers[decimal] = self._converted(lambda piece: _parsed(piece, decimal))
+        return self._numbers[decimal]
 
     def numbers(self, decimal: str | None = None) -> pa.ChunkedArray:
         """The column in a numeric type, with null or NaN for an empty cell."""
         if self.kind in ("vector", "time", "other") and not is_text(self.column):
             raise DglsampError(f"{self.locate(0)}: {self.column.type} is not a number. Leave the column out.")
-        if self._plain_numbers is not None and (decimal != "," or not is_text(self.column)):
-            return self._plain_numbers
+        numbers = self._read(decimal or ".")
+        if numbers.null_count and numbers is not self.plain:
+            row = pc.index(pc.and_(numbers.is_null(), text(self.column).is_valid()), True).as_py()
+            if row >= 0:
+                fault = f"{self.column[row].as_py()!r} is not a plain number"
+                raise DglsampError(f"{self.locate(row)}: {fault}. Correct it, or leave the column out.")
+        return numbers
 
-        def convert(first: int, piece: Column) -> Column:
-            given = text(piece)
-            if (bad := pc.index(matches(given, f"{_number(decimal or '.')}|{_TRUTH}"), False).as_py()) >= 0:
-                raise DglsampError(
-                    f"{self.locate(first + bad)}: {piece[bad].as_py()!r} is not a plain number. Write all the "
-                    "column's numbers alike, with no unit, or leave the column out."
-                )
-            return _plain_spelling(given, decimal or ".").cast(pa.float64())
-
-        if decimal not in self._numbers:
-            self._numbers[decimal] = self._convert(convert)
-        return self._numbers[decimal]
-
-    def extremes(self, decimal: str | None) -> tuple[float, float]:
-        return self.range if self.is_plain and decimal != "," else _extremes(self.numbers(decimal))
+    @cached_property
+    def likely_numbers(self) -> pa.ChunkedArray:
+        """Enough to judge a column of numbers by: under its first possible mark, and without its faulty cells."""
+        return self._read("." if self.plain else self.decimal_marks[:1] or ".")
 
     @cached_property
     def range(self) -> tuple[float, float]:
-        """Of a column of numbers that Arrow reads as it stands; NaN for any other."""
-        return _extremes(self.numbers()) if self.kind == "number" and self.is_plain else (np.nan, np.nan)
+        """NaN for a column that holds no numbers."""
+        return extremes(self.likely_numbers) if self.kind == "number" else (np.nan, np.nan)
 
     @cached_property
     def is_whole(self) -> bool:
         """Whether it holds whole numbers, however they are written."""
-        if self.kind != "number" or self._plain_numbers is None:
-            return self.kind == "number" and self.all_match(r"[^.,]*([.,]0+)?|\d+([.,]\d{3})+")
-        if pa.types.is_integer(self.column.type):
-            return True
-        parts = (self._plain_numbers[:32], *self._plain_numbers.chunks)
+        if self.kind != "number" or pa.types.is_integer(self.column.type):
+            return self.kind == "number"
+        parts = (self.likely_numbers[:32], *self.likely_numbers.chunks)
         return not any((abs(np.modf(floats(part))[0]) > 0).any() for part in parts)
 
-    @cached_property
+    @property
     def is_flag(self) -> bool:
         """Whether it holds nothing but 0, 1 and -1, or true and false."""
-        if np.isnan(self.range[0]):
-            return self.kind == "number" and self.all_match(rf"-?[01]([.,]0+)?|{_TRUTH}")
         return self.range[0] >= -1 and self.range[1] <= 1 and self.is_whole
+
+    @property
+    def may_be_ids(self) -> bool:
+        """Whether it holds neither measures nor dates. A faulty cell among ids is reported later."""
+        return self.kind == "text" or self.is_whole
 
     @property
     def may_be_time(self) -> bool:
         """Whether its numbers are all years, or all Unix times in seconds or a finer unit."""
-        low, high = self.range
         periods = [(1800, 2200), *((5e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9))]
-        return any(start <= low and high <= end for start, end in periods)
-
-    @property
-    def is_constant(self) -> bool:
-        return self.kind not in ("vector", "other") and len(self.distinct) < 2
+        return any(start <= self.range[0] and self.range[1] <= end for start, end in periods)
 
     @cached_property
     def words(self) -> Column:
         """The cells as trimmed text, with numbers and truths in one spelling whatever program wrote them."""
         if self.kind == "other" or is_list(self.column):
-            raise DglsampError(f"{self.locate(0)}: {self.column.type} is no category. Leave the column out.")
+            raise DglsampError(f"{self.locate(0)}: {self.column.type} is no category. Use another column.")
         words = trimmed(self.column)
         if self.kind != "number":
             return words
@@ -295,32 +278,4 @@ class Cells:
     @cached_property
     def distinct(self) -> pa.Array:
         """The values that occur, without null."""
-        return pc.unique(
-            floats(self.column) if pa.types.is_float16(self.column.type) else self.column
-        ).drop_null()
-
-
-def holds_splits(cells: Cells) -> bool:
-    """Whether a column's few values are all words such as `test`, or include `train` and another of them."""
-    if cells.kind != "text" or len(pc.unique(cells.column[:64])) > 8 or len(cells.distinct) > 8:
-        return False
-    values = {value.lower() for value in text(cells.distinct).drop_null().to_pylist()}
-    found = {SPLIT_WORDS[value] for value in values if value in SPLIT_WORDS and len(value) > 2}
-    return ("train" in found and len(found) > 1) or (
-        values <= SPLIT_WORDS.keys() and max(map(len, values)) > 3
-    )
-
-
-def floats(numbers: Column) -> Column:
-    return numbers if numbers.type == pa.float64() else numbers.cast(pa.float64(), safe=False)
-
-
-def is_number(cell: str) -> bool:
-    return len(cell) < 100 and re.fullmatch(NUMBER, cell, re.IGNORECASE) is not None
-
-
-def is_word(cell: str) -> bool:
-    """Whether one cell is text, as opposed to nothing, a number, a vector or a time."""
-    if cell.lower() in MISSING or is_number(cell):
-        return False
-    return _refutes([cell], f"{_VECTOR}|{_TIME}") or not all_match(pa.array([cell]), f"{_VECTOR}|{_TIME}")
+        return pc.unique(floats(self.column) if self.column.type == pa.float16() else self.column).drop_null()

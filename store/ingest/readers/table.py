@@ -3,76 +3,66 @@
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.ingest.readers import cells
+from dglsamp.store.ingest.readers.cells import Cells, is_text
 from dglsamp.store.workspace import Workspace
 
 Key = str | int
+Read = Callable[[list[int]], Iterable[pa.ChunkedArray]]  # gives the columns at some positions
 
 
 def listed(items: Sequence[Any], most: int = 12) -> str:
-    return ", ".join(map(repr, items[:most])) + (
-        f" and {len(items) - most:,} more" if len(items) > most else ""
-    )
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + rest
 
 
-class Table:
-    """`read(places)` gives the columns at these positions. Without a header, a column's name is its position."""
+class InputTable:
+    """`header` holds the names, or else the number of columns, which are then called by their positions."""
 
-    def __init__(
-        self,
-        where: Any,
-        header: Sequence[str] | int,
-        height: int,
-        read: Callable[[list[int]], list[pa.ChunkedArray]],
-        work: Workspace,
-    ) -> None:
-        self.where, self.height, self.work, self._read = str(where), height, work, read
+    def __init__(self, where: str, header: list[str] | int, height: int, read: Read, work: Workspace) -> None:
+        self.where, self.height, self._read, self.work = where, height, read, work
         self.has_header = not isinstance(header, int)
-        given = list(map(str, range(header))) if isinstance(header, int) else list(header)
+        given = list(map(str, range(header))) if isinstance(header, int) else header
         self.repeated_names = [name for name, count in Counter(given).items() if name and count > 1]
         self._places: dict[str, int] = {}
         for place, name in enumerate(given):
-            name = name or f"Unnamed: {place}"
-            self._places[f"{name}.{place}" if name in self._places else name] = place
+            self._places[f"{name}.{place}" if name in self._places else name or f"Unnamed: {place}"] = place
         self.names = list(self._places)
-        self.separator: str | None = None  # of a text file
-        self.skipped: Counter[str] = Counter()  # lines of a text file that are no rows, by their kind
-        self.may_have_header = False  # its first row is 0, 1, 2, ..., and nobody said that it is data
+        self._cells: dict[str, Cells] = {}
+        # Of a text file:
+        self.skipped: Counter[str] = Counter()  # the lines that are no rows, by their kind
+        self.above: list[tuple[str, str]] = []  # the kind and text of those above the first row
+        self.doubt: str | None = None  # why its rows may be shifted, and the remedy
         self.declared_nodes: int | None = None  # by a first line of sizes
-        self.titles: list[str] = []
-        self.comments: list[str] = []  # above its first row
-        self._cells: dict[str, cells.Cells] = {}
-
-    @staticmethod
-    def of(
-        where: Any, columns: Sequence[Any], work: Workspace, header: Sequence[str] | None = None
-    ) -> "Table":
-        arrays = [one if isinstance(one, pa.ChunkedArray) else pa.chunked_array([one]) for one in columns]
-        names = len(arrays) if header is None else header
-        return Table(where, names, max(map(len, arrays), default=0), lambda at: [arrays[k] for k in at], work)
 
     def load(self, names: Sequence[str]) -> None:
         """Read these columns in one pass."""
         if absent := [name for name in dict.fromkeys(names) if name not in self._cells]:
             for name, column in zip(absent, self._read([self._places[name] for name in absent])):
-                self._cells[name] = cells.Cells(column, partial(self.cell, name), self.work)
+                self._cells[name] = Cells(column, partial(self.cell, name), self.work)
 
     def release(self) -> None:
         """Free the cells. What is known about the table stays."""
         del self._read, self._cells
 
-    def __getitem__(self, name: str) -> cells.Cells:
+    def __getitem__(self, name: str) -> Cells:
         if name not in self._cells:
             self.load([name])
         return self._cells[name]
+
+    def occurring(self, values: list[str]) -> set[str]:
+        """Those of `values` that its text columns hold."""
+        texts = filter(is_text, (self[name].column for name in self.names))
+        found = (pc.unique(text.filter(pc.is_in(text, pa.array(values, pa.string())))) for text in texts)
+        return {value.as_py() for distinct in found for value in distinct}
 
     def find(self, key: Key) -> str | None:
         """The column with this name, else with this name in another case, else at this position."""
@@ -85,12 +75,10 @@ class Table:
         return self.names[int(key)] if -len(self.names) <= int(key) < len(self.names) else None
 
     def column(self, key: Key, option: str) -> str:
-        if (name := self.find(key)) is not None:
-            return name
-        has = f"Its columns are {listed(self.names)}."
-        if not self.has_header:
-            has = f"It has no header: give a position from 0 to {len(self.names) - 1}."
-        raise DglsampError(f"{self.where} has no column {key!r} for {option}. {has}")
+        if (name := self.find(key)) is None:
+            has = f"Its columns are {listed(self.names)}{'' if self.has_header else ', as it has no header'}."
+            raise DglsampError(f"{self.where} has no column {key!r} for {option}. {has}")
+        return name
 
     def find_all(self, keys: Any) -> list[Key]:
         """Expand a list, or text with commas, of names, positions, slices (1:-1), ranges (1-5) and globs."""
@@ -110,8 +98,11 @@ class Table:
     def columns(self, keys: Any, option: str) -> list[str]:
         return list(dict.fromkeys(self.column(key, option) for key in self.find_all(keys)))
 
+    def fault(self, text: str) -> DglsampError:
+        return DglsampError(f"{self.where}: {text}")
+
     def ambiguous(self, what: str, candidates: list[str], remedy: str) -> DglsampError:
-        return DglsampError(f"{self.where}: {what} could be {listed(candidates)}. Choose with {remedy}.")
+        return self.fault(f"{what} could be {listed(candidates)}. Choose with {remedy}.")
 
     def cell(self, name: str, row: int, first_row: int = 0) -> str:
         return f"{self.where}, data row {first_row + row + 1:,}, column {name!r}"

@@ -1,36 +1,30 @@
 """Tables whose columns have types: Parquet, Arrow, data frames and arrays."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dglsamp.store.arrays import map_file, spans
+from dglsamp.store.arrays import map_file, runs
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.ingest.readers import cells
-from dglsamp.store.ingest.readers.files import magic, reading
-from dglsamp.store.ingest.readers.table import Table
+from dglsamp.store.ingest.readers.cells import is_list
+from dglsamp.store.ingest.readers.files import reading
+from dglsamp.store.ingest.readers.table import InputTable
 from dglsamp.store.workspace import Workspace
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if cells.is_list(column) and pa.types.is_string_view(column.type.value_type):
+    if is_list(column) and pa.types.is_string_view(column.type.value_type):
         return column.cast(pa.large_list(pa.string()))
     return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
 
 
-def _table(
-    where: str,
-    schema: pa.Schema,
-    height: int,
-    read: Callable[[list[str]], Iterable[pa.Table]],
-    work: Workspace,
-) -> Table:
-    """A pandas index comes first. One that counts evenly is kept in the metadata alone."""
+def _table(where: str, schema: pa.Schema, height: int, read: Callable, work: Workspace) -> InputTable:
+    """`read(names)` gives an Arrow table. A pandas index comes first; one that counts evenly is only metadata."""
     indices, ranges = (schema.pandas_metadata or {}).get("index_columns", []), {}
     for index in (one for one in indices if isinstance(one, dict)):
         values = np.arange(index["start"], index["stop"], index["step"])
@@ -42,71 +36,56 @@ def _table(
     def columns(places: list[int]) -> list[pa.ChunkedArray]:
         work.report(f"Reading {Path(where).name}")
         wanted = [header[place] for place in places]
-        stored = [name for name in wanted if name not in ranges]
-        with reading(where):
-            data = pa.concat_tables(list(read(stored)) or [schema.empty_table().select(stored)])
+        with reading(where, KeyError):
+            data = read([name for name in wanted if name not in ranges])
             return [ranges[name] if name in ranges else _plain(data[name]) for name in wanted]
 
-    table = Table(where, header, height, columns, work)
-    for name in table.repeated_names:
-        raise DglsampError(f"{where} has two columns called {name!r}. Rename or remove one.")
-    return table
+    return InputTable(where, header, height, columns, work)
 
 
-def from_memory(source: Any, where: str, work: Workspace) -> Table:
+def from_memory(source: Any, where: str, work: Workspace) -> InputTable:
     """An Arrow table, a pandas data frame or series, or a dict of columns."""
     with reading(where, TypeError, ValueError):
         data = pa.table(source.to_frame() if hasattr(source, "to_frame") else source)
-    return _table(where, data.schema, len(data), lambda names: [data.select(names)], work)
+    return _table(where, data.schema, len(data), data.select, work)
 
 
-def from_arrays(columns: Iterable[np.ndarray], where: str, work: Workspace) -> Table:
-    def chunked(values: np.ndarray) -> pa.ChunkedArray:
-        pieces = (
-            values[span].astype(values.dtype.newbyteorder("="), copy=False)
-            for span in spans(len(values) or 1, 1 << 20)
-        )
-        tables = (pa.table({"": piece}) for piece in pieces)
-        return pa.concat_tables(tables if values.flags.c_contiguous else map(work.keep, tables))[0]
+def from_arrays(arrays: Sequence[np.ndarray], where: str, work: Workspace) -> InputTable:
+    def column(values: np.ndarray) -> pa.ChunkedArray:
+        native, cuts = values.dtype.newbyteorder("="), list(runs(values)) or [slice(0)]
+        pieces = (pa.table({"": values[run].astype(native, copy=False)}) for run in cuts)
+        with reading(where, TypeError):
+            return pa.concat_tables(pieces if values.flags.c_contiguous else map(work.keep, pieces))[0]
 
-    with reading(where, TypeError):
-        return Table.of(where, list(map(chunked, columns)), work)
+    return InputTable(where, len(arrays), len(arrays[0]), lambda at: (column(arrays[k]) for k in at), work)
 
 
-def from_arrow(path: Path, where: str, has_footer: bool, work: Workspace) -> Table:
+def from_arrow(path: Path, where: str, has_footer: bool, work: Workspace) -> InputTable:
     with reading(where):
         reader = (pa.ipc.open_file if has_footer else pa.ipc.open_stream)(map_file(path))
         batches = map(reader.get_batch, range(reader.num_record_batches)) if has_footer else reader
         tables = [work.keep(pa.Table.from_batches([batch])) for batch in batches]
-    return from_memory(pa.concat_tables(tables or [reader.schema.empty_table()]), where, work)
+    return from_memory(pa.concat_tables([reader.schema.empty_table(), *tables]), where, work)
 
 
-def _parts(path: Path, where: str) -> dict[str, dict[str, str | None]]:
+def parquet_parts(folder: Path, where: str) -> dict[str, dict[str, str | None]]:
     """The files of a folder as `pyarrow.dataset` finds them, each with its `name=value` levels."""
     import pyarrow.dataset as ds
 
-    if not any(magic(file).startswith(b"PAR1") for file in path.rglob("*")):
-        raise DglsampError(f"{where} is a folder without Parquet files. Name the table's own files.")
-    found = ds.dataset(path, partitioning="hive")
-    if not found.files:
-        raise DglsampError(f"{where} has Parquet files only under names that start with _ or a dot.")
-    stored = next(found.get_fragments()).physical_schema.names
-    levels = pa.schema(
-        [(name, pa.string()) for name in found.schema.names if name not in stored]
-    )  # text, for 007
-    parts = ds.dataset(path, partitioning=ds.partitioning(levels, flavor="hive")).get_fragments()
-    return {
-        part.path: dict.fromkeys(levels.names) | ds.get_partition_keys(part.partition_expression)
-        for part in parts
-    }
+    with reading(f"{where}, as a folder of Parquet files,"):
+        found = ds.dataset(folder, partitioning="hive")
+        if not found.files:
+            raise DglsampError(f"{where} is a folder without Parquet files. Name the table's own files.")
+        stored = next(found.get_fragments()).physical_schema.names
+        levels = {name: pa.string() for name in found.schema.names if name not in stored}  # text, for 007
+        parts = ds.dataset(folder, partitioning=ds.partitioning(pa.schema(levels), flavor="hive"))
+    keys = {part.path: ds.get_partition_keys(part.partition_expression) for part in parts.get_fragments()}
+    return {file: dict.fromkeys(levels) | own for file, own in keys.items()}
 
 
-def from_parquet(path: Path, where: str, work: Workspace) -> tuple[Table, list[str]]:
-    """A file or a folder of them. Also returns the files read."""
+def from_parquet(parts: dict[str, dict[str, str | None]], where: str, work: Workspace) -> InputTable:
     import pyarrow.parquet as pq
 
-    with reading(where):
-        parts = _parts(path, where) if path.is_dir() else {str(path): {}}
     schemas, height = [], 0
     for file in parts:
         with reading(file), pq.ParquetFile(file) as part:
@@ -115,21 +94,19 @@ def from_parquet(path: Path, where: str, work: Workspace) -> tuple[Table, list[s
         if sorted(schemas[-1].names) != sorted(schemas[0].names):
             raise DglsampError(f"{file} has other columns than {min(parts)}. Keep one table per folder.")
     with reading(where):
-        schema = pa.unify_schemas(
-            [*schemas, pa.schema(dict.fromkeys(parts[file], pa.string()))], promote_options="permissive"
-        )
+        schemas.append(pa.schema(dict.fromkeys(parts[file], pa.string())))
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
 
-    def read(names: list[str]) -> Iterable[pa.Table]:
+    def read(names: list[str]) -> pa.Table:
         wanted = pa.schema(map(schema.field, names))
-        row_bytes = 2048 if any(map(pa.types.is_nested, wanted.types)) else 8 * len(names)
+        row_bytes = 2048 if any(map(pa.types.is_nested, wanted.types)) else 8 * max(len(names), 1)
+        tables = []
         for file, levels in parts.items():
             with pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False) as part:
                 stored = [name for name in names if name not in levels]
                 for batch in part.iter_batches(max(work.block_bytes // row_bytes, 1), columns=stored):
-                    columns = [
-                        pa.repeat(levels[name], len(batch)) if name in levels else batch[name]
-                        for name in names
-                    ]
-                    yield work.keep(pa.table(columns, names).cast(wanted))
+                    columns = [pa.repeat(levels[n], len(batch)) if n in levels else batch[n] for n in names]
+                    tables.append(work.keep(pa.table(columns, names).cast(wanted)))
+        return pa.concat_tables(tables or [wanted.empty_table()])
 
-    return _table(where, schema, height, read, work), list(parts)
+    return _table(where, schema, height, read, work)

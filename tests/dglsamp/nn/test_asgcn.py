@@ -5,8 +5,8 @@ from torch.testing import assert_close
 
 import dglsamp
 from dglsamp import ASGCNSampler, Norm
-from dglsamp._dgl import dgl
-from dglsamp.hop import Hop
+from dglsamp.interop.backend import dgl
+from dglsamp.interop.blocks import as_block
 from dglsamp.nn import ASGCN
 from tests import graphs
 
@@ -40,8 +40,8 @@ def three_terms():
     model.score_weight.data = torch.tensor([13.0, 3, 1])  # with the floor of 1: 14, 4, 2
 
     def variance(sampler):
-        hop = Hop.of(sampler.sample(g, [3])[2][0])
-        return model.variance(hop, torch.tensor([[3.0], [6], [9], [0]])[hop.src])
+        block = as_block(sampler.sample(g, [3])[2][0]).to(torch.device("cpu"))
+        return model.variance(block, torch.tensor([[3.0], [6], [9], [0]])[block.src])
 
     return model, variance
 

@@ -6,14 +6,15 @@ from torch.testing import assert_close
 
 import dglsamp
 from dglsamp import Norm, ops
-from dglsamp._dgl import dgl
-from dglsamp.hop import Hop
+from dglsamp.interop.backend import dgl
+from dglsamp.interop.blocks import as_block
+from dglsamp.methods import METHODS
+from dglsamp.methods.defaults import configure
 from dglsamp.nn import GNN
-from dglsamp.nn.layers import Conv, LSTMConv, PoolConv, Projected, SelfMeanConv
-from dglsamp.samplers import sage
-from dglsamp.settings import chosen
-from dglsamp.table import Table
-from dglsamp.transfer import CPU
+from dglsamp.nn.layers import Conv, PoolConv, Projected, SelfMeanConv
+from dglsamp.nn.lstm import LSTMConv
+from dglsamp.ops.table import Table
+from dglsamp.runtime.transfer import CPU
 from tests import graphs
 
 CLOSE = dict(atol=2e-5, rtol=1e-4, check_dtype=False)
@@ -90,7 +91,7 @@ def test_precompute_does_not_depend_on_the_partition(tmp_path):
 def star_matrix():
     """Row 0 reads nodes 2 to 4, row 1 reads nothing."""
     g = graphs.from_pairs([(2, 0), (3, 0), (4, 0)], 5, directed=True)
-    return Hop.of(dglsamp.SAGESampler([-1]).sample(g, [0, 1])[2][0]).matrix(CPU)
+    return as_block(dglsamp.SAGESampler([-1]).sample(g, [0, 1])[2][0]).to(CPU)
 
 
 @pytest.mark.usefixtures("path")
@@ -116,7 +117,7 @@ def test_the_lstm_aggregator_equals_torchs_lstm(pair):
         if row.any():
             scale = torch.tensor(row[row > 0] / row[row > 0].mean()).float()
             states[v] = lstm(x[row > 0] * scale[:, None])[0][-1]
-    expected, matrix = torch.cat([x, states], 1) @ ours.weight, Hop.of(block).matrix(CPU)
+    expected, matrix = torch.cat([x, states], 1) @ ours.weight, as_block(block).to(CPU)
     assert_close(ours(matrix, x).value(), expected, **CLOSE)
     with torch.no_grad():
         assert_close(ours(matrix, x).value(), expected, **CLOSE)
@@ -174,7 +175,7 @@ def test_a_model_that_reads_own_rows_refuses_blocks_without_them(shape, kind):
 
 def test_a_mapped_precompute_can_be_changed_and_the_cache_stays(learnable, monkeypatch):
     expected = dglsamp.precompute(learnable)
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0)
     x = dglsamp.precompute(learnable)
     x -= 1
     assert torch.equal(x, expected - 1) and torch.equal(dglsamp.precompute(learnable), expected)
@@ -182,10 +183,8 @@ def test_a_mapped_precompute_can_be_changed_and_the_cache_stays(learnable, monke
 
 @pytest.mark.parametrize("classes", [0, 3])
 def test_an_unsupervised_model_embeds_without_l2_norm(classes):
-    s = chosen(
-        "sage", None, None, dict(unsupervised=True, l2_norm=False, hidden=8, dropout=0, input_dropout=0)
-    )
-    model, g = sage.model(s, 5, classes), graphs.uneven()
+    s = configure("sage", **dict(unsupervised=True, l2_norm=False, hidden=8, dropout=0, input_dropout=0))
+    model, g = METHODS["sage"].model(s, 5, classes), graphs.uneven()
     inputs, _, blocks = dglsamp.SAGESampler([2, 2]).sample(g, np.arange(24))
     z = model.encode(blocks, g.ndata["feat"][inputs])
     assert z.shape == (24, 8) and z.norm(dim=1).std() > 0.1 and model.head(z).shape == (24, classes or 8)

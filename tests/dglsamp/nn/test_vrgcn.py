@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 import dglsamp
 from dglsamp import Norm, VRGCNSampler
-from dglsamp.hop import Hop
+from dglsamp.interop.blocks import as_block
 from dglsamp.nn import VRGCN
 from tests import graphs
 
@@ -14,10 +14,14 @@ SEEDS = [0, 3, 7, 23]
 
 def estimate(g, estimator, history, h, mu=None, seed=None, fanout=2):
     """One sampled aggregate. The history is set after sampling, as it is when a loader runs ahead."""
-    hop = Hop.of(VRGCNSampler([fanout], seed=seed).sample(g, SEEDS)[2][0])
+    block = as_block(VRGCNSampler([fanout], seed=seed).sample(g, SEEDS)[2][0]).to(torch.device("cpu"))
     model = VRGCN(1, 1, layers=1, hidden=1, estimator=estimator)
     model.restore([history.clone()])
-    return model.estimate(0, hop, h[hop.src], None if mu is None else mu[hop.src])[0], model.history[0], hop
+    return (
+        model.estimate(0, block, h[block.src], None if mu is None else mu[block.src])[0],
+        model.history[0],
+        block,
+    )
 
 
 @pytest.mark.parametrize("estimator", ["cv", "cvd"])
@@ -43,9 +47,9 @@ def test_the_gradient_is_that_of_neighbour_sampling(pair):
 
 def test_a_step_writes_exactly_its_sources(pair):
     h, stale = torch.randn(24, 3, requires_grad=True), torch.randn(24, 3)
-    _, history, hop = estimate(pair[0], "cv", stale, h)
-    stale[hop.src] = h.detach()[hop.src]
-    assert torch.equal(history, stale) and not history.requires_grad and len(SEEDS) < len(hop.src) < 24
+    _, history, block = estimate(pair[0], "cv", stale, h)
+    stale[block.src] = h.detach()[block.src]
+    assert torch.equal(history, stale) and not history.requires_grad and len(SEEDS) < len(block.src) < 24
 
 
 def test_cvd_has_the_variance_of_exact_dropout(pair):

@@ -6,8 +6,8 @@ import torch
 
 import dglsamp
 from dglsamp import ClusterSampler, DglsampError, ops
-from dglsamp.draw import Draw
-from dglsamp.transfer import CPU
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.runtime.transfer import CPU
 from tests import graphs
 
 
@@ -68,7 +68,7 @@ def test_misuse_is_named():
 
 def test_the_backward_pass_gets_the_transposed_matrix(pair):
     g, sampler = pair[0], ClusterSampler(1, diagonal=1)
-    matrix = sampler.subgraph(g, Draw(g.topology), np.array([0, 2])).matrix(CPU, backward=True)
+    matrix = sampler.subgraph(g, HostDraw(g.topology), np.array([0, 2])).to(CPU, with_transpose=True)
     torch.testing.assert_close(ops.dense(matrix.transposed()), ops.dense(matrix).T)
 
 
@@ -84,7 +84,8 @@ def test_dgls_workers_prepare_once_between_them(tmp_path, monkeypatch, in_memory
 
     def epochs(workers):
         sampler = ClusterSampler(1, parts=6) if kind == "cluster" else dglsamp.SAINTSampler(1, 30, seed=0)
-        loader = graphs.dgl.dataloading.DataLoader(g, torch.arange(6), sampler, num_workers=workers)
+        forked = {"multiprocessing_context": "fork"} if workers else {}  # so that they inherit `note`
+        loader = graphs.dgl.dataloading.DataLoader(g, torch.arange(6), sampler, num_workers=workers, **forked)
         return [sorted(map(graphs.fingerprint, loader)) for _ in range(2)]
 
     monkeypatch.setenv("DGLSAMP_CACHE", str(tmp_path / "cache"))

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import dglsamp
-from dglsamp import DglsampError
-from dglsamp._dgl import dgl
+from dglsamp import DglsampError, ops
+from dglsamp.interop.backend import dgl
 from dglsamp.methods import METHODS
 from dglsamp.samplers.base import SubgraphSampler
 from tests import graphs
@@ -55,6 +55,7 @@ CASES = {
 }
 ONE_A_METHOD = list(METHODS)
 BY_NODE = [name for name in CASES if name not in ("cluster", "saint")]
+ON_DEVICE = [name for name in CASES if CASES[name].make().runs_on_device]
 FEATURES = dict(prefetch_node_feats=["feat"], prefetch_labels=["label"])
 
 
@@ -100,6 +101,32 @@ def test_each_block_is_an_unbiased_estimate_of_its_rows(pair, name):
     for rows in (top, lower):
         graphs.assert_mean_is(rows, p[seeds])
         graphs.assert_mean_is(np.sum(rows, 2), p[seeds].sum(1))  # far sharper for a wrong overall factor
+
+
+@pytest.mark.parametrize("name", [name for name in ON_DEVICE if CASES[name].unbiased])
+def test_each_block_from_a_device_is_an_unbiased_estimate_of_its_rows(pair, name):
+    (g, a), sampler = pair, CASES[name].make()
+    p, seeds = graphs.propagation(a, sampler.norm), g.nodes_of([0, 3, 7, 23]).numpy()
+    for layer in zip(*graphs.sampled_on_device(sampler, g, [seeds] * 700)):
+        rows = [graphs.dense_rows(block, len(a))[: len(seeds)] for block in layer]
+        graphs.assert_mean_is(rows, p[seeds])
+        graphs.assert_mean_is(np.sum(rows, 2), p[seeds].sum(1))
+
+
+@pytest.mark.parametrize("name", ON_DEVICE)
+def test_a_devices_blocks_follow_the_conventions_and_hold_real_edges(pair, name):
+    (g, a), sampler = pair, CASES[name].make()
+    items = [np.array(own, np.int64) for own in ([3, 3, 1] if name in BY_NODE else [3, 1], [], [0, 1, 2])]
+    for own, (lower, top) in zip(items, graphs.sampled_on_device(sampler, g, items)):
+        assert torch.equal(lower.dst, top.src) and (name not in BY_NODE or top.dst.tolist() == own.tolist())
+        assert len(own) or len(lower) == len(lower.columns) == 0
+        for block in (lower, top):
+            src, dst = block.src.cpu(), block.dst.cpu()
+            assert torch.equal(src[: len(dst)], dst) and len(src.unique()) == len(src) - len(dst) + len(
+                dst.unique()
+            )
+            u, v = src[block.columns.cpu()].numpy(), dst[block.rows().cpu()].numpy()
+            assert (a[v, u] > 0)[u != v].all() and (sampler.norm.loops or (u != v).all())
 
 
 @pytest.mark.parametrize("name", BY_NODE)
@@ -204,7 +231,7 @@ def test_excluded_edges_and_their_reverses_are_in_no_block(pair, name):
             whole = np.zeros((g.num_nodes(),) * 2)
             whole[block.dstdata[dgl.NID]] = graphs.block_rows(block, len(whole))
             if exact := block.extras.get("exact"):
-                whole[exact.rows] += exact.times(torch.eye(len(whole))).numpy()
+                whole[exact.dst] += ops.exact_aggregate(exact, torch.eye(len(whole))).numpy()
             assert not whole[u, v].any() and not whole[v, u].any()
             seen += block.num_edges()
     assert seen

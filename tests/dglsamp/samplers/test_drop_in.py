@@ -6,7 +6,7 @@ import torch
 
 import dglsamp
 from dglsamp import DglsampError, LABORSampler, SAGESampler
-from dglsamp._dgl import dgl
+from dglsamp.interop.backend import dgl
 from tests import graphs
 from tests.dglsamp.samplers.test_contract import CASES, ONE_A_METHOD
 
@@ -82,7 +82,7 @@ def test_views_of_one_batch_differ_unless_their_seeds_are_equal(learnable, loade
 
 def test_unseeded_loaders_draw_differently_under_ddp(learnable, monkeypatch):
     monkeypatch.setattr("torch.distributed.is_initialized", lambda: True)
-    monkeypatch.setattr("dglsamp.ranks.Ranks.current", dglsamp.ranks.Ranks)
+    monkeypatch.setattr("dglsamp.runtime.ranks.Ranks.current", dglsamp.runtime.ranks.Ranks)
     options = dict(batch_size=50, shuffle=True, use_ddp=True)
     (first,), (second,) = (
         dglsamp.DataLoader(learnable, np.arange(50), SAGESampler([2]), **options) for _ in "ab"

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import dglsamp
-from dglsamp import DglsampError
-from dglsamp._dgl import dgl
+from dglsamp import DglsampError, ops
+from dglsamp.interop.backend import dgl
 from tests import graphs
 from tests.dglsamp.samplers.test_contract import BY_NODE, CASES
 
@@ -23,7 +23,7 @@ def matrices(sampler, g, excluded=None):
     for block in sampler.sample_blocks(g, torch.arange(10, dtype=g.idtype), excluded)[2]:
         yield graphs.block_rows(block, 24)
         if exact := block.extras.get("exact"):
-            yield exact.times(torch.eye(24)).numpy()
+            yield ops.exact_aggregate(exact, torch.eye(24)).numpy()
         if proposal := block.extras.get("proposal"):
             yield proposal.mass
 

@@ -3,9 +3,9 @@ import pytest
 
 import dglsamp
 from dglsamp import LABORSampler, SAINTSampler
-from dglsamp._dgl import dgl
-from dglsamp.samplers import saint
-from dglsamp.settings import chosen
+from dglsamp.interop.backend import dgl
+from dglsamp.methods import METHODS
+from dglsamp.methods.defaults import configure
 from tests import graphs
 
 
@@ -61,6 +61,6 @@ def test_saint_draws_edges_by_their_ends_inverse_degrees():
 
 @pytest.mark.parametrize(("train", "budget"), [(0.6, 600), (0.05, 1200)])
 def test_saints_budget_doubles_where_a_batch_would_hold_few_labels(tmp_path, monkeypatch, train, budget):
-    monkeypatch.setattr(saint, "_NODES_A_BATCH", 600)
+    monkeypatch.setattr("dglsamp.methods.builtin._SUBGRAPH_NODES", 600)
     g = graphs.stored(graphs.communities(2000, train=train), tmp_path / "g")
-    assert saint.defaults(chosen("saint", None, None, {"mode": "node"}), g) == {"budget": budget}
+    assert METHODS["saint"].defaults(configure("saint", **{"mode": "node"}), g) == {"budget": budget}

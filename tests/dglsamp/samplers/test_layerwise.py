@@ -5,7 +5,7 @@ import pytest
 
 import dglsamp
 from dglsamp import FastGCNSampler, LADIESSampler
-from dglsamp._dgl import dgl
+from dglsamp.interop.backend import dgl
 from tests import graphs
 
 

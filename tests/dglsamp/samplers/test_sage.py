@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import dglsamp
 from dglsamp import DglsampError, SAGESampler
-from dglsamp._dgl import dgl
-from dglsamp.draw import Draw
-from dglsamp.topology import Topology
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.topology import Topology
+from dglsamp.interop.backend import dgl
 from tests import graphs
 
 
@@ -135,15 +135,17 @@ def test_offsets_past_two_to_the_31(tmp_path):
     far = 2**31 + 5
     indices = np.memmap(tmp_path / "sparse", np.int32, "w+", shape=far + 2)
     indices[far:] = [0, 2]
-    hop = Draw(Topology(np.array([0, far, far + 2, far + 2]), indices)).neighbours(
+    block = HostDraw(Topology(np.array([0, far, far + 2, far + 2]), indices)).neighbours(
         np.array([1]), 2, dglsamp.Norm("mean")
     )
-    assert hop.positions.tolist() == [far, far + 1] and hop.src[hop.columns].tolist() == [0, 2]
+    assert block.positions.tolist() == [far, far + 1] and block.src[block.columns].tolist() == [0, 2]
 
 
 def test_sharing_a_batch_among_threads_changes_nothing(pair, monkeypatch):
-    monkeypatch.setattr("dglsamp.draw._EDGES_FOR_A_THREAD", 1)
+    monkeypatch.setattr("dglsamp.graph.host_draw._EDGES_PER_THREAD", 1)
     picks = [
-        Draw(pair[0].topology, 7, threads=threads).uniform(np.arange(24), 2, loops=True) for threads in (1, 5)
+        HostDraw(pair[0].topology, 7, threads=threads).pick_uniform(np.arange(24), 2, loops=True)
+        for threads in (1, 5)
     ]
-    assert all(np.array_equal(*same) for same in zip(*picks))
+    for name in ("offsets", "positions", "columns"):
+        assert np.array_equal(*(getattr(block, name) for block in picks))

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import dglsamp
-from dglsamp.features import structure_features
-from dglsamp.training.run import Run
+from dglsamp.features.structure import structure_features
+from dglsamp.runtime.run import Run
 from tests import graphs
 
 
@@ -17,7 +17,7 @@ def featureless(source, path):
 
 
 def made(source, ids, known=None):
-    graph = dglsamp.topology.topology_of(source)
+    graph = dglsamp.interop.in_memory.topology_of(source)
     return structure_features(graph, pa.array(ids), None, known)
 
 
@@ -51,7 +51,7 @@ def test_nodes_out_of_reach_of_known_ones_have_the_features_of_a_graph_of_their_
 def test_inductive_training_scores_near_transductive_and_predicts_what_it_scored(
     tmp_path, monkeypatch, method, cached
 ):
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0 if cached else 10**8)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0 if cached else 10**8)
     g = featureless(ring(400), tmp_path / "g")
     whole, inductive = (
         dglsamp.train(g, method, tmp_path / str(flag), inductive=flag, epochs=40)["test"]

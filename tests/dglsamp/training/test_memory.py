@@ -6,14 +6,14 @@ import sys
 import pytest
 import torch
 
+from dglsamp.runtime.process import memory_limit
 from dglsamp.store import machine
-from dglsamp.training.process import memory_limit
 
 needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="looks at glibc's heap")
 
 PROBE = """
 import ctypes, psutil
-from dglsamp.training.process import reused_memory
+from dglsamp.runtime.process import reused_memory
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]

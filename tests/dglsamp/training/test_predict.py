@@ -10,11 +10,11 @@ from torch.testing import assert_close
 
 import dglsamp
 from dglsamp import DglsampError
+from dglsamp.inference.layerwise import Inference
 from dglsamp.methods import METHODS
-from dglsamp.settings import chosen
-from dglsamp.training.inference import Inference
+from dglsamp.methods.defaults import configure
+from dglsamp.runtime.transfer import CPU
 from dglsamp.training.setup import Setup
-from dglsamp.transfer import CPU
 from tests import graphs
 from tests.models import Attention
 
@@ -23,9 +23,13 @@ from tests.models import Attention
     ("method", "options"),
     [
         ("sage", {}),
+        ("sage", dict(plain=True)),
+        ("fastgcn", dict(plain=True)),
         ("sage", dict(aggregator="gcn", layers=1)),
         ("sage", dict(aggregator="pool", l2_norm=True)),
         ("sage", dict(aggregator="lstm", hidden=4)),
+        ("sage", dict(aggregator="gat")),
+        ("full", dict(aggregator="gat", heads=2, residual=True, layer_norm=True, layers=3)),
         ("sage", dict(unsupervised=True, l2_norm=False)),
         ("vrgcn", {}),
         ("asgcn", dict(attention=True, skip=True, precompute=False, layers=3)),
@@ -35,15 +39,15 @@ from tests.models import Attention
 )
 @pytest.mark.parametrize("chunk", [1, 300, 10**6])
 def test_layer_by_layer_equals_one_pass_at_any_chunk_size(pair, monkeypatch, method, options, chunk):
-    monkeypatch.setattr("dglsamp.training.inference.CHUNK_EDGES", chunk)
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0 if chunk == 300 else 10**6)
+    monkeypatch.setattr("dglsamp.inference.layerwise.CHUNK_EDGES", chunk)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0 if chunk == 300 else 10**6)
     g = pair[0]
-    setup = Setup(g, chosen(method, None, None, options), CPU)
+    setup = Setup(g, configure(method, **options), CPU)
     model = setup.model.eval()
-    inputs, _, blocks = dglsamp.FullSampler(model.depth - model.precompute, norm=model.norm).sample(
+    inputs, _, blocks = dglsamp.FullSampler(model.depth - model.blockless, norm=model.norm).sample(
         g, np.arange(24)
     )
-    expected = model(blocks, setup.table.rows(inputs.numpy()))
+    expected = model(blocks, setup.table.rows(inputs.numpy()), setup.whole.context_of(np.arange(24)))
     for nodes in (np.arange(24), np.array([2, 17])):
         assert_close(Inference(model, setup.whole, nodes).table(), expected[nodes], atol=1e-5, rtol=1e-4)
 
@@ -72,8 +76,8 @@ def test_predictions_join_back_on_the_users_ids_whatever_the_partition(tmp_path)
     )
     assert eight["id"].to_pylist() == by_id(nodes)["id"].to_pylist() and summary["nodes"] == 600
     assert np.mean(eight["prediction"].to_numpy() == by_id(nodes)["label"].to_numpy()) > 0.85
-    np.testing.assert_allclose(eight.columns[2:], one.columns[2:], atol=1e-5)
-    np.testing.assert_allclose(np.sum(eight.columns[2:], 0), 1, rtol=1e-5)
+    np.testing.assert_allclose(eight.columns[2:-1], one.columns[2:-1], atol=1e-5)
+    np.testing.assert_allclose(np.sum(eight.columns[2:-1], 0), 1, rtol=1e-5)
 
     dglsamp.predict(tmp_path / "run", tmp_path / "out.csv")
     with open(tmp_path / "out.csv", newline="") as file:
@@ -100,11 +104,11 @@ def test_csv_changes_only_text_that_would_run_and_counts_it(tmp_path, monkeypatc
     )
     dglsamp.ingest(output=tmp_path / "g", edges=edges, nodes=nodes)
     dglsamp.train(tmp_path / "g", "sage", tmp_path / "run", epochs=30)
-    monkeypatch.setattr("dglsamp.training.inference.CHUNK_EDGES", 200)
+    monkeypatch.setattr("dglsamp.inference.layerwise.CHUNK_EDGES", 200)
     summary = dglsamp.predict(tmp_path / "run", tmp_path / "out.csv")
     with open(tmp_path / "out.csv", newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
-    assert sorted(header) == sorted(["id", "prediction", *(f"score_{name}" for name in classes)])
+    assert sorted(header) == sorted(["id", "prediction", *(f"score_{name}" for name in classes), "split"])
     written = plain + ["'" + name for name in formulas]
     assert {row[0]: row[1] for row in rows} == dict(zip(written, [classes[0], "'" + classes[1]] * 7))
     assert summary["escaped"] == 6 + 6
@@ -131,7 +135,7 @@ def test_new_nodes_get_predictions_and_distant_nodes_keep_theirs(tmp_path, metho
             del g.ndata["feat"]
         return graphs.stored(g, tmp_path / str(nodes))
 
-    dglsamp.train(ring(60), method, tmp_path / "run", epochs=3)
+    dglsamp.train(ring(60), method, tmp_path / "run", epochs=3, label_hops=0)  # the splits differ
     before, after = (by_id(dglsamp.predict(tmp_path / "run", store=store)) for store in (None, ring(63)))
     assert after["id"].to_pylist() == list(range(63))
     before, after = before["score_0"].to_numpy(), after["score_0"].to_numpy()
@@ -154,7 +158,7 @@ def test_another_stores_features_must_match(tmp_path):
 
 def test_embeddings_are_the_last_hidden_layer(pair, tmp_path):
     g, a = pair
-    dglsamp.train(g, "full", tmp_path / "run", epochs=2, hidden=6, scale="none")
+    dglsamp.train(g, "full", tmp_path / "run", epochs=2, hidden=6, scale="none", plain=True)
     weights, p = graphs.weights_of(tmp_path / "run"), graphs.propagation(a, dglsamp.Norm())
     expected = (p @ g.features @ weights["layers.0.weight"].numpy() + weights["layers.0.bias"].numpy()).clip(
         0
@@ -165,9 +169,9 @@ def test_embeddings_are_the_last_hidden_layer(pair, tmp_path):
 
 def test_unsupervised_embeddings_without_l2_norm_are_the_top_layer(pair, tmp_path):
     g = pair[0]
-    options = dict(unsupervised=True, l2_norm=False, hidden=6, scale="none")
+    options = dict(unsupervised=True, l2_norm=False, hidden=6, scale="none", plain=True)
     dglsamp.train(g, "sage", tmp_path, epochs=2, **options)
-    setup = Setup(g, chosen("sage", None, None, options), CPU)
+    setup = Setup(g, configure("sage", **options), CPU)
     setup.model.load_state_dict(graphs.weights_of(tmp_path))
     inputs, _, blocks = dglsamp.FullSampler(2, norm=setup.model.norm).sample(g, np.arange(24))
     expected = setup.model.eval().encode(blocks, setup.table.rows(inputs.numpy())).detach()
@@ -180,9 +184,9 @@ def test_a_model_of_stock_layers_trains_with_every_sampler(learnable, tmp_path, 
     model = Attention(8, 16, 4, 2)
     result = dglsamp.train(learnable, method, tmp_path / "run", model=model, epochs=25, scale="none")
     assert result["test"] > 0.7
-    whole = dglsamp.FullSampler(2, norm=Setup(learnable, chosen(method, None, None, {}), CPU).model.norm)
+    whole = dglsamp.FullSampler(2, norm=Setup(learnable, configure(method), CPU).model.norm)
     logits = model.eval()(whole.sample(learnable, np.arange(600))[2], torch.tensor(learnable.features))
-    scores = dglsamp.predict(tmp_path / "run", model=Attention(8, 16, 4, 2)).columns[2:]
+    scores = dglsamp.predict(tmp_path / "run", model=Attention(8, 16, 4, 2)).columns[2:-1]
     np.testing.assert_allclose(np.array(scores).T, logits.softmax(1).detach(), atol=1e-5)
 
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,15 @@ from torch.testing import assert_close
 
 import dglsamp
 from dglsamp.methods import METHODS
-from dglsamp.plan import Plan
-from dglsamp.ranks import Ranks
-from dglsamp.training.run import Run
+from dglsamp.methods.defaults import configure
+from dglsamp.runtime.plan import Plan
+from dglsamp.runtime.ranks import Ranks
+from dglsamp.runtime.run import Run
+from dglsamp.runtime.transfer import CPU
+from dglsamp.training.setup import Setup
 from tests import graphs
-from tests.dglsamp.training.rank_probe import first_gradient, trainer_for
+from tests.dglsamp.training.rank_probe import REPEATABLE, first_gradient, trainer_for
+from tests.models import Unusual
 
 ROOT = Path(__file__).parents[3]
 LOOPBACK = os.environ | {
@@ -68,18 +73,19 @@ def test_ranks_compute_what_one_process_does(g, tmp_path, size):
     seen = [torch.load(tmp_path / f"rank{rank}.pt") for rank in range(size)]
     first, alone = seen[0], Ranks()
 
-    _, expected = first_gradient(trainer_for(g, "full", alone, dropout=0.0, batch_size=101), alone)
+    _, expected = first_gradient(trainer_for(g, "full", alone, **REPEATABLE, batch_size=101), alone)
     for rank in seen:
         assert_close(rank["node gradient"][1], expected, atol=1e-6, rtol=1e-4)
 
     # Partitions hold unequal numbers of labelled nodes, and each node must weigh the same.
     single, counts = (
-        trainer_for(g, "cluster", alone, dropout=0.0),
+        trainer_for(g, "cluster", alone, **REPEATABLE),
         [rank["cluster gradient"][0] for rank in seen],
     )
     for rank in range(size):
         items, key = next(Plan(np.arange(8), size, 0, Ranks(rank, size)).steps(0))
-        single.backward(single.setup.batch(single.setup.sampler, items, key), sum(counts))
+        (batch,) = single.setup.source.of(single.setup.sampler, [(items, key)])
+        single.backward(replace(batch, count=sum(counts)))
     assert len(set(counts)) > 1
     assert_close(
         first["cluster gradient"][1], [p.grad for p in single.model.parameters()], atol=1e-6, rtol=1e-4
@@ -92,13 +98,14 @@ def test_ranks_compute_what_one_process_does(g, tmp_path, size):
     assert set(sum(first["shards"][0], [])) != set(sum(first["shards"][1], []))
 
     untrained = trainer_for(g, "sage", alone)
-    score = untrained.setup.objective.score(untrained.model, "val")
-    assert all(rank["score"] == {"value": score.value, "loss": pytest.approx(score.loss)} for rank in seen)
+    score = untrained.setup.task.score(untrained.setup.evaluator, "val")
+    assert all(rank["score"] == (score.value, pytest.approx(score.loss)) for rank in seen)
 
     for rank in seen[1:]:
         assert_close((rank["vrgcn"], rank["asgcn"]), (first["vrgcn"], first["asgcn"]), atol=0, rtol=0)
     assert first["vrgcn"][0][0][g.split("train")].any(1).all()  # every rank's writes arrived
 
+    assert all("different runs" in rank["two runs"] and rank["replaced"] == 1 for rank in seen)
     assert first["resumes"] == dict.fromkeys(METHODS, True)
     for method in METHODS:
         one = dglsamp.train(g, method, tmp_path / f"one-{method}", epochs=30)
@@ -179,7 +186,9 @@ def test_two_nodes_train_together_survive_a_kill_and_resume_exactly(g, tmp_path)
 def test_procs_all_exit_when_one_is_stopped(g, tmp_path, victim, number, message):
     leader = start([sys.executable, "-m", "dglsamp", *endless(g, tmp_path / "run"), "--procs=2"])
     wait_for_an_epoch(tmp_path / "run", [leader])
-    (child,) = psutil.Process(leader.pid).children()
+    (child,) = (
+        one for one in psutil.Process(leader.pid).children() if "resource_tracker" not in str(one.cmdline())
+    )
     (child if victim == "child" else leader).send_signal(number)
     errors = leader.communicate(timeout=60)[1]  # the pipe closes when both have gone
     assert message in errors and "Traceback" not in errors and leader.returncode
@@ -227,3 +236,33 @@ print(groups[0]())
 """
     command = [sys.executable, "-c", script, g.store.path, tmp_path / "run"]
     assert subprocess.check_output(command, env=LOOPBACK, text=True, timeout=120) == "None\n"
+
+
+def test_ranks_with_different_options_are_refused(g, tmp_path):
+    paths = f"{str(g.store.path)!r}, output={str(tmp_path / 'run')!r}"
+    (tmp_path / "sweep.py").write_text(
+        f"import os, dglsamp; dglsamp.train({paths}, seed=int(os.environ['RANK']))"
+    )
+    command = torchrun(free_port(), "--nproc-per-node=2", tmp_path / "sweep.py")
+    done = subprocess.run(command, env=LOOPBACK, capture_output=True, text=True, timeout=200)
+    assert done.returncode and "different options" in done.stderr and not (tmp_path / "run").exists()
+
+
+def test_the_default_batch_grows_with_the_ranks_and_a_given_one_does_not(g, monkeypatch):
+    def config(size, method="fastgcn", **options):
+        return Setup(g, configure(method, **options), CPU, Ranks(0, size)).config
+
+    monkeypatch.setattr(
+        Ranks, "by_rank", lambda ranks, numbers: [[number] * ranks.size for number in numbers]
+    )
+    assert (config(3).batch_size, config(3).layer_size) == (3 * config(1).batch_size, config(1).layer_size)
+    assert config(3, batch_size=50).batch_size == 50 and config(3, "full").batch_size == g.num_nodes()
+
+
+def test_unusual_parameters_train_on_ranks_as_they_do_alone(g, tmp_path):
+    for procs in (1, 2):
+        options = dict(model=Unusual, procs=procs, epochs=2, batch_size=64, weight_decay=0.01)
+        dglsamp.train(g, "sage", tmp_path / str(procs), **options)
+    alone, shared = (Run(tmp_path / name).tensors("checkpoint.pt")["weights"] for name in "12")
+    assert_close(shared, alone, atol=1e-5, rtol=1e-4)
+    assert (shared["module.unused"] == 1).all()

@@ -10,7 +10,7 @@ import torch
 import dglsamp
 from dglsamp import DglsampError
 from dglsamp.methods import METHODS
-from dglsamp.training.run import Run
+from dglsamp.runtime.run import Run
 from dglsamp.training.trainer import Trainer
 from tests import graphs
 
@@ -109,7 +109,7 @@ def files_of(folder):
 def test_an_overwrite_that_diverges_leaves_the_old_run(learnable, run, monkeypatch):
     before, step = files_of(run), Trainer.step
     with pytest.raises(DglsampError, match="diverged"):
-        dglsamp.train(learnable, "full", run, overwrite=True, lr=1e6, layers=12)
+        dglsamp.train(learnable, "full", run, overwrite=True, lr=1e6, layers=12, plain=True)
     assert files_of(run) == before
     monkeypatch.setattr("dglsamp.training.train._CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(Trainer, "step", lambda self, *batch: step(self, *batch) / (self.at.epoch < 3))
@@ -128,7 +128,7 @@ def test_an_overwrite_that_fills_the_disk_leaves_the_old_run(learnable, run, mon
 
     with monkeypatch.context() as patch, pytest.raises(DglsampError, match="No space left.*another -o"):
         patch.setattr("os.fsync", sync)
-        dglsamp.train(learnable, "full", run, overwrite=True, epochs=2)
+        dglsamp.train(learnable, "full", run, overwrite=True, epochs=2, plain=True)
     assert files_of(run).items() >= before.items()
     assert dglsamp.train(learnable, output=run, resume=True)["method"] == ("full" if room else "sage")
 

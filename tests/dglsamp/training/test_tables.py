@@ -8,10 +8,9 @@ import pytest
 import torch
 
 import dglsamp
-from dglsamp import DglsampError
-from dglsamp.settings import chosen
+from dglsamp.methods.defaults import configure
+from dglsamp.runtime.transfer import CPU
 from dglsamp.training.setup import Setup
-from dglsamp.transfer import CPU
 from tests import graphs
 
 
@@ -24,7 +23,7 @@ def stored(path, nodes, **options):
 
 
 def scores(run, store=None):
-    return np.array(dglsamp.predict(run, store=store).sort_by("id").columns[2:]).T
+    return np.array(dglsamp.predict(run, store=store).sort_by("id").columns[2:-1]).T
 
 
 @pytest.mark.parametrize("as_matrix", [False, True])
@@ -41,7 +40,7 @@ def test_amounts_beside_a_category_of_50_values_reach_the_model(tmp_path, as_mat
         dglsamp.train(stored(tmp_path / "g", nodes, **options), output=tmp_path / "run", epochs=30)["test"]
         > 0.88
     )
-    assert json.loads((tmp_path / "run/settings.json").read_text())["settings"]["input_dropout"] == 0.3
+    assert json.loads((tmp_path / "run/settings.json").read_text())["settings"]["input_dropout"] == 0
 
 
 def test_only_a_bag_of_words_gets_the_higher_input_dropout(tmp_path):
@@ -51,7 +50,7 @@ def test_only_a_bag_of_words_gets_the_higher_input_dropout(tmp_path):
         g = graphs.stored(
             graphs.labelled(graphs.communities(), table, np.arange(600) % 4), tmp_path / str(rate)
         )
-        assert Setup(g, chosen("sage", None, None, {}), CPU).s.input_dropout == rate
+        assert Setup(g, configure("sage", plain=True), CPU).config.input_dropout == rate
 
 
 def test_timestamps_that_differ_by_seconds_reach_the_model_in_any_store(tmp_path):
@@ -82,10 +81,12 @@ def by_hand(run, g, nodes, cities):
 
 @pytest.mark.parametrize("like", [False, True])
 def test_another_store_is_read_in_the_runs_encoding(tmp_path, monkeypatch, like):
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0)
     runs = {tmp_path / "first": ["Bern", "Lima", "Oslo"], tmp_path / "second": ["Graz", "Oslo", "Pune"]}
     for run, cities in runs.items():  # with the same scaler, so only the encoding tells their tables apart
-        dglsamp.train(stored(run.with_suffix(".store"), customers(cities)), "full", run, layers=1, epochs=3)
+        dglsamp.train(
+            stored(run.with_suffix(".store"), customers(cities)), "full", run, layers=1, epochs=3, plain=True
+        )
     for place, cities in enumerate([["Aden", "Lima", "Oslo", "Pune"], ["Oslo"], ["Lima"]]):
         nodes = dict(reversed(customers(cities).items()))
         for run, known in runs.items():
@@ -122,14 +123,10 @@ def test_unknown_label_cells_count_in_no_loss_threshold_or_score(tmp_path):
     np.testing.assert_allclose(chances.mean(0), truth.mean(0), atol=0.1)  # as zeros, they would halve two
 
 
-def test_numeric_targets_train_only_without_supervision(tmp_path):
+def test_numeric_targets_give_embeddings_without_supervision(tmp_path):
     nodes = customers(["Bern", "Oslo"])
     nodes["label"] = np.random.default_rng(1).normal(size=120)
     g = stored(tmp_path / "g", nodes, label_kind="number")
-    for command in (dglsamp.train, dglsamp.compare):
-        with pytest.raises(DglsampError, match="regression.*ingest --label-kind class.*--unsupervised"):
-            command(g, output=tmp_path / "run")
-        assert not (tmp_path / "run").exists()
     result = dglsamp.train(g, output=tmp_path / "run", unsupervised=True, inductive=True, epochs=1, hidden=4)
     assert result["metric"] == "mrr"
     assert dglsamp.predict(tmp_path / "run").column_names == ["id", *(f"embedding_{k}" for k in range(4))]

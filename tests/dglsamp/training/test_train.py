@@ -8,11 +8,11 @@ import torch
 import dglsamp
 from dglsamp import DglsampError
 from dglsamp.methods import METHODS
-from dglsamp.settings import chosen, presets
-from dglsamp.training.run import Run
+from dglsamp.methods.defaults import configure, presets
+from dglsamp.runtime.run import Run
+from dglsamp.runtime.transfer import CPU
 from dglsamp.training.setup import Setup
 from dglsamp.training.trainer import Trainer
-from dglsamp.transfer import CPU
 from tests import graphs
 
 VARIANTS = [(name, {}) for name in METHODS] + [
@@ -32,6 +32,15 @@ VARIANTS = [(name, {}) for name in METHODS] + [
     ("cluster", dict(parts=6, random_parts=True, inductive=True)),
     ("labor", dict(rounds=1)),
     ("saint", dict(mode="edge")),
+    ("cluster", dict(aggregator="pool")),
+    ("full", dict(aggregator="lstm", hidden=16)),
+    ("labor", dict(aggregator="gcn")),
+    ("sage", dict(aggregator="gat", weighted_sampling=True)),
+    ("sage", dict(aggregator="gat", amp=True)),
+    ("labor", dict(aggregator="gat", heads=3, hidden=16)),
+    ("cluster", dict(aggregator="gat", layers=3, residual=True, layer_norm=True)),
+    ("full", dict(aggregator="gat", heads=1)),
+    *((name, dict(unsupervised=True, dropout=0.0)) for name in METHODS if name != "sage"),
 ]
 variants = pytest.mark.parametrize(("method", "options"), VARIANTS, ids=str)
 
@@ -63,9 +72,9 @@ def test_a_step_runs_on_another_device_without_reading_from_it(weighted, method,
     """A meta tensor holds no data, so a host synchronisation or a stray CPU tensor raises."""
     if options.get("aggregator") == "lstm" or options.get("amp"):
         pytest.skip("the LSTM reads its row lengths, and autocast does not know the meta device")
-    trainer = Trainer(Setup(weighted, chosen(method, None, None, options), torch.device("meta")))
+    trainer = Trainer(Setup(weighted, configure(method, **options), torch.device("meta")))
     batch = next(trainer.setup.batches(0, 0, torch.zeros(8)))
-    assert trainer.backward(batch, batch.count).is_meta and trainer.model.layers[0].weight.grad.is_meta
+    assert trainer.backward(batch).is_meta and trainer.model.layers[0].weight.grad.is_meta
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -74,14 +83,14 @@ def test_the_gpu_operators_with_features_on_the_host_train_alike(weighted, tmp_p
         dglsamp.train(weighted, method, tmp_path / name, epochs=3, dropout=0.0)
         return [(row["loss"], row["val_loss"]) for row in Run(tmp_path / name).metrics()]
 
-    expected, construct = losses("kernels"), dglsamp.table.Table.__init__
+    expected, construct = losses("kernels"), dglsamp.ops.table.Table.__init__
 
     def on_host(table, *arguments):
         construct(table, *arguments)
         table.in_place = False
 
     monkeypatch.setattr("dglsamp.ops.cpu.runs", lambda x: False)
-    monkeypatch.setattr("dglsamp.table.Table.__init__", on_host)
+    monkeypatch.setattr("dglsamp.ops.table.Table.__init__", on_host)
     np.testing.assert_allclose(losses("torch"), expected, rtol=2e-3)
 
 
@@ -89,7 +98,7 @@ def test_the_gpu_operators_with_features_on_the_host_train_alike(weighted, tmp_p
 def test_multi_label_micro_f1_is_counted_over_all_nodes(tmp_path, monkeypatch, method):
     source = graphs.communities(multilabel=True)
     g = graphs.stored(source, tmp_path / "g")
-    monkeypatch.setattr("dglsamp.training.inference.CHUNK_EDGES", 500)
+    monkeypatch.setattr("dglsamp.inference.layerwise.CHUNK_EDGES", 500)
     result = dglsamp.train(g, method, tmp_path / "run", epochs=20)
     test, table = g.split("test").numpy(), dglsamp.predict(tmp_path / "run")
     predicted = np.array([[name in row for name in g.classes] for row in table["prediction"].to_pylist()])[
@@ -132,7 +141,7 @@ def test_inductive_training_sees_nothing_of_held_out_nodes(tmp_path, method, opt
         dglsamp.train(g, method, tmp_path / f"{name}-run", epochs=2, inductive=True, **options)
         weights.append(Run(tmp_path / f"{name}-run").tensors("checkpoint.pt")["weights"])
     assert graphs.same_weights(*weights)
-    training = Setup(g, chosen(method, None, None, options | {"inductive": True}), CPU).graph
+    training = Setup(g, configure(method, **options | {"inductive": True}), CPU).graph
     assert (
         sorted(training.ids(np.arange(training.num_nodes())))
         == source.ndata["train_mask"].nonzero()[:, 0].tolist()
@@ -158,7 +167,9 @@ def test_control_variates_reach_the_exact_training_loss_and_plain_sampling_does_
     g = graphs.stored(graphs.communities(noise=3), tmp_path / "g")
 
     def final_loss(name, **options):
-        dglsamp.train(g, "vrgcn", tmp_path / name, epochs=120, patience=0, dropout=0.0, hidden=16, **options)
+        dglsamp.train(
+            g, "vrgcn", tmp_path / name, epochs=120, patience=0, dropout=0.0, hidden=16, plain=True, **options
+        )
         return np.mean([row["loss"] for row in Run(tmp_path / name).metrics()[-10:]])
 
     exact = final_loss("exact", fanouts=[-1], estimator="ns")
@@ -219,6 +230,10 @@ def test_a_diverging_loss_is_an_error(tmp_path, method):
         (dict(fanouts="ten"), "--fanouts must be"),
         (dict(fanouts=[5, 5, 5], layers=2), "3 numbers for 2 layers"),
         (dict(method="fastgcn", layers=1, precompute=True), "nothing to sample"),
+        (dict(method="fastgcn", aggregator="pool"), "correct only a sum"),
+        (dict(method="labor", aggregator="pool", rounds=1), "correct only a sum"),
+        (dict(method="cluster", aggregator="pool", precompute=True), "takes a sum"),
+        (dict(method="cluster", aggregator="gcn"), "with its neighbours already"),
         (dict(walk_loss="sigmoid"), "applies to --unsupervised"),
         (dict(preset="mars"), "no preset"),
         (dict(split="other"), "no split scheme"),
@@ -307,7 +322,7 @@ def test_the_multi_label_threshold_is_the_best_on_validation_unless_given(tmp_pa
 
     def f1_by_threshold(name, **options):
         result = dglsamp.train(g, "sage", tmp_path / name, epochs=15, **options)
-        scores = np.array(dglsamp.predict(tmp_path / name).columns[2:]).T[val]
+        scores = np.array(dglsamp.predict(tmp_path / name).columns[2:-1]).T[val]
         return result[
             "val"
         ], lambda cut: 2 * (true & (scores > cut)).sum() / (true.sum() + (scores > cut).sum())
@@ -332,9 +347,11 @@ def test_the_multi_label_threshold_is_the_best_on_validation_unless_given(tmp_pa
 )
 def test_a_long_wait_is_announced_once(learnable, tmp_path, monkeypatch, method, options, wait):
     monkeypatch.setenv("DGLSAMP_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0)
     said = []
-    options = dict(epochs=2, scale="none", progress=lambda text, share=None: said.append(text), **options)
+    options = dict(
+        epochs=2, scale="none", plain=True, progress=lambda text, share=None: said.append(text), **options
+    )
     dglsamp.train(learnable.store.path, method, tmp_path / "run", **options)
     assert sum(wait in text for text in said) == 1
 
@@ -348,7 +365,7 @@ def test_a_model_that_cannot_fit_is_refused_before_it_is_built(learnable, tmp_pa
 def test_divergence_at_the_last_step_gives_no_score_and_no_predictions(tmp_path):
     g = graphs.stored(graphs.communities(val=0), tmp_path / "g")
     with pytest.raises(DglsampError, match="diverged on the test nodes"):
-        dglsamp.train(g, "full", tmp_path / "run", lr=1e6, layers=12, epochs=1)
+        dglsamp.train(g, "full", tmp_path / "run", lr=1e6, layers=12, epochs=1, plain=True)
     with pytest.raises(DglsampError, match="not finite"):
         dglsamp.predict(tmp_path / "run", unfinished=True)
 

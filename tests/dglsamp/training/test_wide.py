@@ -13,17 +13,17 @@ import dglsamp
 from dglsamp import DglsampError
 from dglsamp.comparison.estimators import RunningErrors, bias_and_variance
 from dglsamp.comparison.trial import trial
-from dglsamp.draw import Draw
-from dglsamp.features import Features
+from dglsamp.features.raw import RawFeatures
+from dglsamp.features.scaled import Features
+from dglsamp.features.scaling import Scaler
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.interop.in_memory import topology_of
 from dglsamp.methods import METHODS
-from dglsamp.raw_features import RawFeatures
-from dglsamp.scaling import Scaler
-from dglsamp.settings import chosen
+from dglsamp.methods.defaults import configure
+from dglsamp.runtime.transfer import CPU
 from dglsamp.store import machine
 from dglsamp.store.format.features import FeatureBlock
-from dglsamp.topology import topology_of
 from dglsamp.training.setup import Setup
-from dglsamp.transfer import CPU
 from tests import graphs
 
 NODES, WORDS = 2000, 50_000
@@ -71,7 +71,7 @@ class LargestTensor(TorchDispatchMode):
 def frugally(tmp_path, monkeypatch):
     """Runs a function with every table in the cache, and checks what NumPy, torch and the cache held."""
     monkeypatch.setenv("DGLSAMP_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", 0)
 
     def run(function):
         with LargestTensor() as largest:  # this run also imports and compiles, which tracing would count
@@ -94,6 +94,7 @@ def frugally(tmp_path, monkeypatch):
     [
         *((method, {}) for method in METHODS),
         ("sage", dict(aggregator="pool", scale="standard")),
+        ("sage", dict(aggregator="gat")),
         ("sage", dict(unsupervised=True, fanouts=[2, 2], batch_size=1000)),
         ("cluster", dict(precompute=True, root=True, inductive=True)),
         ("vrgcn", dict(precompute=False, norm="mean")),
@@ -112,7 +113,7 @@ def test_training_and_predicting_grow_with_the_non_zeros(wide, tmp_path, frugall
 
 
 def test_predicting_on_another_store_grows_with_the_non_zeros(wide, tmp_path, frugally):
-    dglsamp.train(wide, "fastgcn", tmp_path / "run", epochs=1, hidden=4)
+    dglsamp.train(wide, "fastgcn", tmp_path / "run", epochs=1, hidden=4, walk_inputs=False)
     other = stored(tmp_path / "other", NODES + 4, WORDS)
     assert len(frugally(lambda: dglsamp.predict(tmp_path / "run", store=other))) == NODES + 4
 
@@ -151,7 +152,7 @@ def test_a_dense_array_that_cannot_fit_is_refused(wide, monkeypatch):
 
 
 def test_one_dense_block_is_read_in_place(learnable):
-    setup = Setup(learnable, chosen("sage", None, None, {"scale": "none"}), CPU)
+    setup = Setup(learnable, configure("sage", **{"scale": "none"}), CPU)
     mapped = learnable.store.feature_blocks[0].values
     assert setup.table.data is mapped and learnable.features is mapped and not mapped.flags.writeable
 
@@ -163,13 +164,14 @@ def test_vrgcn_on_sparse_features_equals_the_dense_model_with_a_full_history(
 ):
     g = stored(tmp_path / "g", 60, 5000)
     options = dict(precompute=False, estimator=estimator, norm=norm, dropout=0, input_dropout=0, hidden=4)
+    options["plain"] = True
 
     def logits():
-        setup = Setup(g, chosen("vrgcn", None, None, options), CPU)
+        setup = Setup(g, configure("vrgcn", **options), CPU)
         if not setup.table.stays_sparse:
             setup.model.history = [torch.from_numpy(setup.table.data.toarray())] * (estimator != "ns")
-        hops = setup.sampler.hops(g, Draw(g.topology, 1), np.arange(20))
-        return setup.table.stays_sparse, setup.model(hops, setup.table.rows(hops[0].inputs))
+        blocks = setup.sampler.sample_layers(g, HostDraw(g.topology, 1), np.arange(20))
+        return setup.table.stays_sparse, setup.model(blocks, setup.table.rows(blocks[0].inputs))
 
     stays_sparse, sparse = logits()
     monkeypatch.setattr(Features, "stays_sparse", False)
@@ -179,7 +181,7 @@ def test_vrgcn_on_sparse_features_equals_the_dense_model_with_a_full_history(
 
 @pytest.mark.parametrize("in_memory", [0, 10**9])
 def test_the_precomputed_layer_stays_sparse_where_neighbours_share_dense_columns(monkeypatch, in_memory):
-    monkeypatch.setattr("dglsamp.cache.IN_MEMORY_BYTES", in_memory)
+    monkeypatch.setattr("dglsamp.runtime.cache.IN_MEMORY_BYTES", in_memory)
     rng = np.random.default_rng(0)
     g = graphs.from_pairs(np.argwhere(np.triu(rng.random((100, 100)) < 0.3, 1)), 100)
     dense, words = rng.normal(size=(100, 80)).astype(np.float32), bag(100, 5000)

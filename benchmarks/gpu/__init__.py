@@ -1,0 +1,1 @@
+"""Checks and benchmarks the CUDA path: `python -m benchmarks.gpu`."""

@@ -1,0 +1,183 @@
+"""Holds the CUDA path against the CPU, in a minute or two: `python -m benchmarks.gpu.checks`.
+
+`--device cpu` rehearses the script where there is no GPU. It then shows nothing about CUDA.
+"""
+
+import os
+import tempfile
+import traceback
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import click
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+import torch
+import torch.distributed as dist
+
+import dglsamp
+from dglsamp.methods import METHODS
+from dglsamp.methods.defaults import configure
+from dglsamp.runtime.process import choose_device
+from dglsamp.runtime.run import Run
+from dglsamp.training.setup import Setup
+from dglsamp.training.trainer import Trainer
+
+ON_DEVICE = ("sage", "fastgcn", "vrgcn", "asgcn", "cluster")
+OTHER_DRAWS = ("fastgcn", "asgcn")  # on a device than on the host
+# The devices draw different masks: for dropout, and for the rows that train without labels or walks.
+EXACT = {"epochs": 3, "dropout": 0.0, "input_dropout": 0.0, "label_hops": 0, "walk_inputs": False}
+NODES = 6000
+
+
+def write_stores(folder):
+    """One weighted graph of 6 communities, with its features in each form."""
+    rng = np.random.default_rng(0)
+    labels, src = np.arange(NODES) % 6, rng.integers(NODES, size=40_000)
+    dst = (
+        src + 6 * (rng.random(len(src)) ** 3 * NODES // 6).astype(int) + (rng.random(len(src)) < 0.2)
+    ) % NODES
+    edges = pa.table({"src": src, "dst": dst, "weight": rng.random(len(src)) + 0.1})
+    dense = (np.eye(6, 50)[labels] + rng.normal(size=(NODES, 50))).astype(np.float32)
+    words = rng.integers(1000, size=(NODES, 8)) * 6 + np.where(
+        rng.random((NODES, 8)) < 0.5, labels[:, None], 0
+    )
+    sparse = sp.csr_array(
+        (np.ones(words.size, np.float32), words.ravel(), np.arange(NODES + 1) * 8), (NODES, 6000)
+    )
+    sparse.sum_duplicates()
+    nodes = pa.table({"id": np.arange(NODES), "label": labels})
+    for name, features in (("dense", dense), ("float16", dense.astype(np.float16)), ("sparse", sparse)):
+        dglsamp.ingest(output=folder / name, edges=edges, nodes=nodes, features=features, parts=24)
+
+
+def losses(store, run, **options):
+    dglsamp.train(store, output=run, overwrite=True, **{"procs": 1, "baselines": False} | options)
+    return np.array([(row["loss"], row["val_loss"]) for row in Run(run).metrics()])
+
+
+def agrees(store, run, device, reference=None, **options):
+    """Losses and predictions. Both devices sample in the same way, so only rounding sets them apart."""
+    options = EXACT | options
+    plain = {"device": "cpu", "amp": False, "features_on": "auto"}
+    expected = losses(store, run, **options | plain | (reference or {}))
+    ours = losses(store, run, device=device, **options)
+    np.testing.assert_allclose(ours, expected, rtol=0.1 if options.get("amp") else 0.03)
+    scores = [
+        np.array(dglsamp.predict(run, device=place, procs=1).columns[2:-1]) for place in (device, "cpu")
+    ]
+    np.testing.assert_allclose(*scores, atol=2e-3)
+    return f"losses within {np.abs(ours / expected - 1).max():.1e}"
+
+
+def learns_and_resumes(store, run, device, **options):
+    first = losses(store, run, device=device, epochs=2, **options)
+    result = dglsamp.train(store, output=run, device=device, procs=1, resume=True, epochs=8)
+    assert Run(run).metrics()[-1]["loss"] < first[0, 0] and result["test"] > 0.6, (
+        result
+    )  # a guess scores 0.17
+    return f"test {result['test']:.3f}"
+
+
+def rarely_waits(store, run, device, method):
+    small = (
+        {"parts": 200, "random_parts": True, "parts_per_batch": 1}
+        if method == "cluster"
+        else {"batch_size": 16}
+    )
+    trainer = Trainer(
+        Setup(dglsamp.open(store), configure(method, sample_on="device", **small), choose_device(device))
+    )
+    for _ in range(3):  # the first epochs fill tables and capture graphs
+        trainer.at.step = 0
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            trainer.run_epoch(lambda *_: None, lambda: None, lambda: False)
+            torch.cuda.set_sync_debug_mode("default")
+    waits = sum("synchroniz" in str(warning.message) for warning in caught)
+    assert 0 < waits < trainer.at.step / 8, f"{waits} waits in {trainer.at.step} steps"
+    return f"{waits} waits in {trainer.at.step} steps"
+
+
+def one_rank_on_nccl(store, run, device, **options):
+    expected = losses(store, run, device="cpu", **EXACT, **options)
+    backend = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo"
+    dist.init_process_group(backend, init_method=run.with_name("rendezvous").as_uri(), rank=0, world_size=1)
+    try:
+        np.testing.assert_allclose(
+            losses(store, run, device=device, procs=None, **EXACT, **options), expected, 0.03
+        )
+    finally:
+        dist.destroy_process_group()
+    return backend
+
+
+def cases(device):
+    """(check, store, options), the slowest first."""
+    cards = ["cuda:0", *["cuda"][: torch.cuda.device_count() - 1]] if device == "cuda" else ["cpu"]
+    for card in cards:  # two ranks on one card, and on two if there are
+        for options in ({"method": "vrgcn"}, {"method": "sage", "features_on": "shards"}):
+            yield agrees, "dense", options | {"device": card, "procs": 2}
+    for method in ("sage", "vrgcn"):
+        yield one_rank_on_nccl, "dense", {"method": method}
+    for method in METHODS:
+        yield agrees, "dense", {"method": method, "sample_on": "host"}
+    for method in ON_DEVICE:
+        on_device = {"method": method, "sample_on": "device"}
+        reference = {} if method in OTHER_DRAWS else {"reference": {"sample_on": "host"}}
+        for store in ("dense", "float16", "sparse"):
+            yield agrees, store, on_device | reference | {"scale": "none"}
+        yield agrees, "dense", on_device | {"features_on": "host"}
+        for amp in (False, True):
+            yield learns_and_resumes, "dense", on_device | {"amp": amp}
+        if device == "cuda":
+            yield rarely_waits, "dense", {"method": method}
+    for options in (
+        {"aggregator": "gcn", "amp": True},
+        {"aggregator": "pool"},
+        {"unsupervised": True},
+        {"weighted_sampling": True},
+        {"fanouts": [3, 70, -1], "residual": True, "layer_norm": True},
+        {"method": "full"},
+        {"method": "vrgcn", "precompute": False},
+        {"method": "asgcn", "attention": True, "skip": True, "precompute": False},
+    ):
+        yield agrees, "dense", options | {"sample_on": "device"}
+    yield learns_and_resumes, "dense", {"aggregator": "lstm"}
+
+
+def _outcome(folder, device, case):
+    check, store, options = case
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        title = f"{check.__name__} on {store} {options}"
+        try:
+            return (
+                True,
+                f"ok  {title}: {check(folder / store, Path(own, 'run'), **{'device': device} | options)}",
+            )
+        except Exception:
+            return False, f"FAILED  {title}\n{traceback.format_exc(-6)}"
+
+
+@click.command()
+@click.option("--device", default="cuda", type=click.Choice(["cuda", "cpu"]))
+@click.option("--every", default=1, help="Run only one check in this many.")
+def main(device, every):
+    workers, passed = min(max(1, len(os.sched_getaffinity(0)) // 2), 8), []
+    with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        write_stores(Path(name))
+        for ok, text in pool.map(partial(_outcome, Path(name), device), list(cases(device))[::every]):
+            print(text, flush=True)
+            passed.append(ok)
+    print(f"{sum(passed)} of {len(passed)} checks passed")
+    raise SystemExit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()

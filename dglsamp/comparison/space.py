@@ -1,0 +1,65 @@
+"""What `tune` searches."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+
+from dglsamp.config import TUNED_WITH
+from dglsamp.interop.graph import Graph
+from dglsamp.methods import method_named, method_names
+from dglsamp.methods.defaults import checked_options
+from dglsamp.store.errors import DglsampError
+
+_FULL_BATCH_EDGES = 2_000_000
+_CHANGES = 3  # per trial
+_CHOICES: dict[str, list] = {  # None is the default
+    "hidden": [64, 128, 256],
+    "aggregator": ["mean", "gat"],
+    "plain": [True, False],
+    "walk_inputs": [False, None],
+    "label_hops": [0, None],
+}
+_RANGES: dict[str, tuple[float, float, dict[str, Any]]] = {
+    "dropout": (0.1, 0.7, {"step": 0.1}),
+    "input_dropout": (0, 0.7, {"step": 0.1}),
+    "lr": (0.002, 0.02, {"log": True}),
+    "weight_decay": (1e-6, 1e-2, {"log": True}),
+}
+
+
+class Space:
+    """The options that the user has not fixed.
+
+    A few minutes hold a few dozen trials, too few to find a good model again from nothing. So a trial changes only a
+    few options of the best one so far, and Optuna proposes their values.
+    """
+
+    def __init__(self, graph: Graph, methods: Sequence[str] | str | None, options: dict[str, Any]) -> None:
+        is_small = graph.num_edges() <= _FULL_BATCH_EDGES
+        self.methods = method_names(methods) if methods else ["sage", "cluster", *["full"] * is_small]
+        if unknown := options.keys() - set(TUNED_WITH):
+            raise DglsampError(f"tune takes {', '.join(TUNED_WITH)}, not {', '.join(sorted(unknown))}")
+        self.fixed = checked_options(self.methods[0], options)
+        self.default = {"method": self.methods[0]} | self.fixed
+        self._free = [name for name in ("method", "layers", *_CHOICES, *_RANGES) if name not in self.fixed]
+        self._generator = random.Random(self.fixed.get("seed", 0))
+
+    def near(self, best: dict[str, Any], trial: optuna.Trial) -> dict[str, Any]:
+        options = best | {
+            name: self._value(name, trial) for name in self._generator.sample(self._free, _CHANGES)
+        }
+        if options.get("plain") or options.get("inductive"):
+            options |= {"walk_inputs": None, "label_hops": None}
+        if options.get("aggregator") == "mean" or not method_named(options["method"]).any_aggregator:
+            options["aggregator"] = None
+        return {name: value for name, value in options.items() if value is not None}
+
+    def _value(self, name: str, trial: optuna.Trial) -> Any:
+        if name == "layers":
+            return trial.suggest_int(name, 1, 4)
+        if name in _RANGES:
+            low, high, spacing = _RANGES[name]
+            return float(f"{trial.suggest_float(name, low, high, **spacing):.2g}")
+        return trial.suggest_categorical(name, self.methods if name == "method" else _CHOICES[name])

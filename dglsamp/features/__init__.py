@@ -1,0 +1,1 @@
+"""Node features, from the stored columns to the table that a model reads."""

@@ -1,0 +1,109 @@
+"""Features made from a graph's structure."""
+
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from dglsamp.features.raw import CHUNK
+from dglsamp.features.scaled import propagate
+from dglsamp.features.scaling import Scaler
+from dglsamp.graph.norm import ONES, Norm
+from dglsamp.graph.topology import Topology, read_only
+from dglsamp.kernels.cpu.random import uniforms
+from dglsamp.kernels.cpu.scan import row_sums
+from dglsamp.runtime.cache import cached_rows
+from dglsamp.runtime.keys import derive_key
+from dglsamp.store.arrays import spans
+
+_DEGREE_RAMPS = 12
+WALK_WIDTH, DEGREE_WIDTH = 64, 3 + _DEGREE_RAMPS
+_WALK_STEPS = 3
+_UNKNOWN_WEIGHT = np.float32(1e-5)  # counts only where there is no known node
+
+
+def _slices(count: int, width: int) -> Iterator[slice]:
+    return spans(count, CHUNK // width)
+
+
+def id_hashes(ids: pa.Array) -> np.ndarray:
+    """The same in every graph that holds a node, whatever its row."""
+    return np.array([zlib.crc32(str(name).encode()) for name in ids.to_pylist()], np.int64)
+
+
+def structure_features(
+    graph: Topology, ids: pa.Array, key: object, known: np.ndarray | None = None
+) -> np.ndarray:
+    """For a graph without features: each node's log degree, and a random projection of its surroundings.
+
+    The projection is of the two- and three-step walk distributions (after FastRP, Chen et al. 2019). A node's
+    random vector comes from its user's id, so it is the same in every graph that holds the node.
+
+    `known` masks the nodes of the graph that a model trained on. Other nodes' vectors are noise to that model,
+    so walks and degrees keep to the known nodes wherever one is in reach. A known node then has the features that
+    it trained with, and a new one those that it would have had beside them.
+    """
+    count, width = graph.num_nodes, WALK_WIDTH
+    degrees, scales = np.diff(graph.indptr), [None] * _WALK_STEPS
+    if known is not None and not known.all():
+        key = key, derive_key(known)
+        degrees, scales = _known_degrees(graph, known), _step_scales(graph, known, key)
+
+    def signs() -> Iterator[np.ndarray]:
+        for part in _slices(count, width):
+            names = id_hashes(ids[part])
+            draws = uniforms(derive_key("structure"), (names[:, None] * width + np.arange(width)).ravel())
+            yield np.sign(draws - 0.5).reshape(-1, width)
+
+    powers = [cached_rows((key, "signs"), (count, width), signs)]
+    for power, scale in enumerate(scales, 1):
+        table = powers[-1] if scale is None else _scaled(powers[-1], scale, (key, "scaled signs", power))
+        powers.append(propagate(graph, Norm("row"), table, (key, "signs", power)))
+
+    def chunks() -> Iterator[np.ndarray]:
+        unit = Scaler("unit").apply
+        for part in _slices(count, width):
+            surroundings = unit(unit(powers[2][part]) + unit(powers[3][part])) * width**0.5
+            yield np.column_stack([np.log1p(degrees[part]), surroundings])
+
+    return cached_rows((key, "structure"), (count, width + 1), chunks)
+
+
+def walk_inputs(graph: Topology, ids: pa.Array, key: object, known: np.ndarray | None) -> np.ndarray:
+    """The projection alone."""
+    return structure_features(graph, ids, key, known)[:, 1:]
+
+
+def degree_inputs(graph: Topology) -> np.ndarray:
+    """Each node's log degree, and the mean of that one and two steps away; then ramps, to make thresholds easy."""
+    columns = [np.log1p(np.diff(graph.indptr), dtype=np.float32)[:, None]]
+    while len(columns) < 3:
+        columns.append(propagate(graph, Norm("mean"), columns[-1]))
+    ramps = (2 * columns[0] - np.arange(_DEGREE_RAMPS, dtype=np.float32)).clip(0, 1)
+    return np.column_stack([np.column_stack(columns) - 2, ramps - 0.5])
+
+
+def _scaled(table: np.ndarray, scale: np.ndarray, key: tuple) -> np.ndarray:
+    return cached_rows(
+        key, table.shape, lambda: (table[part] * scale[part] for part in _slices(*table.shape))
+    )
+
+
+def _step_scales(graph: Topology, known: np.ndarray, key: object) -> list:
+    """What to multiply rows by before each product with P, so that walks enter, and end on, known nodes."""
+    weight = np.where(known, np.float32(1), _UNKNOWN_WEIGHT)[:, None]
+    total = propagate(graph, Norm("row"), weight, (key, "known weight")).clip(_UNKNOWN_WEIGHT)
+    return [weight * weight] + [weight / total] * (_WALK_STEPS - 1)
+
+
+def _known_degrees(graph: Topology, known: np.ndarray) -> np.ndarray:
+    """The number of known neighbours; of all neighbours, where no walk reaches a known node."""
+
+    def neighbours_in(mask: np.ndarray) -> np.ndarray:
+        return row_sums(graph.indptr, graph.indices, ONES, read_only(mask, np.float32))
+
+    reached = known
+    for _ in range(_WALK_STEPS):
+        reached = reached | (neighbours_in(reached) > 0)
+    return np.where(reached, neighbours_in(known), np.diff(graph.indptr))

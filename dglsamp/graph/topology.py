@@ -1,0 +1,168 @@
+"""A graph as the kernels read it, whether it lies in a store or in a DGLGraph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dglsamp.graph.norm import ONES, Factors, Norm
+from dglsamp.kernels.cpu.pick import LOOP
+from dglsamp.kernels.cpu.scan import incident_weights, row_sums, weight_range
+
+_PLAIN_WEIGHT = 2.0**64  # within this factor of 1, float32 has room for sums, inverses and a sampler's scale
+_WIDEST_WEIGHT = 2.0**93
+
+
+def read_only(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
+    """A read-only view like a store's arrays, so that one compiled kernel serves both."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def distinct(nodes: np.ndarray) -> np.ndarray:
+    """np.unique, which is several times slower where it hashes."""
+    nodes = np.sort(nodes)
+    return nodes[np.diff(nodes, prepend=-1) > 0]
+
+
+def mean_weights(incident: np.ndarray) -> np.ndarray:
+    """From what `incident_weights` gives. A node without edges gets 1."""
+    total, count = incident.T
+    return np.where(count, total / count.clip(1), 1).astype(np.float32)
+
+
+def _rescaled(weights: np.ndarray) -> np.ndarray:
+    """Only the weights' ratios count, so equal ones become ones and extreme ones are centred on 1."""
+    least, largest, zeros = weight_range(weights)
+    if least >= largest and not zeros:
+        return ONES
+    if least > 1 / _PLAIN_WEIGHT and largest < _PLAIN_WEIGHT:
+        return weights
+    with np.errstate(over="ignore"):
+        centred = np.ldexp(weights, -round(np.log2(least * largest) / 2))
+    return read_only(np.clip(centred, 1 / _WIDEST_WEIGHT, _WIDEST_WEIGHT, out=centred, where=weights > 0))
+
+
+class Topology:
+    """CSC arrays, and the tables derived from them. Row v of `indices` lists the sources of edges u -> v.
+
+    With several `relations`, the given `indptr` has a row per (node, relation) segment. A node's segments are
+    adjacent, so a method that ignores relations sees one row per node. With `unit_loops`, a self-loop weighs 1
+    whatever the edges weigh.
+    """
+
+    def __init__(
+        self,
+        indptr: np.ndarray,
+        indices: np.ndarray,
+        weights: np.ndarray | None = None,
+        edge_ids: np.ndarray | None = None,
+        unit_loops: bool = False,
+        relations: int = 1,
+    ) -> None:
+        self.relations, self.segment_offsets = relations, read_only(indptr, np.int64)
+        self.indptr = read_only(self.segment_offsets[::relations])
+        self.indices = read_only(indices)
+        self.weighted, self.unit_loops = weights is not None, unit_loops
+        self.weights = ONES if weights is None else read_only(weights, np.float32)
+        if self.weighted and not unit_loops:
+            self.weights = _rescaled(self.weights)
+        # Empty where an edge's id is its position.
+        self.edge_ids = read_only(np.empty(0) if edge_ids is None else edge_ids, np.int64)
+        self.num_nodes = len(self.indptr) - 1
+        self._structure: Topology | None = None
+        self._derived: dict[Hashable, Any] = {}
+        self._idle_scratch: list[np.ndarray] = []
+
+    @property
+    def edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.indptr, self.indices, self.weights
+
+    @property
+    def structure(self) -> Topology:
+        """The topology that keeps the derived tables which do not depend on the weights."""
+        return self._structure or self
+
+    def by_segment(self) -> Topology:
+        """The same edges, for picking within relations: its row `v * relations + r` is node v's segment r."""
+        graph = Topology(self.segment_offsets, self.indices, None, self.edge_ids)
+        graph.num_nodes = self.num_nodes
+        return graph
+
+    def weighted_by(self, weights: np.ndarray) -> Topology:
+        graph = Topology(self.segment_offsets, self.indices, weights, self.edge_ids, relations=self.relations)
+        graph._structure, graph._idle_scratch = self.structure, self._idle_scratch
+        return graph
+
+    def derived[T](self, name: Hashable, make: Callable[[], T]) -> T:
+        if name not in self._derived:  # no lock, since a fork could inherit it held
+            self._derived[name] = make()
+        return self._derived[name]
+
+    @contextmanager
+    def scratch(self) -> Iterator[np.ndarray]:
+        """An array of int32 zeros, one per node. The caller resets what it wrote, so no batch clears them all."""
+        try:
+            array = self._idle_scratch.pop()
+        except IndexError:
+            array = np.zeros(self.num_nodes, np.int32)
+        yield array
+        self._idle_scratch.append(array)
+
+    def ids_at(self, positions: np.ndarray) -> np.ndarray:
+        """The edge id of each position; a self-loop that a method added has the id -1."""
+        if not len(self.edge_ids):
+            return positions
+        return np.where(positions == LOOP, LOOP, self.edge_ids.take(positions))
+
+    def positions_of(self, edge_ids: np.ndarray) -> np.ndarray:
+        """The positions of those `edge_ids` that are here, ascending and each once."""
+
+        def invert() -> np.ndarray:
+            positions = np.full(self.edge_ids.max() + 1, LOOP)
+            positions[self.edge_ids] = np.arange(len(self.edge_ids))
+            return positions
+
+        if not len(self.edge_ids):
+            return distinct(edge_ids[(edge_ids >= 0) & (edge_ids < len(self.indices))])
+        positions = self.structure.derived("positions", invert)
+        positions = positions.take(edge_ids[(edge_ids >= 0) & (edge_ids < len(positions))])
+        return distinct(positions[positions != LOOP])
+
+    def weights_at(self, positions: np.ndarray) -> np.ndarray:
+        return read_only(self.weights.take(positions)) if len(self.weights) else ONES
+
+    def without(self, positions: np.ndarray) -> Topology:
+        """A copy in memory that lacks the edges at the ascending `positions`. The others keep their ids."""
+        kept = np.delete(np.arange(len(self.indices)), positions)
+        indptr = self.segment_offsets - np.searchsorted(positions, self.segment_offsets)
+        weights = self.weights_at(kept) if self.weighted else None
+        return Topology(
+            indptr, self.indices.take(kept), weights, self.ids_at(kept), self.unit_loops, self.relations
+        )
+
+    def loop_weights(self) -> np.ndarray:
+        """The mean weight of each node's edges, in and out; empty for all ones.
+
+        It carries the weights' unit, and depends on nothing far from the node, so it means the same in a subgraph.
+        """
+        if self.unit_loops or not len(self.weights):
+            return ONES
+        return self.derived("loop weights", lambda: mean_weights(incident_weights(*self.edges)))
+
+    def factors(self, norm: Norm) -> Factors:
+        def make() -> Factors:
+            degree = row_sums(*self.edges, ONES) if len(self.weights) else np.diff(self.indptr)
+            left, loop, right = norm.factors(degree, self.loop_weights() if norm.loops else ONES)
+            return Factors(read_only(left), loop, read_only(right))  # like ONES, so that kernels compile once
+
+        return self.derived(norm, make)
+
+    def propagation(self, norm: Norm) -> tuple:
+        """P, as the kernels take it."""
+        return *self.edges, *self.factors(norm), norm.loops

@@ -1,0 +1,1 @@
+"""The bridge to DGL. No other package uses DGL's private names."""

@@ -1,0 +1,122 @@
+"""From a Block to a DGL block and back, without copying."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from dglsamp.graph.block import Block
+from dglsamp.interop.arguments import ONE_TYPE
+from dglsamp.interop.backend import DGLBlock, dgl
+from dglsamp.store.errors import DglsampError
+
+_EXTRAS = ("ratio", "exact", "proposal")  # the fields that a DGL block has no place for, but our models read
+
+
+def to_dgl(
+    blocks: Sequence[Block[np.ndarray]],
+    edge_ids: Sequence[np.ndarray],
+    idtype: torch.dtype = torch.int64,
+    ntype: str = "_N",
+    etype: str = "_E",
+) -> list[DGLBlock]:
+    dtype = np.int32 if idtype == torch.int32 else np.int64
+
+    def index(array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array.astype(dtype, copy=False))
+
+    structures, converted, frame = {}, [], dgl.frame.Frame
+    for block, ids in zip(blocks, edge_ids):
+        if id(block.columns) not in structures:  # the layers of a subgraph share one
+            # DGL takes an empty array of edge numbers too, but its CPU kernels then fail on edge weights.
+            arrays = index(block.offsets), index(block.columns), index(np.arange(len(ids), dtype=dtype))
+            # What dgl.create_block does, less a pass over the edges to check what the kernels guarantee.
+            structures[id(block.columns)] = dgl.heterograph_index.create_unitgraph_from_csr(
+                2, block.num_src, len(block), *arrays, ["coo", "csr", "csc"], True
+            )
+        dst, edges = {dgl.NID: index(block.dst)}, {dgl.EID: index(ids)}
+        if block.loss_weights is not None:
+            dst["loss_weight"] = torch.from_numpy(block.loss_weights)
+        if block.weights is not None:
+            edges["weight"] = weight_tensor(block)
+        nodes = [frame({dgl.NID: index(block.inputs)}, block.num_src), frame(dst, len(block))]
+        structure = structures[id(block.columns)]
+        converted.append(DGLBlock(structure, ([ntype], [ntype]), [etype], nodes, [frame(edges, len(ids))]))
+        converted[-1].extras = {name: getattr(block, name) for name in _EXTRAS}
+    return converted
+
+
+def weight_tensor(block: Block[np.ndarray]) -> torch.Tensor:
+    return torch.from_numpy(block.coefficients()) if block.learnt is None else block.learnt
+
+
+def end_nodes(blocks: Sequence[DGLBlock]) -> tuple[torch.Tensor, torch.Tensor]:
+    """A batch's input and output nodes. `srcdata` and `dstdata` take much longer to say so."""
+    return blocks[0]._node_frames[0][dgl.NID], blocks[-1]._node_frames[1][dgl.NID]
+
+
+def inherit_data(block: DGLBlock, g: dgl.DGLGraph, edges_too: bool) -> None:
+    """As in DGL, a block shows its graph's data, which is copied only when read."""
+    frames = [(frame, g._node_frames[0], dgl.NID) for frame in block._node_frames]
+    if edges_too:
+        frames.append((block._edge_frames[0], g._edge_frames[0], dgl.EID))
+    for frame, parent, ids in frames:
+        for name, column in parent._columns.items():
+            if name not in frame:
+                frame._columns[name] = column.subcolumn(frame[ids])
+
+
+def as_block(block: DGLBlock | Block) -> Block:
+    """The arrays of any DGL block; a Block comes back as it is."""
+    if isinstance(block, Block):
+        return block
+    if len(block.canonical_etypes) != 1:
+        raise DglsampError(f"the block has several edge types, but {ONE_TYPE}")
+    offsets, columns, order = (part.cpu().long().numpy() for part in block.adj_tensors("csc"))
+    src, dst = (
+        data[dgl.NID].cpu().long().numpy() if dgl.NID in data else np.arange(count)
+        for data, count in ((block.srcdata, block.num_src_nodes()), (block.dstdata, block.num_dst_nodes()))
+    )
+    lists_destinations, extras = np.array_equal(src[: len(dst)], dst), getattr(block, "extras", {})
+    arrays = Block(offsets, columns, None, len(src), dst, src, order, lists_destinations, **extras)
+    if (values := _given_coefficients(block)) is not None:
+        values = values.float().reshape(-1)
+        values = values[torch.from_numpy(order)] if len(order) else values
+        arrays.weights = values.detach().cpu().numpy()
+        arrays.learnt = values if values.requires_grad and torch.is_grad_enabled() else None
+    return arrays
+
+
+class LazyCoefficients:
+    """Computed if a model asks for them. Pickling sends the outcome, not the graph."""
+
+    def __init__(self, make: Callable[[], torch.Tensor] | torch.Tensor | DglsampError) -> None:
+        self._outcome = make
+
+    def _computed(self) -> torch.Tensor | DglsampError:
+        if callable(self._outcome):
+            try:
+                self._outcome = self._outcome()
+            except DglsampError as error:  # of no concern to a program that never asks
+                self._outcome = error
+        return self._outcome
+
+    def __call__(self) -> torch.Tensor:
+        if isinstance(outcome := self._computed(), DglsampError):
+            raise outcome
+        return outcome
+
+    def __reduce__(self) -> tuple:
+        return LazyCoefficients, (self._computed(),)
+
+
+def _given_coefficients(block: DGLBlock) -> torch.Tensor | None:
+    """A block whose `edata["weight"]` shows the graph's own weights keeps its coefficients aside."""
+    aside = getattr(block, "lazy_coefficients", None)
+    return block.edata.get("weight") if aside is None else aside().to(block.device)
+
+
+def coefficients(block: DGLBlock) -> torch.Tensor:
+    """What to sum a block's messages under, one per edge, whichever sampler and kind of graph it is from."""
+    given = _given_coefficients(block)
+    return 1 / block.in_degrees()[block.edges()[1].long()] if given is None else given

@@ -1,0 +1,1 @@
+"""`dglsamp.predict`: from a run to a table of answers."""

@@ -1,0 +1,112 @@
+"""What the trainer asks of a task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from dglsamp.config import Config
+from dglsamp.graph.arrays import Array
+from dglsamp.graph.block import Block
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.inference.layerwise import Evaluator
+from dglsamp.interop.graph import Graph
+from dglsamp.nn.model import Model
+from dglsamp.ops import LayerInput
+from dglsamp.tasks.context import Known
+from dglsamp.tasks.targets.base import Target
+
+Targets = dict[str, Any]  # arrays, and then tensors on the device
+
+
+@dataclass
+class Batch:
+    blocks: list[Block]
+    targets: Targets
+    count: int | torch.Tensor  # what the summed loss is divided by
+    x: LayerInput | None = None
+    nodes: Array = None  # whose rows x holds
+    takes_padding: bool = (
+        False  # whether the targets have a row per output, and `weights` that sum to the count
+    )
+
+
+class Outcome(NamedTuple):
+    """What a model made of the labelled nodes of a split."""
+
+    nodes: np.ndarray
+    labels: np.ndarray
+    outputs: np.ndarray
+    cut: float
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float | None  # None where the split does not define the metric, as one class does no AUC
+    loss: float
+    outcome: Outcome | None = None
+
+
+class Task:
+    """Trains on `graph`, which is `whole` or its training subgraph, and scores on the splits of `whole`."""
+
+    metric: str
+    nodes: np.ndarray  # the examples of an epoch
+    seen_nodes: np.ndarray  # whose features may set the scaling
+    takes_padding = False  # whether its batches from a device do
+    outputs: int  # the width of the model's head
+    target: Target | None = None  # what the head predicts
+
+    def __init__(self, graph: Graph, whole: Graph, config: Config) -> None:
+        self.graph, self.whole, self.config = graph, whole, config
+
+    @staticmethod
+    def check(whole: Graph, config: Config) -> None:
+        """Refuse a store that cannot serve the task, before any slow work."""
+
+    def defaults(self) -> dict[str, Any]:
+        """The options that follow from the labels."""
+        if self.target is None:
+            return {}
+        return {
+            "metric": self.target.metric,
+            "task": "regress" if self.target.kind == "number" else "classify",
+        }
+
+    def is_split_evenly(self) -> bool:
+        """Whether the held-out examples lie among the training ones."""
+        return False
+
+    def known(self) -> Known:
+        """What the head's context is made from."""
+        raise NotImplementedError
+
+    def prepare(self, model: Model) -> None:
+        """Adapt a new model to the task."""
+
+    def seeds(self, draw: HostDraw, examples: np.ndarray) -> tuple[np.ndarray, Targets | None]:
+        """The nodes whose outputs these examples need, and the targets if they are known already."""
+        return examples, None
+
+    def batch(self, draw: HostDraw, blocks: list[Block], targets: Targets | None) -> Batch:
+        """Without `targets`, the examples are found among the top block's destinations, as in a subgraph."""
+        raise NotImplementedError
+
+    def loss(self, model: Model, batch: Batch) -> torch.Tensor:
+        """The batch's summed loss."""
+        raise NotImplementedError
+
+    def score(self, evaluator: Evaluator, split: str) -> Score | None:
+        """Over all the split's examples; None if it has none. "val" also fixes in the model what is chosen there."""
+        raise NotImplementedError
+
+    def scores(self, score: Score) -> dict[str, Any]:
+        """All the usual scores, besides the metric."""
+        return {self.metric: score.value}
+
+    def finish(self, evaluator: Evaluator) -> Task:
+        """Complete the best model, and return the task that gives its final scores."""
+        return self

@@ -1,0 +1,165 @@
+"""Predicting each node's label: a class, several classes, or a number."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from dglsamp.config import Config
+from dglsamp.features.known_labels import coverage_of
+from dglsamp.graph.block import Block
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.inference.layerwise import Evaluator
+from dglsamp.interop.graph import Graph
+from dglsamp.nn.model import Model
+from dglsamp.runtime.cache import scratch_rows
+from dglsamp.runtime.transfer import send
+from dglsamp.store.errors import DglsampError
+from dglsamp.tasks.base import Batch, Outcome, Score, Targets, Task
+from dglsamp.tasks.context import Known
+from dglsamp.tasks.metrics import sign_of
+from dglsamp.tasks.residuals import WEIGHTS, prepare_model, spread_residuals
+from dglsamp.tasks.targets import check_options, fit_target
+from dglsamp.tasks.targets.base import Target, cut_of
+
+
+def labelled_split(graph: Graph, name: str, scheme: str | None) -> np.ndarray:
+    nodes = graph.store.split(name, scheme)
+    return nodes[graph.store.labelled[nodes]]
+
+
+def required_split(graph: Graph, name: str, scheme: str | None, otherwise: str = "") -> np.ndarray:
+    """The labelled nodes of a split that must have some."""
+    nodes = labelled_split(graph, name, scheme)
+    if not len(nodes):
+        option = "--label" if graph.store.labels is None else "another --split"
+        raise DglsampError(
+            f"{graph.store.path} has no labelled node in its {name} split: ingest it with {option}{otherwise}"
+        )
+    return nodes
+
+
+def labels_of(graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    assert graph.store.labels is not None
+    return graph.store.labels[nodes]
+
+
+class Supervised(Task):
+    takes_padding = True
+    target: Target
+
+    def __init__(self, graph: Graph, whole: Graph, config: Config) -> None:
+        super().__init__(graph, whole, config)
+        self.nodes = self.seen_nodes = labelled_split(
+            graph, "train", None if config.inductive else config.split
+        )
+        self.target = fit_target(graph, self.nodes, labels_of(graph, self.nodes), config)
+        self.metric, self.outputs = self.target.metric, self.target.width
+        self._trains = np.zeros(graph.num_nodes(), bool)
+        self._trains[self.nodes] = True
+        self._tables: tuple[torch.Tensor, torch.Tensor] | None = None
+        self._correction: np.ndarray | None = None  # per node, once the model is finished
+
+    @staticmethod
+    def check(whole: Graph, config: Config) -> None:
+        required_split(whole, "train", config.split, ", or use --unsupervised")
+        check_options(whole.store, config)
+
+    @cached_property
+    def _coverage(self) -> tuple[float, bool]:
+        held_out = [self.whole.store.split(name, self.config.split) for name in ("val", "test")]
+        return coverage_of(self.whole.topology, self.whole.store.ids, self.nodes, held_out)
+
+    def is_split_evenly(self) -> bool:
+        return self._coverage[1]
+
+    def known(self) -> Known:
+        reads_graph = self.config.label_hops or self.config.walk_inputs
+        return Known(
+            self.nodes,
+            labels_of(self.graph, self.nodes),
+            self.nodes,
+            self._coverage[0] if reads_graph else 1.0,
+        )
+
+    def prepare(self, model: Model) -> None:
+        prepare_model(model, self.target, self.config)
+
+    @cached_property
+    def _encoded(self) -> np.ndarray:
+        """Per node, its label as the loss takes it. It is 0 outside the training split."""
+        known = self.target.encoded(labels_of(self.graph, self.nodes))
+        labels = np.zeros((self.graph.num_nodes(), *known.shape[1:]), known.dtype)
+        labels[self.nodes] = known
+        return labels
+
+    def batch(self, draw: HostDraw, blocks: list[Block], targets: Targets | None) -> Batch:
+        nodes, weights = blocks[-1].dst, blocks[-1].loss_weights
+        if isinstance(nodes, torch.Tensor):  # selecting the training rows would need their number on the host
+            self._tables = labels, trains = self._tables or (
+                torch.from_numpy(self._encoded).to(nodes.device),
+                torch.from_numpy(self._trains).to(nodes.device).float(),
+            )
+            targets = {"labels": labels.index_select(0, nodes), "weights": trains.index_select(0, nodes)}
+            return Batch(blocks, targets, targets["weights"].sum(), takes_padding=True)
+        rows = np.flatnonzero(self._trains[nodes])
+        targets = {"labels": self.target.encoded(labels_of(self.graph, nodes[rows]))}
+        if len(rows) < len(nodes):
+            targets["rows"] = rows
+        if weights is None:
+            return Batch(blocks, targets, len(rows))
+        return Batch(blocks, targets | {"weights": weights[rows]}, len(self.nodes) if len(nodes) else 0)
+
+    def loss(self, model: Model, batch: Batch) -> torch.Tensor:
+        targets = batch.targets
+        outputs = model(batch.blocks, batch.x, targets.get("context"))
+        if "rows" in targets:
+            outputs = outputs.index_select(0, targets["rows"])
+        each = self.target.losses(outputs, targets["labels"])
+        return (each * targets["weights"] if "weights" in targets else each).sum()
+
+    def score(self, evaluator: Evaluator, split: str) -> Score | None:
+        nodes, target = labelled_split(self.whole, split, self.config.split), self.target
+        if not len(nodes):
+            return None
+        labels, losses = labels_of(self.whole, nodes), []
+
+        def chunks() -> Iterator[np.ndarray]:
+            for chunk, rows in evaluator.on(nodes)():
+                if self._correction is not None:
+                    rows = rows + send(self._correction[chunk], rows.device)
+                encoded = send(target.encoded(labels_of(self.whole, chunk)), rows.device)
+                losses.append(target.losses(rows, encoded).sum().double())
+                yield rows.cpu().numpy()
+
+        outputs = scratch_rows((len(nodes), self.outputs), chunks())
+        loss = float(sum(losses)) / len(nodes)
+        if not math.isfinite(loss):
+            return Score(None, loss)
+        if split == "val":
+            target.choose_cut(evaluator.model, outputs, labels)
+        outcome = Outcome(nodes, labels, outputs, cut_of(evaluator.model))
+        return Score(target.value(outputs, labels, outcome.cut), loss, outcome)
+
+    def finish(self, evaluator: Evaluator) -> Task:
+        self._correction, kept = None, getattr(evaluator.model, "correction", None)
+        if kept is None or not (score := self.score(evaluator, "val")) or not (val := score.outcome):
+            return self
+        spread = spread_residuals(
+            evaluator, self.nodes, self.target.encoded(labels_of(self.whole, self.nodes))
+        )
+
+        def merit(weight: float) -> float:
+            value = self.target.value(val.outputs + weight * spread[val.nodes], val.labels, val.cut)
+            return sign_of(self.metric) * (value or 0)
+
+        self._correction = spread * float(kept.fill_(max(WEIGHTS, key=merit)))
+        return self
+
+    def scores(self, score: Score) -> dict[str, Any]:
+        outcome = score.outcome
+        assert outcome is not None
+        return self.target.scores(outcome.outputs, outcome.labels, outcome.cut, self.whole.classes)

@@ -1,0 +1,70 @@
+"""Categories as one-hot features: which columns of text are one, and which values get a feature."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dglsamp.store.format.features import FeatureBlock
+from dglsamp.store.graph import Nodes
+from dglsamp.store.ingest.encoders.tokens import is_prose
+from dglsamp.store.ingest.readers.table import InputTable, listed
+from dglsamp.store.ingest.schema import NONE, ColumnSchema
+
+FEW_VALUES = 64  # up to this many, each gets a feature
+MOST_VALUES = 4096  # of a category, or words of a text
+_LEAST_REPEATED_SHARE = 0.5  # of the cells. With fewer, the column holds ids of which some occur twice.
+
+
+def most_frequent(values: pa.Array, counts: np.ndarray) -> pa.Table:
+    """`value` and `count` of the commonest values that occur at least twice, in the order of the values."""
+    table = pa.table({"value": values, "count": counts}).filter(counts > 1)
+    return table.sort_by([("count", "descending"), ("value", "ascending")])[:MOST_VALUES].sort_by("value")
+
+
+def _counted(table: InputTable, name: str, id: str) -> tuple[pa.Array, np.ndarray]:
+    """The column's values, and how many nodes have each."""
+    column = table[name].categories
+    if id != NONE and len(table[id].distinct) < table.height:
+        column = column.take(pc.index_in(table[id].distinct, table[id].column))  # each id's first row
+    values, counts = pc.value_counts(column.drop_null()).flatten()
+    return values, np.asarray(counts)
+
+
+def kind_of(table: InputTable, name: str, id: str) -> str:
+    """Either "category" or "text"."""
+    values, counts = _counted(table, name, id)
+    is_repeated = 2 * len(values) <= counts.sum()
+    is_few = is_repeated and len(values) <= FEW_VALUES
+    return "text" if not is_few and is_prose(values, is_repeated) else "category"
+
+
+def fit(table: InputTable, name: str, id: str, is_asked_for: bool) -> ColumnSchema:
+    """Of many values, the rare ones are pooled: they all read as zeros, as one that is new tomorrow does."""
+    values, counts = _counted(table, name, id)
+    if is_asked_for:
+        is_few = len(values) <= MOST_VALUES
+    elif len(values) < 2 and not (len(values) and table[name].categories.null_count):
+        return ColumnSchema("ignore", why="one value" if len(values) else "empty")
+    elif counts[counts > 1].sum() < _LEAST_REPEATED_SHARE * counts.sum():
+        return ColumnSchema("ignore", why="distinct values, like ids")
+    else:
+        is_few = len(values) <= FEW_VALUES
+    kept = values.sort() if is_few else most_frequent(values, counts)["value"]
+    if not len(kept):
+        raise table.fault(
+            f"{name!r} is no category: no value occurs twice. Leave it out, or give it the kind `text`."
+        )
+    return ColumnSchema("category", values=kept.to_pylist())
+
+
+def add(nodes: Nodes, table: InputTable, name: str, values: list[str] | None) -> None:
+    """Gives `nodes` the block. If that loses any cell they keep the column too, for another store's encoding."""
+    column = table[name]
+    codes = pc.index_in(column.words, pa.array(values, pa.string()))
+    if len(others := column.categories.filter(codes.is_null()).drop_null()):
+        shown = listed(pc.unique(others).sort().to_pylist(), 6)
+        table.work.note(f"{table.where}: {shown} in {name!r} became all zeros, in {len(others):,} row(s).")
+    if pc.any(pc.not_equal(column.words.filter(codes.is_null()), "")).as_py():
+        nodes.columns[name] = column.words
+    codes = np.asarray(codes.fill_null(-1))
+    nodes.features.append(FeatureBlock(codes, table.where, column=name, categories=values))
