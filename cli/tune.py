@@ -19,12 +19,15 @@ from dglsamp.config import TUNED_WITH
 @click.option(
     "--methods", help="Names with commas between.  [default: sage, cluster, and full on a small graph]"
 )
+@click.option(
+    "--models", default=8, show_default=True, help="The run averages up to this many of the best trials."
+)
 @click.option("--overwrite", is_flag=True, help="Replace the search that is in the folder.")
 @device_option
 @json_option
 @training_options(list(TUNED_WITH))
 def command(store: str, as_json: bool, **options: Any) -> None:
-    """Search methods and models on the validation nodes, and finish the best as a run."""
+    """Search methods and models on the validation nodes, and make a run of the best."""
     from dglsamp.comparison.tune import tune
 
     with progress() as report:

@@ -44,12 +44,14 @@ class Space:
         self.fixed = checked_options(self.methods[0], options)
         self.default = {"method": self.methods[0]} | self.fixed
         self._free = [name for name in ("method", "layers", *_CHOICES, *_RANGES) if name not in self.fixed]
-        self._generator = random.Random(self.fixed.get("seed", 0))
+        self.seed: int = self.fixed.get("seed", 0)
+        self._generator = random.Random(self.seed)
 
     def near(self, best: dict[str, Any], trial: optuna.Trial) -> dict[str, Any]:
         options = best | {
             name: self._value(name, trial) for name in self._generator.sample(self._free, _CHANGES)
         }
+        options["seed"] = self._generator.randrange(1 << 31)  # models that err differently make a better mean
         if options.get("plain") or options.get("inductive"):
             options |= {"walk_inputs": None, "label_hops": None}
         if options.get("aggregator") == "mean" or not method_named(options["method"]).any_aggregator:

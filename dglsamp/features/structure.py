@@ -19,7 +19,7 @@ from dglsamp.store.arrays import spans
 
 _DEGREE_RAMPS = 12
 WALK_WIDTH, DEGREE_WIDTH = 64, 3 + _DEGREE_RAMPS
-_WALK_STEPS = 3
+WALK_STEPS = 3
 _UNKNOWN_WEIGHT = np.float32(1e-5)  # counts only where there is no known node
 
 
@@ -45,7 +45,7 @@ def structure_features(
     it trained with, and a new one those that it would have had beside them.
     """
     count, width = graph.num_nodes, WALK_WIDTH
-    degrees, scales = np.diff(graph.indptr), [None] * _WALK_STEPS
+    degrees, scales = np.diff(graph.indptr), [None] * WALK_STEPS
     if known is not None and not known.all():
         key = key, derive_key(known)
         degrees, scales = _known_degrees(graph, known), _step_scales(graph, known, key)
@@ -94,7 +94,7 @@ def _step_scales(graph: Topology, known: np.ndarray, key: object) -> list:
     """What to multiply rows by before each product with P, so that walks enter, and end on, known nodes."""
     weight = np.where(known, np.float32(1), _UNKNOWN_WEIGHT)[:, None]
     total = propagate(graph, Norm("row"), weight, (key, "known weight")).clip(_UNKNOWN_WEIGHT)
-    return [weight * weight] + [weight / total] * (_WALK_STEPS - 1)
+    return [weight * weight] + [weight / total] * (WALK_STEPS - 1)
 
 
 def _known_degrees(graph: Topology, known: np.ndarray) -> np.ndarray:
@@ -104,6 +104,6 @@ def _known_degrees(graph: Topology, known: np.ndarray) -> np.ndarray:
         return row_sums(graph.indptr, graph.indices, ONES, read_only(mask, np.float32))
 
     reached = known
-    for _ in range(_WALK_STEPS):
+    for _ in range(WALK_STEPS):
         reached = reached | (neighbours_in(reached) > 0)
     return np.where(reached, neighbours_in(known), np.diff(graph.indptr))

@@ -73,6 +73,7 @@ class Inputs:
             DeviceDraw(graph.topology, device) if self.graph_on_device else HostDraw(graph.topology)
         )
         self.context = None if context is None else Table(context, device)
+        self.correction: np.ndarray | None = None  # per node, what inference adds to the outputs
         self.context_columns: int | None = None  # those past so many are read as zeros
         store, key = graph.store, graph.cache_key
         if encoding:

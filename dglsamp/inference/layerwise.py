@@ -22,7 +22,7 @@ from dglsamp.ops.table import Nodes, Rows, Table
 from dglsamp.runtime.cache import Scratch
 from dglsamp.runtime.ranks import Ranks
 from dglsamp.runtime.shards import Shards
-from dglsamp.runtime.transfer import CPU
+from dglsamp.runtime.transfer import CPU, send
 from dglsamp.store.arrays import spans
 
 Pieces = Iterator[tuple[slice, torch.Tensor]]  # consecutive spans of a level's nodes, and their rows
@@ -173,6 +173,8 @@ class Inference:
             if not embeddings:
                 context = self.inputs.context_of(self.nodes[span])
                 rows = _without_gradient(partial(model.head, context=context), rows)
+                if self.inputs.correction is not None:
+                    rows = rows + send(self.inputs.correction[self.nodes[span]], rows.device)
             yield span, rows
 
     def _through(self, model: GNN, layers: int) -> Pieces:

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import yaml
 
 from dglsamp.config import OPTIONS, Config, checked, flag, rules_of
+from dglsamp.features.known_labels import FOLDS, steps_shown
+from dglsamp.features.structure import DEGREE_WIDTH, WALK_STEPS, WALK_WIDTH
 from dglsamp.methods import method_named, methods_with, options_of
 from dglsamp.store.errors import DglsampError
 
 _ADDED_INPUTS = "degree_inputs", "walk_inputs", "label_hops"
 _VERY_FEW_EXAMPLES, _MANY_EXAMPLES = 1000, 50_000
 _FEW_PER_OUTPUT = 100  # labels
-_LABEL_HOPS, _LABEL_PASSES = 8, 88  # the passes are over all edges, for each hop and fold
+_LABEL_HOPS = 8
 _MOST_WORK, _MOST_CONTEXT = 1 << 34, 1 << 27  # edges times columns, and nodes times columns
 
 
@@ -116,11 +118,12 @@ def _context_defaults(shape: Shape) -> dict[str, Any]:
         return shape.edges * passes * width <= _MOST_WORK and shape.nodes * columns <= _MOST_CONTEXT
 
     width = shape.outputs + 1
-    walks = shape.features > 0 and affords(3, 64, 4 * 64)
-    hops = _LABEL_HOPS if affords(_LABEL_PASSES, width, 4 * width) else int(affords(1, width, width))
+    walks = shape.features > 0 and affords(WALK_STEPS, WALK_WIDTH, (WALK_STEPS + 1) * WALK_WIDTH)
+    affords_all = affords(_LABEL_HOPS * (FOLDS + 1), width, len(steps_shown(_LABEL_HOPS)) * width)
+    hops = _LABEL_HOPS if affords_all else int(affords(1, width, width))
     if (walks or hops) and not shape.is_split_evenly():
         walks, hops = False, 0
-    return {"degree_inputs": affords(2, 1, 15), "walk_inputs": walks, "label_hops": hops}
+    return {"degree_inputs": affords(2, 1, DEGREE_WIDTH), "walk_inputs": walks, "label_hops": hops}
 
 
 def model_defaults(config: Config, shape: Shape) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +9,18 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from dglsamp.config import Config, checked
-from dglsamp.features.scaling import Scaler
-from dglsamp.inference.inputs import GraphReading, Inputs, features_in
-from dglsamp.inference.layerwise import Evaluator
+from dglsamp.config import checked
 from dglsamp.interop.graph import Graph, open
-from dglsamp.methods import method_named
 from dglsamp.nn.custom import ModelSource
-from dglsamp.nn.model import Model
-from dglsamp.prediction.known import known_in, known_nodes, split_names
+from dglsamp.prediction.known import split_names
 from dglsamp.prediction.output import WRITERS, write
-from dglsamp.runtime.keys import derive_key
+from dglsamp.prediction.trained import Chunks, load
 from dglsamp.runtime.launch import launch
 from dglsamp.runtime.process import memory_errors, reused_memory
 from dglsamp.runtime.progress import Report, announced_to, silent
 from dglsamp.runtime.ranks import Ranks
-from dglsamp.runtime.run import BEST, RESULT, SETTINGS, UNAIDED, Run
-from dglsamp.runtime.transfer import send
+from dglsamp.runtime.run import BEST, RESULT, SETTINGS, Run
 from dglsamp.store.errors import DglsampError
-from dglsamp.tasks.context import context_groups, context_table
-from dglsamp.tasks.residuals import prepare_model, spread_residuals
-from dglsamp.tasks.targets import described_target
-from dglsamp.tasks.targets.base import Target, cut_of
 
 
 def predict(
@@ -68,44 +57,10 @@ def predict(
     if path is not None and path.exists() and not overwrite:
         raise DglsampError(f"{path} exists: pass --overwrite or another -o")
     _check_finished(folder, unfinished)
-    graph = GraphReading(**saved["reading"]).of(_served_graph(trained, store))
-    present = known_nodes(folder, saved, graph)
-    encoding = None if graph.store.fingerprint == trained["fingerprint"] else trained["encoding"]
-    config, target = Config(**saved["settings"]), saved["target"] and described_target(saved["target"])
-    network = _trained_model(folder, saved, config, target, model, embeddings)
-    embeddings = embeddings or not target
+    graph, network = _served_graph(trained, store), load(folder, model, embeddings)
 
-    def outputs(own: torch.device) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        scaler, ranks = Scaler(**saved["scaler"]), Ranks.current()
-        if ranks.size > 1:
-            weights = (
-                tensor.cpu().flatten().view(torch.uint8).numpy() for tensor in network.state_dict().values()
-            )
-            (keys,) = ranks.by_rank([derive_key(saved, graph.store.fingerprint, embeddings, place, *weights)])
-            if len(set(keys)) > 1:
-                raise DglsampError(
-                    "the ranks have different runs, stores or options: give every machine the same"
-                )
-        context = None
-        if not (embeddings or config.plain):
-            known = known_in(graph, folder, saved, target, present)
-            context = context_table(graph, features_in(graph, encoding), config, target, known)
-            if not len(known.nodes if config.label_hops else known.trained) and folder.has(UNAIDED):
-                network.load_state_dict(folder.tensors(UNAIDED))
-        inputs = Inputs(
-            graph, scaler, network.to(own), own, present, encoding, context=context, ranks=ranks, **place
-        )
-        evaluator, correction = Evaluator(network, inputs, ranks), None
-        if not embeddings and (weight := float(getattr(network, "correction", 0))) and len(known.nodes):
-            correction = weight * spread_residuals(evaluator, known.nodes, target.encoded(known.labels))
-        for nodes, rows in evaluator.on(np.arange(graph.num_nodes()))(embeddings):
-            if correction is not None:
-                rows = rows + send(correction[nodes], own)
-            if not rows.isfinite().all():
-                raise DglsampError(
-                    "the model's outputs are not finite: train with a lower --lr, or look for huge features"
-                )
-            yield nodes, rows
+    def outputs(own: torch.device) -> Chunks:
+        return network.outputs(graph, np.arange(graph.num_nodes()), own, **place)
 
     def assist(own: torch.device) -> None:
         with memory_errors(), reused_memory():
@@ -124,12 +79,10 @@ def predict(
             for nodes, rows in outputs(own):
                 report("Writing predictions", (nodes[-1] + 1) / graph.num_nodes())
                 ids = graph.store.ids.slice(nodes[0], len(nodes))
-                if embeddings:
-                    columns = {
-                        f"embedding_{i}": part for i, part in enumerate(rows.T.contiguous().cpu().numpy())
-                    }
+                if network.embeds:
+                    columns = {f"embedding_{i}": part for i, part in enumerate(np.ascontiguousarray(rows.T))}
                 else:
-                    columns = target.columns(rows.cpu().numpy(), cut_of(network), trained["classes"])
+                    columns = network.target.columns(rows, network.cut, trained["classes"])
                     columns["split"] = split_names(graph, saved, nodes)
                 yield pa.table({"id": ids} | columns)
 
@@ -174,40 +127,3 @@ def _served_graph(trained: dict[str, Any], store: Graph | str | os.PathLike | No
                 f"only one of {served.path} and the training store is {kind}: ingest them alike"
             )
     return graph
-
-
-def _trained_model(
-    run: Run,
-    saved: dict[str, Any],
-    config: Config,
-    target: Target | None,
-    custom: ModelSource | None,
-    embeddings: bool,
-) -> Model:
-    if config.model and custom is None:
-        raise DglsampError(
-            f"the run is of a model of your own, and loading a run executes no code: pass --model {config.model}"
-        )
-    if custom is not None and not config.model:
-        raise DglsampError("the run is of a built-in model: leave --model out")
-    if config.model and embeddings:
-        raise DglsampError("--embeddings needs a built-in model: a model of your own shows only its output")
-    if config.unsupervised and target and not (embeddings or run.has(RESULT)):
-        raise DglsampError(
-            "the run stopped before its classifier was fitted: --resume it, or ask for --embeddings"
-        )
-    if not saved["reading"]["top_embeds"]:
-        # Its layers are a classifier's, and it embeds as one does.
-        config = replace(config, unsupervised=False)
-    with torch.random.fork_rng([]):
-        features, outputs = saved["store"]["features"], target.width if target else 0
-        model = method_named(config.method).model(
-            config, features, outputs, custom, context_groups(config, target)
-        )
-    if target:
-        prepare_model(model, target, config)
-    try:
-        model.load_state_dict(run.tensors(BEST))
-    except (RuntimeError, TypeError) as error:
-        raise DglsampError(f"the weights in {run.folder} do not fit the model: {error}") from error
-    return model

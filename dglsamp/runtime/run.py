@@ -18,15 +18,15 @@ from filelock import FileLock, Timeout
 
 from dglsamp.runtime.folders import writable_folder, writing_to
 from dglsamp.runtime.run_formats import upgraded
-from dglsamp.store.atomic import replacing
+from dglsamp.store.atomic import remove, replacing
 from dglsamp.store.errors import DglsampError
 
 FORMAT, VERSION = "dglsamp-run", 3
 SETTINGS, METRICS, RESULT = "settings.json", "metrics.jsonl", "result.json"
 BEST, CHECKPOINT, IDS, REPORT = "best.pt", "checkpoint.pt", "ids.arrow", "report.html"
-UNAIDED = "unaided.pt"
+UNAIDED, PARTNERS = "unaided.pt", "partners"
 # Safe to add in this order, and to remove in reverse.
-_FILES = SETTINGS, IDS, METRICS, BEST, UNAIDED, CHECKPOINT, REPORT, RESULT
+_FILES = SETTINGS, IDS, METRICS, BEST, UNAIDED, PARTNERS, CHECKPOINT, REPORT, RESULT
 _LOCK, _REPLACEMENT = ".lock", ".replacement"
 _LOAD_ERRORS = ValueError, RuntimeError, EOFError, OSError, LookupError, pickle.UnpicklingError
 _DISK_ADVICE = "if the disk is full, free some space or choose another -o"
@@ -63,6 +63,18 @@ class Run:
         """Where a run that is to overwrite this one trains until it has finished."""
         return Run(self.folder / _REPLACEMENT)
 
+    def partner(self, number: int) -> Run:
+        """A further model, whose predictions are averaged with this run's own."""
+        return Run(self.folder / PARTNERS / str(number))
+
+    def take(self, other: Run) -> None:
+        """Move another run's files here, in place of this one's."""
+        if other.has(SETTINGS):
+            self._clear()
+        for name in filter(other.has, _FILES):
+            (other.folder / name).replace(self.folder / name)
+        shutil.rmtree(other.folder)
+
     @contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[Run]:
         """Lock the folder for one training, and yield the run to write: this one, or its replacement."""
@@ -98,19 +110,13 @@ class Run:
 
     def _settle_replacement(self) -> None:
         """Move a finished replacement in. Two runs' files never mix, and a move that is cut short can go on."""
-        new = self.replacement
-        if not new.has(RESULT):
-            return
-        if new.has(SETTINGS):
-            self._clear()
-        for name in filter(new.has, _FILES):
-            (new.folder / name).replace(self.folder / name)
-        shutil.rmtree(new.folder)
+        if self.replacement.has(RESULT):
+            self.take(self.replacement)
 
     def _clear(self) -> None:
         """Remove all but the settings, which mark the folder as a run."""
         for name in reversed(_FILES[1:]):
-            (self.folder / name).unlink(missing_ok=True)
+            remove(self.folder / name)
 
     def begin(self, description: dict[str, Any], resumed: bool, ids: pa.Table | None) -> None:
         """Write the settings. `ids` name the training graph's nodes, where inputs derive from them."""

@@ -1,7 +1,6 @@
 """Predicting each node's label: a class, several classes, or a number."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +9,15 @@ import torch
 
 from dglsamp.config import Config
 from dglsamp.features.known_labels import coverage_of
+from dglsamp.features.raw import CHUNK
 from dglsamp.graph.block import Block
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.inference.layerwise import Evaluator
 from dglsamp.interop.graph import Graph
 from dglsamp.nn.model import Model
 from dglsamp.runtime.cache import scratch_rows
-from dglsamp.runtime.transfer import send
+from dglsamp.runtime.transfer import view
+from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
 from dglsamp.tasks.base import Batch, Outcome, Score, Targets, Task
 from dglsamp.tasks.context import Known
@@ -61,7 +62,6 @@ class Supervised(Task):
         self._trains = np.zeros(graph.num_nodes(), bool)
         self._trains[self.nodes] = True
         self._tables: tuple[torch.Tensor, torch.Tensor] | None = None
-        self._correction: np.ndarray | None = None  # per node, once the model is finished
 
     @staticmethod
     def check(whole: Graph, config: Config) -> None:
@@ -125,27 +125,25 @@ class Supervised(Task):
         nodes, target = labelled_split(self.whole, split, self.config.split), self.target
         if not len(nodes):
             return None
-        labels, losses = labels_of(self.whole, nodes), []
-
-        def chunks() -> Iterator[np.ndarray]:
-            for chunk, rows in evaluator.on(nodes)():
-                if self._correction is not None:
-                    rows = rows + send(self._correction[chunk], rows.device)
-                encoded = send(target.encoded(labels_of(self.whole, chunk)), rows.device)
-                losses.append(target.losses(rows, encoded).sum().double())
-                yield rows.cpu().numpy()
-
-        outputs = scratch_rows((len(nodes), self.outputs), chunks())
-        loss = float(sum(losses)) / len(nodes)
-        if not math.isfinite(loss):
-            return Score(None, loss)
-        if split == "val":
+        chunks = (rows.cpu().numpy() for _, rows in evaluator.on(nodes)())
+        labels, outputs = labels_of(self.whole, nodes), scratch_rows((len(nodes), self.outputs), chunks)
+        if split == "val" and np.isfinite(outputs.sum()):
             target.choose_cut(evaluator.model, outputs, labels)
-        outcome = Outcome(nodes, labels, outputs, cut_of(evaluator.model))
-        return Score(target.value(outputs, labels, outcome.cut), loss, outcome)
+        return self.score_of(Outcome(nodes, labels, outputs, cut_of(evaluator.model)))
+
+    def score_of(self, outcome: Outcome) -> Score:
+        (_, labels, outputs, cut), target, loss = outcome, self.target, 0.0
+        for span in spans(len(labels), 1 + CHUNK // self.outputs):
+            each = target.losses(view(outputs[span]), view(target.encoded(labels[span])))
+            loss += float(each.double().sum()) / len(labels)
+        return (
+            Score(target.value(outputs, labels, cut), loss, outcome)
+            if math.isfinite(loss)
+            else Score(None, loss)
+        )
 
     def finish(self, evaluator: Evaluator) -> Task:
-        self._correction, kept = None, getattr(evaluator.model, "correction", None)
+        evaluator.inputs.correction, kept = None, getattr(evaluator.model, "correction", None)
         if kept is None or not (score := self.score(evaluator, "val")) or not (val := score.outcome):
             return self
         spread = spread_residuals(
@@ -156,7 +154,7 @@ class Supervised(Task):
             value = self.target.value(val.outputs + weight * spread[val.nodes], val.labels, val.cut)
             return sign_of(self.metric) * (value or 0)
 
-        self._correction = spread * float(kept.fill_(max(WEIGHTS, key=merit)))
+        evaluator.inputs.correction = spread * float(kept.fill_(max(WEIGHTS, key=merit)))
         return self
 
     def scores(self, score: Score) -> dict[str, Any]:

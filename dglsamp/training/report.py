@@ -17,7 +17,11 @@ def score_text(value: float | None) -> str:
 
 def standings(result: dict[str, Any]) -> Cells:
     """The model's metric above the baselines'."""
-    rows = {f"GNN ({result['method']})": result, **result.get("baselines", {})}
+    models = result.get("models", 1)
+    rows = {
+        f"GNN ({result['method'] if models == 1 else f'mean of {models}'})": result,
+        **result.get("baselines", {}),
+    }
     cells = [[name, score_text(row["val"]), score_text(row["test"])] for name, row in rows.items()]
     return [result["metric"], "val", "test"], cells
 
@@ -94,4 +98,6 @@ def page(
     if numbers:
         parts += [html.element("h2", f"Residuals on the {split} nodes"), _residuals(*numbers)]
     facts = f"Epoch {result['best_epoch']} of {result['epochs']} was kept. It trained on {result['device']}."
+    if result.get("models", 1) > 1:
+        facts = f"The scores are of the mean of {result['models']} models, and the curves of the best one. {facts}"
     return html.page(f"{result['method']} on {name}", facts, parts)

@@ -8,15 +8,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 import torch
 
 from dglsamp.config import Config, flag
 from dglsamp.features.scaling import Scaler
 from dglsamp.inference.inputs import GraphReading
 from dglsamp.interop.graph import Graph, open
-from dglsamp.methods.defaults import as_settings, checked_options, configure
+from dglsamp.methods.defaults import checked_options, configure
 from dglsamp.nn.custom import ModelSource, name_of
 from dglsamp.runtime.launch import launch
 from dglsamp.runtime.process import memory_errors, reused_memory, stop_requests
@@ -25,6 +23,7 @@ from dglsamp.runtime.ranks import Ranks
 from dglsamp.runtime.run import BEST, CHECKPOINT, METRICS, SETTINGS, Run, default_folder
 from dglsamp.store.errors import DglsampError, Interrupted
 from dglsamp.tasks import task_for
+from dglsamp.training.description import begin_run
 from dglsamp.training.first_run import check_once
 from dglsamp.training.result import publish
 from dglsamp.training.setup import Setup
@@ -105,6 +104,8 @@ class _Job:
                 "in run format 1, --unsupervised --no-l2-norm gave a model with no layer for the embedding, so this "
                 "run cannot resume: train it again with --overwrite"
             )
+        if "ensemble" in saved:
+            raise DglsampError("the run averages several models that tune has finished, so it cannot resume")
         config = Config(**saved["settings"])
         if config.model and not self.model:
             raise DglsampError(f"the run trains a model of your own: pass --model {config.model} again")
@@ -165,48 +166,6 @@ class _Job:
         saved = run.description() if self.resume and run.has(SETTINGS) else None
         state = run.tensors(CHECKPOINT) if saved and run.has(CHECKPOINT) else None
         return str(named.folder), str(run.folder), store.fingerprint, saved, state
-
-
-def begin_run(run: Run, setup: Setup, resumed: bool) -> None:
-    run.begin(_description(setup), resumed, _ids(setup.graph, setup.task.nodes) if setup.keeps_ids else None)
-
-
-def _ids(graph: Graph, trained: np.ndarray) -> pa.Table:
-    """Each node with one of its neighbours, by which a later graph shows that its ids mean the same nodes."""
-    ids, topology = graph.store.ids, graph.topology
-    has_one, first = np.diff(topology.indptr) > 0, np.zeros(len(ids), np.int64)
-    first[has_one] = topology.indices[topology.indptr[:-1][has_one]]
-    neighbours = ids.take(pa.array(first, mask=~has_one))
-    return pa.table({"id": ids, "neighbour": neighbours, "trained": np.isin(np.arange(len(ids)), trained)})
-
-
-def _known_labels(setup: Setup) -> dict[str, Any] | None:
-    """What the labels of another store must be like for the model to read them."""
-    if setup.config.plain or not (target := setup.task.target):
-        return None
-    known = setup.task.known()
-    return {"coverage": known.coverage, "mean": target.mean(known.labels).tolist()}
-
-
-def _description(setup: Setup) -> dict[str, Any]:
-    """What resuming and predicting need, besides weights."""
-    store = setup.whole.graph.store
-    return {
-        "settings": as_settings(setup.config),
-        "store": {
-            "path": str(store.path),
-            "fingerprint": store.fingerprint,
-            "features": setup.graph.num_features,
-            "structure_features": not store.encoding,
-            "multilabel": store.multilabel,
-            **store.description(),
-            "classes": store.classes if setup.task.outputs else [],
-        },
-        "target": setup.task.target and setup.task.target.description(),
-        "known_labels": _known_labels(setup),
-        "scaler": asdict(setup.scaler),
-        "reading": asdict(setup.reading),
-    }
 
 
 def _fit(trainer: Trainer, run: Run, folder: str, report: Report, callbacks: list[Callback]) -> None:

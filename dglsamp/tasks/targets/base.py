@@ -49,6 +49,10 @@ class Target:
         """float32 [n, width], in a form that can be averaged."""
         raise NotImplementedError
 
+    def soft_prediction(self, other: "Target", outputs: np.ndarray, cut: float) -> np.ndarray:
+        """As soft labels, the `outputs` of a model for the `other` target, which has the same training labels."""
+        raise NotImplementedError
+
     def mean(self, labels: np.ndarray) -> np.ndarray:
         """Of the soft labels, or of an even sample of them."""
         return self.soft(labels[:: 1 + len(labels) * self.width // _MOST_AVERAGED]).mean(0)

@@ -61,6 +61,9 @@ class Classes(Target):
     def soft(self, labels: np.ndarray) -> np.ndarray:
         return (labels[:, None] == np.arange(self.width)).astype(np.float32)
 
+    def soft_prediction(self, other: Target, outputs: np.ndarray, cut: float) -> np.ndarray:
+        return softmax(outputs, 1)
+
     def outputs_of(self, soft: np.ndarray) -> np.ndarray:
         return np.log(soft.clip(_LEAST_SHARE))
 
@@ -151,6 +154,9 @@ class ClassSets(Target):
 
     def soft(self, labels: np.ndarray) -> np.ndarray:
         return (labels > 0).astype(np.float32)
+
+    def soft_prediction(self, other: Target, outputs: np.ndarray, cut: float) -> np.ndarray:
+        return expit(outputs)
 
     def outputs_of(self, soft: np.ndarray) -> np.ndarray:
         return logit(soft.clip(_LEAST_SHARE, 1 - _LEAST_SHARE))

@@ -87,6 +87,10 @@ class Numbers(Target):
     def soft(self, labels: np.ndarray) -> np.ndarray:
         return self.encoded(labels)[:, None]
 
+    def soft_prediction(self, other: Target, outputs: np.ndarray, cut: float) -> np.ndarray:
+        assert isinstance(other, Numbers)
+        return self.soft(other.decided(outputs, cut))
+
     def outputs_of(self, soft: np.ndarray) -> np.ndarray:
         return soft
 

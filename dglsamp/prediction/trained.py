@@ -1,0 +1,165 @@
+"""A run's models, loaded, and their exact outputs on a graph."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from dglsamp.config import Config
+from dglsamp.features.raw import CHUNK
+from dglsamp.features.scaling import Scaler
+from dglsamp.inference.inputs import GraphReading, Inputs, features_in
+from dglsamp.inference.layerwise import Evaluator
+from dglsamp.interop.graph import Graph
+from dglsamp.methods import method_named
+from dglsamp.nn.custom import ModelSource
+from dglsamp.nn.model import Model
+from dglsamp.prediction.known import known_in, known_nodes
+from dglsamp.runtime.cache import Scratch
+from dglsamp.runtime.keys import derive_key
+from dglsamp.runtime.ranks import Ranks
+from dglsamp.runtime.run import BEST, RESULT, UNAIDED, Run
+from dglsamp.store.arrays import spans
+from dglsamp.store.errors import DglsampError
+from dglsamp.tasks.context import context_groups, context_table
+from dglsamp.tasks.residuals import prepare_model, spread_residuals
+from dglsamp.tasks.targets import described_target
+from dglsamp.tasks.targets.base import Target, cut_of
+
+Chunks = Iterator[tuple[np.ndarray, np.ndarray]]  # nodes, and their rows
+
+
+class TrainedModel:
+    """The model of one run folder. With `embeds`, or without a target, it gives embeddings."""
+
+    def __init__(self, run: Run, custom: ModelSource | None = None, embeds: bool = False) -> None:
+        self.run, self.saved = run, run.description()
+        self.config = Config(**self.saved["settings"])
+        self.target: Target = self.saved["target"] and described_target(self.saved["target"])
+        self._check(custom, embeds)
+        self.network, self.embeds = self._loaded(custom), embeds or not self.target
+
+    def _check(self, custom: ModelSource | None, embeds: bool) -> None:
+        config = self.config
+        if config.model and custom is None:
+            raise DglsampError(
+                f"the run is of a model of your own, and loading a run executes no code: pass --model {config.model}"
+            )
+        if custom is not None and not config.model:
+            raise DglsampError("the run is of a built-in model: leave --model out")
+        if config.model and embeds:
+            raise DglsampError(
+                "--embeddings needs a built-in model: a model of your own shows only its output"
+            )
+        if config.unsupervised and self.target and not (embeds or self.run.has(RESULT)):
+            raise DglsampError(
+                "the run stopped before its classifier was fitted: --resume it, or ask for --embeddings"
+            )
+
+    def _loaded(self, custom: ModelSource | None) -> Model:
+        config, target = self.config, self.target
+        if not self.saved["reading"]["top_embeds"]:
+            # Its layers are a classifier's, and it embeds as one does.
+            config = replace(config, unsupervised=False)
+        features, outputs = self.saved["store"]["features"], target.width if target else 0
+        with torch.random.fork_rng([]):
+            model = method_named(config.method).model(
+                config, features, outputs, custom, context_groups(config, target)
+            )
+        if target:
+            prepare_model(model, target, config)
+        try:
+            model.load_state_dict(self.run.tensors(BEST))
+        except (RuntimeError, TypeError) as error:
+            raise DglsampError(f"the weights in {self.run.folder} do not fit the model: {error}") from error
+        return model
+
+    @property
+    def cut(self) -> float:
+        return cut_of(self.network)
+
+    def outputs(self, graph: Graph, nodes: np.ndarray, device: torch.device, **place: str) -> Chunks:
+        """`place` is `sample_on` and `features_on`. All ranks call this together, and each gets every row."""
+        graph = GraphReading(**self.saved["reading"]).of(graph)
+        self._check_ranks_agree(graph, place)
+        for chunk, rows in self._evaluator(graph, device, place).on(nodes)(self.embeds):
+            if not rows.isfinite().all():
+                raise DglsampError(
+                    "the model's outputs are not finite: train with a lower --lr, or look for huge features"
+                )
+            yield chunk, rows.cpu().numpy()
+
+    def _check_ranks_agree(self, graph: Graph, place: dict[str, str]) -> None:
+        if (ranks := Ranks.current()).size == 1:
+            return
+        weights = (
+            tensor.cpu().flatten().view(torch.uint8).numpy() for tensor in self.network.state_dict().values()
+        )
+        (keys,) = ranks.by_rank(
+            [derive_key(self.saved, graph.store.fingerprint, self.embeds, place, *weights)]
+        )
+        if len(set(keys)) > 1:
+            raise DglsampError(
+                "the ranks have different runs, stores or options: give every machine the same"
+            )
+
+    def _evaluator(self, graph: Graph, device: torch.device, place: dict[str, Any]) -> Evaluator:
+        run, saved, config, network, ranks = self.run, self.saved, self.config, self.network, Ranks.current()
+        encoding = (
+            None if graph.store.fingerprint == saved["store"]["fingerprint"] else saved["store"]["encoding"]
+        )
+        present, known, context = known_nodes(run, saved, graph), None, None
+        if not (self.embeds or config.plain):
+            known = known_in(graph, run, saved, self.target, present)
+            context = context_table(graph, features_in(graph, encoding), config, self.target, known)
+            if not len(known.nodes if config.label_hops else known.trained) and run.has(UNAIDED):
+                network.load_state_dict(run.tensors(UNAIDED))
+        scaler = Scaler(**saved["scaler"])
+        inputs = Inputs(
+            graph,
+            scaler,
+            network.to(device),
+            device,
+            present,
+            encoding,
+            context=context,
+            ranks=ranks,
+            **place,
+        )
+        evaluator = Evaluator(network, inputs, ranks)
+        if known and len(known.nodes) and (weight := float(getattr(network, "correction", 0))):
+            inputs.correction = weight * spread_residuals(
+                evaluator, known.nodes, self.target.encoded(known.labels)
+            )
+        return evaluator
+
+
+class Ensemble:
+    """The mean of several models' predictions, as outputs of the first one's target."""
+
+    embeds = False
+
+    def __init__(self, models: list[TrainedModel], cut: float) -> None:
+        self.models, self.target, self.cut = models, models[0].target, cut
+
+    def outputs(self, graph: Graph, nodes: np.ndarray, device: torch.device, **place: str) -> Chunks:
+        """One model after another, so that only one holds its tables."""
+        total = Scratch(len(nodes), self.target.width).table
+        for model in self.models:
+            start = 0
+            for _, rows in model.outputs(graph, nodes, device, **place):
+                total[start : start + len(rows)] += self.target.soft_prediction(model.target, rows, model.cut)
+                start += len(rows)
+        for span in spans(len(nodes), 1 + CHUNK // self.target.width):
+            yield nodes[span], self.target.outputs_of(total[span] / len(self.models))
+
+
+def load(run: Run, custom: ModelSource | None, embeds: bool) -> TrainedModel | Ensemble:
+    """Embeddings cannot be averaged, so they are those of the run's own model."""
+    own = TrainedModel(run, custom, embeds)
+    if embeds or not (ensemble := own.saved.get("ensemble")):
+        return own
+    partners = (TrainedModel(run.partner(number)) for number in range(1, ensemble["models"]))
+    return Ensemble([own, *partners], ensemble["cut"])
