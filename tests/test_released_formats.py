@@ -130,3 +130,9 @@ def test_a_run_of_format_3(tmp_path):
         )
         np.testing.assert_allclose(now["prediction"], then["prediction"], atol=1e-4)
     assert dglsamp.train(kept / "store", output=run, resume=True, epochs=6)["epochs"] == 6
+
+
+def test_a_run_of_format_3_that_averages_two_models():
+    kept = KEPT.parent / "3"
+    now, then = dglsamp.predict(kept / "tuned", store=kept / "store"), pq.read_table(kept / "tuned.parquet")
+    np.testing.assert_allclose(now["prediction"], then["prediction"], atol=1e-4)

@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,13 @@ from dglsamp.runtime.progress import Report, silent
 from dglsamp.runtime.run import CHECKPOINT, SETTINGS, Run
 from dglsamp.store.atomic import remove, replacing
 from dglsamp.store.errors import DglsampError
-from dglsamp.tasks.base import Outcome, Score
+from dglsamp.tasks.base import Outcome
 from dglsamp.tasks.supervised import Supervised, labelled_split, labels_of, required_split
 from dglsamp.training.result import write_result
 from dglsamp.training.trainer import Conclusion
 
 DATA, RUN = "tune.json", "run"
+_TRIALS = ".trials"
 
 
 def tune(
@@ -72,7 +73,7 @@ def tune(
     writable_folder(folder)
     with (
         run.claimed(False, overwrite) as working,
-        TemporaryDirectory(prefix=".trials-", dir=folder) as trial_runs,
+        _emptied(folder / _TRIALS) as trial_runs,
         memory_errors(),
         reused_memory(),
         allowed_threads(),
@@ -80,7 +81,7 @@ def tune(
         torch.enable_grad(),
     ):
         with stop_requests() as stop_asked:
-            search = Search(graph, space, own_device, seconds, models, Path(trial_runs), report, stop_asked)
+            search = Search(graph, space, own_device, seconds, models, trial_runs, report, stop_asked)
             finalists = search.run(trials)
         report("Scoring the best trials on the test nodes", 1.0)
         result = _publish(graph, finalists, working, str(run.folder), own_device, report)
@@ -98,16 +99,29 @@ def tune(
     return result
 
 
+@contextmanager
+def _emptied(folder: Path) -> Iterator[Path]:
+    remove(folder)  # a search that was killed leaves it
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
 def _publish(
     graph: Graph, finalists: list[Finalist], run: Run, folder: str, device: torch.device, report: Report
 ) -> dict[str, Any]:
     """The best trial becomes `run`, and the others its partners. It is scored as `predict` will compute it."""
     models = [TrainedModel(one.run) for one in finalists]
-    best, conclusion = models[0], _concluded(graph, models, device)
-    if len(models) > 1:
-        assert conclusion.val and conclusion.val.outcome
-        ensemble = {"models": len(models), "cut": conclusion.val.outcome.cut}
-        best.run.write_json(SETTINGS, best.saved | {"ensemble": ensemble})
+    best, mean = models[0], Ensemble(models)
+    task = Supervised(graph, graph, replace(best.config, inductive=False))
+    task.target = best.target  # under --inductive it was fitted on the training subgraph
+    val, test = _outcomes(task, mean if models[1:] else best, device, "val", "test")
+    if models[1:]:
+        unaided = Ensemble([TrainedModel(one.run, is_unaided=True) for one in finalists])
+        cuts = {"cut": val.cut, "unaided_cut": _outcomes(task, unaided, device, "val")[0].cut}
+        best.run.write_json(SETTINGS, best.saved | {"ensemble": {"models": len(models), **cuts}})
+    conclusion = Conclusion(task, task.score_of(val), task.score_of(test) if len(test.nodes) else None)
     for number, model in enumerate(models[1:], 1):
         remove(model.run.folder / CHECKPOINT)
         writable_folder(best.run.partner(number).folder)
@@ -120,19 +134,15 @@ def _publish(
     return result
 
 
-def _concluded(graph: Graph, models: list[TrainedModel], device: torch.device) -> Conclusion:
-    best = models[0]
-    task, target = Supervised(graph, graph, replace(best.config, inductive=False)), best.target
-    task.target = target  # under --inductive it was fitted on the training subgraph
-    val, test = (labelled_split(graph, name, best.config.split) for name in ("val", "test"))
-    nodes, model = np.concatenate([val, test]), Ensemble(models, 0.0) if models[1:] else best
-    outputs = scratch_rows(
-        (len(nodes), target.width), (rows for _, rows in model.outputs(graph, nodes, device))
+def _outcomes(
+    task: Supervised, model: TrainedModel | Ensemble, device: torch.device, *splits: str
+) -> list[Outcome]:
+    """One per split. The first chooses an ensemble's cut."""
+    parts = [labelled_split(task.whole, name, task.config.split) for name in splits]
+    nodes, labels = np.concatenate(parts), [labels_of(task.whole, part) for part in parts]
+    chunks = (rows for _, rows in model.outputs(task.whole, nodes, device))
+    outputs = np.split(
+        scratch_rows((len(nodes), task.outputs), chunks), np.cumsum([len(part) for part in parts])
     )
-    cut = target.best_cut(outputs[: len(val)], labels_of(graph, val)) if models[1:] else best.cut
-
-    def score(nodes: np.ndarray, outputs: np.ndarray) -> Score | None:
-        outcome = Outcome(nodes, labels_of(graph, nodes), outputs, cut)
-        return task.score_of(outcome) if len(nodes) else None
-
-    return Conclusion(task, score(val, outputs[: len(val)]), score(test, outputs[len(val) :]))
+    cut = task.target.best_cut(outputs[0], labels[0]) if isinstance(model, Ensemble) else model.cut
+    return [Outcome(*fields, cut) for fields in zip(parts, labels, outputs)]

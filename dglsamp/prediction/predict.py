@@ -12,7 +12,7 @@ import torch
 from dglsamp.config import checked
 from dglsamp.interop.graph import Graph, open
 from dglsamp.nn.custom import ModelSource
-from dglsamp.prediction.known import split_names
+from dglsamp.prediction.known import Familiarity
 from dglsamp.prediction.output import WRITERS, write
 from dglsamp.prediction.trained import Chunks, load
 from dglsamp.runtime.launch import launch
@@ -76,6 +76,7 @@ def predict(
             report(f"The run that is to replace {folder.folder} has not finished, so this is the earlier one")
 
         def tables() -> Iterator[pa.Table]:
+            splits = Familiarity(folder, saved, graph).splits()
             for nodes, rows in outputs(own):
                 report("Writing predictions", (nodes[-1] + 1) / graph.num_nodes())
                 ids = graph.store.ids.slice(nodes[0], len(nodes))
@@ -83,7 +84,7 @@ def predict(
                     columns = {f"embedding_{i}": part for i, part in enumerate(np.ascontiguousarray(rows.T))}
                 else:
                     columns = network.target.columns(rows, network.cut, trained["classes"])
-                    columns["split"] = split_names(graph, saved, nodes)
+                    columns["split"] = splits.slice(nodes[0], len(nodes))
                 yield pa.table({"id": ids} | columns)
 
         with memory_errors(), reused_memory(), announced_to(report):

@@ -16,7 +16,7 @@ from dglsamp.interop.graph import Graph
 from dglsamp.methods import method_named
 from dglsamp.nn.custom import ModelSource
 from dglsamp.nn.model import Model
-from dglsamp.prediction.known import known_in, known_nodes
+from dglsamp.prediction.known import Familiarity
 from dglsamp.runtime.cache import Scratch
 from dglsamp.runtime.keys import derive_key
 from dglsamp.runtime.ranks import Ranks
@@ -32,10 +32,15 @@ Chunks = Iterator[tuple[np.ndarray, np.ndarray]]  # nodes, and their rows
 
 
 class TrainedModel:
-    """The model of one run folder. With `embeds`, or without a target, it gives embeddings."""
+    """The model of one run folder. With `embeds`, or without a target, it gives embeddings.
 
-    def __init__(self, run: Run, custom: ModelSource | None = None, embeds: bool = False) -> None:
-        self.run, self.saved = run, run.description()
+    `is_unaided` says whether it runs without labels and walks. It does on a graph that has none, or if told to.
+    """
+
+    def __init__(
+        self, run: Run, custom: ModelSource | None = None, embeds: bool = False, is_unaided: bool = False
+    ) -> None:
+        self.run, self.saved, self.is_unaided = run, run.description(), is_unaided
         self.config = Config(**self.saved["settings"])
         self.target: Target = self.saved["target"] and described_target(self.saved["target"])
         self._check(custom, embeds)
@@ -106,16 +111,23 @@ class TrainedModel:
             )
 
     def _evaluator(self, graph: Graph, device: torch.device, place: dict[str, Any]) -> Evaluator:
-        run, saved, config, network, ranks = self.run, self.saved, self.config, self.network, Ranks.current()
-        encoding = (
-            None if graph.store.fingerprint == saved["store"]["fingerprint"] else saved["store"]["encoding"]
+        saved, config, network, ranks = self.saved, self.config, self.network, Ranks.current()
+        familiarity, known, context = Familiarity(self.run, saved, graph), None, None
+        encoding, present = (
+            None if familiarity.is_own_store else saved["store"]["encoding"],
+            familiarity.present,
         )
-        present, known, context = known_nodes(run, saved, graph), None, None
         if not (self.embeds or config.plain):
-            known = known_in(graph, run, saved, self.target, present)
-            context = context_table(graph, features_in(graph, encoding), config, self.target, known)
-            if not len(known.nodes if config.label_hops else known.trained) and run.has(UNAIDED):
-                network.load_state_dict(run.tensors(UNAIDED))
+            raw = features_in(graph, encoding)
+            known = familiarity.known(self.target, raw)
+            if self.is_unaided:
+                known = replace(known, nodes=known.nodes[:0], trained=known.trained[:0])
+            context = context_table(graph, raw, config, self.target, known)
+            self.is_unaided = not len(known.nodes if config.label_hops else known.trained) and self.run.has(
+                UNAIDED
+            )
+            if self.is_unaided:
+                network.load_state_dict(self.run.tensors(UNAIDED))
         scaler = Scaler(**saved["scaler"])
         inputs = Inputs(
             graph,
@@ -141,8 +153,13 @@ class Ensemble:
 
     embeds = False
 
-    def __init__(self, models: list[TrainedModel], cut: float) -> None:
-        self.models, self.target, self.cut = models, models[0].target, cut
+    def __init__(self, models: list[TrainedModel], cut: float = 0.0, unaided_cut: float = 0.0) -> None:
+        self.models, self.target, self._cuts = models, models[0].target, (cut, unaided_cut)
+
+    @property
+    def cut(self) -> float:
+        """Once its outputs have begun."""
+        return self._cuts[any(model.is_unaided for model in self.models)]
 
     def outputs(self, graph: Graph, nodes: np.ndarray, device: torch.device, **place: str) -> Chunks:
         """One model after another, so that only one holds its tables."""
@@ -162,4 +179,4 @@ def load(run: Run, custom: ModelSource | None, embeds: bool) -> TrainedModel | E
     if embeds or not (ensemble := own.saved.get("ensemble")):
         return own
     partners = (TrainedModel(run.partner(number)) for number in range(1, ensemble["models"]))
-    return Ensemble([own, *partners], ensemble["cut"])
+    return Ensemble([own, *partners], ensemble["cut"], ensemble["unaided_cut"])

@@ -118,17 +118,16 @@ class Run:
         for name in reversed(_FILES[1:]):
             remove(self.folder / name)
 
-    def begin(self, description: dict[str, Any], resumed: bool, ids: pa.Table | None) -> None:
-        """Write the settings. `ids` name the training graph's nodes, where inputs derive from them."""
+    def begin(self, description: dict[str, Any], resumed: bool, ids: pa.Table) -> None:
+        """Write the settings. `ids` name the training nodes and, where inputs derive from ids, all the others."""
         writable_folder(self.folder)
         for name in (RESULT, REPORT):
             (self.folder / name).unlink(missing_ok=True)
         if not resumed:
             self._clear()
         self.write_json(SETTINGS, {"format": FORMAT, "version": VERSION, **description})
-        if ids is not None:
-            with self._writing(IDS) as file, pa.ipc.new_file(file, ids.schema) as writer:
-                writer.write_table(ids)
+        with self._writing(IDS) as file, pa.ipc.new_file(file, ids.schema) as writer:
+            writer.write_table(ids)
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[BinaryIO]:

@@ -55,7 +55,9 @@ class Baselines:
             _thinned(labelled_split(self.graph, name, task.config.split), most)
             for name in ("train", "val", "test")
         )
-        self.prior = self._soft(self.train).mean(0)
+        labels = labels_of(self.graph, self.train)
+        counts = (labels >= 0).sum(0).clip(1) if self.target.kind == "classes" else len(labels)
+        self.prior = self.target.soft(labels).sum(0) / counts
         self._is_sparse = self.raw.nonzeros + scaler.centred < SPARSE_SHARE * self.raw.shape[1]
         self._row_size = max(1, self.raw.nonzeros + scaler.centred if self._is_sparse else self.raw.shape[1])
 
@@ -92,7 +94,14 @@ class Baselines:
         return Outcome(nodes, labels, outputs, self.target.best_cut(outputs, labels) if cut is None else cut)
 
     def _soft(self, nodes: np.ndarray) -> np.ndarray:
-        return self.target.soft(labels_of(self.graph, nodes))
+        """Of several classes per node, an unknown one counts as its usual share."""
+        labels = labels_of(self.graph, nodes)
+        soft = self.target.soft(labels)
+        return (
+            np.where(labels < 0, self.prior, soft).astype(np.float32)
+            if self.target.kind == "classes"
+            else soft
+        )
 
     def _constant(self, nodes: np.ndarray) -> np.ndarray:
         value = np.median(self._soft(self.train), 0) if self.target.metric == "mae" else self.prior

@@ -65,7 +65,7 @@ def context_table(
                 * walk_inputs(topology, graph.store.ids, graph.cache_key, known.present)
             )
         if config.label_hops and len(known.nodes):
-            soft = target.soft(known.labels) - (0 if offsets is None else offsets[known.nodes])
+            soft = target.as_inputs(raw, known.nodes, known.labels)
             yield from label_inputs(
                 topology,
                 graph.store.ids,

@@ -78,12 +78,9 @@ class Supervised(Task):
 
     def known(self) -> Known:
         reads_graph = self.config.label_hops or self.config.walk_inputs
-        return Known(
-            self.nodes,
-            labels_of(self.graph, self.nodes),
-            self.nodes,
-            self._coverage[0] if reads_graph else 1.0,
-        )
+        labels = labels_of(self.graph, self.nodes)
+        read = self.target.readable(labels)
+        return Known(self.nodes[read], labels[read], self.nodes, self._coverage[0] if reads_graph else 1.0)
 
     def prepare(self, model: Model) -> None:
         prepare_model(model, self.target, self.config)

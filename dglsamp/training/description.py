@@ -9,20 +9,25 @@ import pyarrow as pa
 from dglsamp.interop.graph import Graph
 from dglsamp.methods.defaults import as_settings
 from dglsamp.runtime.run import Run
+from dglsamp.tasks.supervised import labelled_split
 from dglsamp.training.setup import Setup
 
 
 def begin_run(run: Run, setup: Setup, resumed: bool) -> None:
-    run.begin(_description(setup), resumed, _ids(setup.graph, setup.task.nodes) if setup.keeps_ids else None)
+    graph = setup.graph
+    trained = labelled_split(graph, "train", None if setup.config.inductive else setup.config.split)
+    nodes = np.arange(graph.num_nodes()) if setup.keeps_ids else trained
+    run.begin(_description(setup), resumed, _ids(graph, nodes, trained))
 
 
-def _ids(graph: Graph, trained: np.ndarray) -> pa.Table:
+def _ids(graph: Graph, nodes: np.ndarray, trained: np.ndarray) -> pa.Table:
     """Each node with one of its neighbours, by which a later graph shows that its ids mean the same nodes."""
     ids, topology = graph.store.ids, graph.topology
-    has_one, first = np.diff(topology.indptr) > 0, np.zeros(len(ids), np.int64)
-    first[has_one] = topology.indices[topology.indptr[:-1][has_one]]
+    starts, first = topology.indptr[nodes], np.zeros(len(nodes), np.int64)
+    has_one = topology.indptr[nodes + 1] > starts
+    first[has_one] = topology.indices[starts[has_one]]
     neighbours = ids.take(pa.array(first, mask=~has_one))
-    return pa.table({"id": ids, "neighbour": neighbours, "trained": np.isin(np.arange(len(ids)), trained)})
+    return pa.table({"id": ids.take(nodes), "neighbour": neighbours, "trained": np.isin(nodes, trained)})
 
 
 def _known_labels(setup: Setup) -> dict[str, Any] | None:
@@ -30,7 +35,10 @@ def _known_labels(setup: Setup) -> dict[str, Any] | None:
     if setup.config.plain or not (target := setup.task.target):
         return None
     known = setup.task.known()
-    return {"coverage": known.coverage, "mean": target.mean(known.labels).tolist()}
+    return {
+        "coverage": known.coverage,
+        "mean": target.mean(setup.graph.raw_features, known.nodes, known.labels).tolist(),
+    }
 
 
 def _description(setup: Setup) -> dict[str, Any]:

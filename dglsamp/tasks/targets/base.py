@@ -10,6 +10,7 @@ from dglsamp.features.raw import RawFeatures
 from dglsamp.nn.model import Model
 
 _MOST_AVERAGED = 1 << 23
+_MOST_SHIFT = 0.3  # of any class's share, or of a standardised number's mean
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,22 @@ class Target:
         """As soft labels, the `outputs` of a model for the `other` target, which has the same training labels."""
         raise NotImplementedError
 
-    def mean(self, labels: np.ndarray) -> np.ndarray:
-        """Of the soft labels, or of an even sample of them."""
-        return self.soft(labels[:: 1 + len(labels) * self.width // _MOST_AVERAGED]).mean(0)
+    def readable(self, labels: np.ndarray) -> np.ndarray:
+        """The mask of the labels that can be inputs."""
+        return np.ones(len(labels), bool)
+
+    def as_inputs(self, raw: RawFeatures, nodes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The soft labels of `nodes`, less any trend."""
+        return self.soft(labels)
+
+    def mean(self, raw: RawFeatures, nodes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Of `as_inputs`, or of an even sample of them."""
+        step = 1 + len(labels) * self.width // _MOST_AVERAGED
+        return self.as_inputs(raw, nodes[::step], labels[::step]).sum(0) / max(len(nodes[::step]), 1)
+
+    def is_unlike(self, mean: np.ndarray, usual: np.ndarray, count: int) -> bool:
+        """Whether the `mean` of so many labels is far from the `usual` one."""
+        return bool(abs(mean - usual).max() > _MOST_SHIFT)
 
     def outputs_of(self, soft: np.ndarray) -> np.ndarray:
         """The outputs that stand for averages of soft labels."""

@@ -19,6 +19,7 @@ _CUTS = np.arange(-160, 161, dtype=np.float32) / 20  # the logits tried as a thr
 _LEAST_SHARE = 1e-6
 _MOST_RANKED = 1 << 22  # cells of which AUC and average precision are given without being asked for
 _MOST_CONFUSED = 200  # classes in a confusion matrix
+_MOST_ODDS_RATIO, _DEVIATIONS, _FEWEST_EXPECTED = 2, 3, 3
 _CHUNK = 1 << 20
 
 
@@ -42,8 +43,18 @@ def _score_columns(scores: np.ndarray, classes: list) -> dict[str, np.ndarray]:
     return dict(zip((f"score_{name}" for name in classes), np.ascontiguousarray(scores.T)))
 
 
+class _Shares(Target):
+    def is_unlike(self, mean: np.ndarray, usual: np.ndarray, count: int) -> bool:
+        """A rare class can vanish with little change of any share, so the odds count too, beyond chance."""
+        mean, usual = (shares.clip(_LEAST_SHARE, 1 - _LEAST_SHARE) for shares in (mean, usual))
+        variance = count * usual * (1 - usual)
+        is_clear = (variance >= _FEWEST_EXPECTED) & (count * abs(mean - usual) > _DEVIATIONS * variance**0.5)
+        is_large = abs(logit(mean) - logit(usual)) > np.log(_MOST_ODDS_RATIO)
+        return bool((is_clear & is_large).any()) or super().is_unlike(mean, usual, count)
+
+
 @dataclass(frozen=True)
-class Classes(Target):
+class Classes(_Shares):
     """One class per node. Of two classes, the `positive` one is predicted where its logit leads by the cut."""
 
     positive: int | None = None
@@ -132,7 +143,7 @@ class Classes(Target):
 
 
 @dataclass(frozen=True)
-class ClassSets(Target):
+class ClassSets(_Shares):
     """Several classes per node: those whose logits exceed the cut. An unknown cell (-1) counts nowhere.
 
     At a fixed score of 0.5, a model that is rightly unsure of rare classes would predict none.
@@ -154,6 +165,10 @@ class ClassSets(Target):
 
     def soft(self, labels: np.ndarray) -> np.ndarray:
         return (labels > 0).astype(np.float32)
+
+    def readable(self, labels: np.ndarray) -> np.ndarray:
+        """An unknown cell would read as a no."""
+        return (labels >= 0).all(1)
 
     def soft_prediction(self, other: Target, outputs: np.ndarray, cut: float) -> np.ndarray:
         return expit(outputs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class Numbers(Target):
     knee: float | None = None
     span: tuple[float, float] = (0.0, 0.0)  # of f(y) in training, past which sinh would blow an error up
     trend: Sequence | None = None  # the fields of a Trend, which the network then corrects
+    floor: float | None = None  # 0, where no training label is negative
 
     kind = "number"
     metrics = ("r2", "rmse", "mae")
@@ -52,19 +54,21 @@ class Numbers(Target):
     def fit(labels: np.ndarray, metric: str | None, raw: RawFeatures | None, nodes: np.ndarray) -> Numbers:
         """With `raw`, the features of the graph that has these `nodes`, it may have a trend."""
         is_heavy = has_heavy_tail(labels)
-        metric = metric or ("mae" if is_heavy else "r2")
+        made = partial(
+            Numbers, metric or ("mae" if is_heavy else "r2"), 1, floor=0.0 if labels.min() >= 0 else None
+        )
         if raw is not None and (fitted := Trend.fit(raw, nodes, labels)) and fitted[1] < _MOST_LEFT_BY_TREND:
             trend, residuals = fitted[0], labels - fitted[0].at(raw, nodes)
             if not has_heavy_tail(residuals):
                 spread = max(residuals.std(), _LEAST_SPREAD * labels.std())
-                return Numbers(metric, 1, trend.level, float(spread), trend=trend)
+                return made(trend.level, float(spread), trend=trend)
         if not is_heavy:
-            return Numbers(metric, 1, float(labels.mean()), float(labels.std()) or 1.0)
+            return made(float(labels.mean()), float(labels.std()) or 1.0)
         knee = float(np.quantile(abs(labels[labels != 0]), 0.1))
         values = np.arcsinh(labels / knee)
         # A few wild labels must not squeeze the rest together.
         least, low, centre, high, most = map(float, np.quantile(values, [0, 0.16, 0.5, 0.84, 1]))
-        return Numbers(metric, 1, centre, (high - low) / 2, knee, (least, most))
+        return made(centre, (high - low) / 2, knee, (least, most))
 
     @property
     def has_trend(self) -> bool:
@@ -72,6 +76,9 @@ class Numbers(Target):
 
     def offsets(self, raw: RawFeatures) -> np.ndarray | None:
         return None if self.trend is None else self.soft(Trend(*self.trend).at(raw, np.arange(raw.shape[0])))
+
+    def as_inputs(self, raw: RawFeatures, nodes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return self.soft(labels) - (self.soft(Trend(*self.trend).at(raw, nodes)) if self.trend else 0)
 
     def _compressed(self, labels: np.ndarray) -> np.ndarray:
         return np.arcsinh(labels / self.knee) if self.knee else labels
@@ -105,7 +112,8 @@ class Numbers(Target):
     def decided(self, outputs: np.ndarray, cut: float) -> np.ndarray:
         """In the user's unit."""
         values = outputs[:, 0].astype(np.float64) * self.spread + self.centre
-        return np.sinh((values + cut).clip(*self.span)) * self.knee if self.knee else values
+        values = np.sinh((values + cut).clip(*self.span)) * self.knee if self.knee else values
+        return values if self.floor is None else values.clip(self.floor)
 
     def best_cut(self, outputs: np.ndarray, labels: np.ndarray) -> float:
         if not self._shifts:

@@ -141,7 +141,8 @@ def test_labels_of_one_class_alone_mislead_nothing(run, tmp_path, count):
     edges = pa.table(dict(zip(("src", "dst"), (ends.numpy() for ends in source.edges()))))
     dglsamp.ingest(output=tmp_path / "g", edges=edges, nodes=pa.table(features).join(nodes, "id"), like=run)
     assert accuracy(run, tmp_path / "g") > 0.9
-    assert dglsamp.predict(run, store=tmp_path / "g")["split"].null_count == 600 - count
+    splits = dglsamp.predict(run, store=tmp_path / "g").sort_by("id")["split"].to_pylist()
+    assert splits == ["train" if k % 3 == 0 or k in range(0, 4 * count, 4) else None for k in range(600)]
 
 
 @pytest.mark.parametrize(

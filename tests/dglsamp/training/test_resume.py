@@ -118,7 +118,7 @@ def test_an_overwrite_that_diverges_leaves_the_old_run(learnable, run, monkeypat
     assert files_of(run) == before
 
 
-@pytest.mark.parametrize("room", [0, 2, 3, 4])
+@pytest.mark.parametrize("room", [0, 2, 3, 4, 5])
 def test_an_overwrite_that_fills_the_disk_leaves_the_old_run(learnable, run, monkeypatch, room):
     before, written = files_of(run), iter(range(100))
 
@@ -128,9 +128,11 @@ def test_an_overwrite_that_fills_the_disk_leaves_the_old_run(learnable, run, mon
 
     with monkeypatch.context() as patch, pytest.raises(DglsampError, match="No space left.*another -o"):
         patch.setattr("os.fsync", sync)
-        dglsamp.train(learnable, "full", run, overwrite=True, epochs=2, plain=True)
+        dglsamp.train(learnable, "full", run, overwrite=True, epochs=2)
     assert files_of(run).items() >= before.items()
-    assert dglsamp.train(learnable, output=run, resume=True)["method"] == ("full" if room else "sage")
+    assert dglsamp.train(learnable, output=run, resume=True)["method"] == (
+        "full" if room > 2 else "sage"
+    )  # past the checkpoint
 
 
 def test_an_interrupted_overwrite_serves_the_old_run_and_resumes_the_new(learnable, run, tmp_path):

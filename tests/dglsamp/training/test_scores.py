@@ -12,9 +12,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dglsamp
 from dglsamp import DglsampError
+from dglsamp.features.raw import RawFeatures
+from dglsamp.features.scaling import Scaler
+from dglsamp.methods.defaults import configure
 from dglsamp.runtime.run import Run
+from dglsamp.tasks.baselines import Baselines
 from dglsamp.tasks.standing import verdict
+from dglsamp.tasks.supervised import Supervised
 from dglsamp.tasks.targets.numbers import has_heavy_tail
+from dglsamp.tasks.trend import Trend
 from tests import graphs
 
 CLASSES = np.arange(600) % 4
@@ -257,3 +263,35 @@ def test_mostly_zero_labels_get_their_mean_and_not_their_median(tmp_path):
     result = dglsamp.train(stored(tmp_path / "g", labels), output=tmp_path / "run", epochs=10)
     assert result["metric"] == "r2"
     assert predicted(result, labels)[1]["prediction"].mean() == pytest.approx(labels.mean(), rel=0.5)
+
+
+def test_a_trend_goes_on_only_where_the_training_rows_do():
+    rng, day = np.random.default_rng(0), np.arange(600.0)
+    table = np.c_[day, rng.normal(size=(600, 4))].astype(np.float32)
+    table[599, 4] = 9999
+    raw, train, later = RawFeatures.of(table), np.arange(400), np.arange(400, 600)
+    rest = table[:, 1:] @ [3, 3, 3, 1] + rng.normal(size=600)
+    rising, levelling = (
+        Trend.fit(raw, train, (part + rest)[train])[0].at(raw, later) for part in (day, day.clip(max=300))
+    )
+    np.testing.assert_allclose(rising[:-1], (day + rest)[400:-1], atol=6)
+    assert rising[-1] < 650 and levelling.max() < 400
+
+
+def test_labels_that_are_never_negative_get_no_negative_prediction(tmp_path):
+    labels = (10 * graphs.communities().ndata["feat"][:, 0].numpy().astype(float)).clip(0)
+    result = dglsamp.train(stored(tmp_path / "g", labels), output=tmp_path / "run", epochs=2)
+    assert predicted(result, labels)[1]["prediction"].min() == 0
+
+
+def test_baselines_do_not_take_unknown_cells_for_a_no(tmp_path):
+    source = graphs.communities(multilabel=True)
+    edges = pa.table(dict(zip(("src", "dst"), (ends.numpy() for ends in source.edges()))))
+    unknown = np.random.default_rng(0).random(600) < 0.7
+    nodes = pa.table(
+        {"id": range(600), "p": (CLASSES == 0) * 1, "q": pa.array((CLASSES < 3) * 1, mask=unknown)}
+    )
+    dglsamp.ingest(output=tmp_path / "g", edges=edges, nodes=nodes, label=["p", "q"])
+    g = dglsamp.open(tmp_path / "g")
+    prior = Baselines(Supervised(g, g, configure("sage")), Scaler()).prior
+    np.testing.assert_allclose(prior, [0.25, 0.75], atol=0.1)
