@@ -87,6 +87,8 @@ class Search:
         config = configure(**options, seconds=max(0.001, min(limit, self.left)))
         setup = Setup(self.graph, config, self.device)
         check_once(setup)
+        if not self.trials:
+            self.space.usual = setup.config
         trainer, status = Trainer(setup), f"trial {len(self.trials) + 1}: {config.method}"
         status += f", best val {self._finalists[0].record['val']:.4f}" if self._finalists else ""
         trainer.fit(

@@ -6,7 +6,7 @@ from typing import Any
 
 import optuna
 
-from dglsamp.config import TUNED_WITH
+from dglsamp.config import TUNED_WITH, Config
 from dglsamp.interop.graph import Graph
 from dglsamp.methods import method_named, method_names
 from dglsamp.methods.defaults import checked_options
@@ -21,12 +21,11 @@ _CHOICES: dict[str, list] = {  # None is the default
     "walk_inputs": [False, None],
     "label_hops": [0, None],
 }
-_RANGES: dict[str, tuple[float, float, dict[str, Any]]] = {
-    "dropout": (0.1, 0.7, {"step": 0.1}),
-    "input_dropout": (0, 0.7, {"step": 0.1}),
-    "lr": (0.002, 0.02, {"log": True}),
-    "weight_decay": (1e-6, 1e-2, {"log": True}),
-}
+_RANGES = {"lr": (0.002, 0.02), "weight_decay": (1e-6, 3e-3)}
+_RATES, _RATE_REACH = (
+    {"dropout": 0.1, "input_dropout": 0.0},
+    0.2,
+)  # the least of each, and how far from the default
 
 
 class Space:
@@ -36,6 +35,8 @@ class Space:
     few options of the best one so far, and Optuna proposes their values.
     """
 
+    usual: Config  # the default's options, once its trial has completed them
+
     def __init__(self, graph: Graph, methods: Sequence[str] | str | None, options: dict[str, Any]) -> None:
         is_small = graph.num_edges() <= _FULL_BATCH_EDGES
         self.methods = method_names(methods) if methods else ["sage", "cluster", *["full"] * is_small]
@@ -43,7 +44,9 @@ class Space:
             raise DglsampError(f"tune takes {', '.join(TUNED_WITH)}, not {', '.join(sorted(unknown))}")
         self.fixed = checked_options(self.methods[0], options)
         self.default = {"method": self.methods[0]} | self.fixed
-        self._free = [name for name in ("method", "layers", *_CHOICES, *_RANGES) if name not in self.fixed]
+        self._free = [
+            name for name in ("method", "layers", *_CHOICES, *_RANGES, *_RATES) if name not in self.fixed
+        ]
         self.seed: int = self.fixed.get("seed", 0)
         self._generator = random.Random(self.seed)
 
@@ -62,6 +65,10 @@ class Space:
         if name == "layers":
             return trial.suggest_int(name, 1, 4)
         if name in _RANGES:
-            low, high, spacing = _RANGES[name]
-            return float(f"{trial.suggest_float(name, low, high, **spacing):.2g}")
+            return float(f"{trial.suggest_float(name, *_RANGES[name], log=True):.2g}")
+        if name in _RATES:  # what suits a bag of words would ruin a few amounts
+            usual = getattr(self.usual, name)
+            return round(
+                trial.suggest_float(name, max(usual - _RATE_REACH, _RATES[name]), usual + _RATE_REACH), 2
+            )
         return trial.suggest_categorical(name, self.methods if name == "method" else _CHOICES[name])
