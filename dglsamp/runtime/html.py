@@ -41,6 +41,13 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], chosen: int | No
     return f'<div class="wide"><table>{"".join(lines)}</table></div>'
 
 
+def _ticks(low: float, size: float) -> np.ndarray:
+    """A few round numbers in the range."""
+    steps = 10 ** np.floor(np.log10(size)) * np.array([0.2, 0.5, 1, 2])
+    step = steps[size / steps <= 6][0]
+    return step * np.arange(np.ceil(low / step), np.floor((low + size) / step) + 1) + 0  # so no -0
+
+
 def chart(x_title: str, series: Mapping[str, np.ndarray], dots: bool = False) -> str:
     """Named arrays of (x, y), as lines; with `dots`, the first as dots. Matplotlib would double a small run's time."""
     points = np.concatenate(list(series.values()))
@@ -49,11 +56,13 @@ def chart(x_title: str, series: Mapping[str, np.ndarray], dots: bool = False) ->
     parts = [
         f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_BOTTOM + 36}" text-anchor="middle">{escape(x_title)}</text>'
     ]
-    for share in np.linspace(0, 1, 5):
-        (x, y), (x_value, y_value) = origin + share * extent, low + share * size
-        parts.append(f'<path d="M{_LEFT} {y}H{_RIGHT}" stroke="#dde1e8"/>')
-        parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{y_value:.3g}</text>')
-        parts.append(f'<text x="{x}" y="{_BOTTOM + 18}" text-anchor="middle">{x_value:.3g}</text>')
+    for value in _ticks(low[0], size[0]):
+        x = _LEFT + (value - low[0]) / size[0] * extent[0]
+        parts.append(f'<text x="{x:.1f}" y="{_BOTTOM + 18}" text-anchor="middle">{value:,.6g}</text>')
+    for value in _ticks(low[1], size[1]):
+        y = _BOTTOM + (value - low[1]) / size[1] * extent[1]
+        parts.append(f'<path d="M{_LEFT} {y:.1f}H{_RIGHT}" stroke="#dde1e8"/>')
+        parts.append(f'<text x="{_LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{value:,.6g}</text>')
     for number, ((name, values), colour) in enumerate(zip(series.items(), _COLOURS)):
         places = [f"{x:.1f} {y:.1f}" for x, y in origin + (values - low) / size * extent]
         path, width = (
