@@ -1,3 +1,5 @@
+import multiprocessing
+
 import numpy as np
 import psutil
 import pytest
@@ -98,7 +100,8 @@ def test_a_norm_may_be_given_by_name(learnable, name):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's count of anonymous memory")
 def test_workers_keep_no_copy_of_the_store(tmp_path):
-    source = graphs.labelled(graphs.star(20_000), np.ones((20_001, 2500), np.float32), np.arange(20_001) % 2)
+    """A worker forked from this process would be charged for every page that earlier tests' data leaves it."""
+    source = graphs.labelled(graphs.star(20_000), np.ones((20_001, 1000), np.float32), np.arange(20_001) % 2)
     graphs.stored(source, tmp_path / "g")
     del source
     g, sizes = dglsamp.open(tmp_path / "g"), []
@@ -114,16 +117,12 @@ def test_workers_keep_no_copy_of_the_store(tmp_path):
         batch_size=500,
         num_workers=2,
         persistent_workers=True,
-        multiprocessing_context="fork",
+        multiprocessing_context="forkserver",
     )
     for _ in range(4):
         assert sum(len(blocks[0].srcdata["feat"]) for _, _, blocks in loader) > 20_000
-        sizes.append(
-            max(
-                worker.memory_full_info().uss
-                for worker in set(psutil.Process().children(recursive=True)) - others
-            )
-        )
+        workers = set(multiprocessing.active_children()) - others
+        sizes.append(max(psutil.Process(worker.pid).memory_full_info().uss for worker in workers))
     assert sizes[-1] - sizes[0] < 15e6 and sizes[-1] < g.features.nbytes
 
 
