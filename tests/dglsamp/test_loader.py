@@ -100,30 +100,29 @@ def test_a_norm_may_be_given_by_name(learnable, name):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's count of anonymous memory")
 def test_workers_keep_no_copy_of_the_store(tmp_path):
-    """A worker forked from this process would be charged for every page that earlier tests' data leaves it."""
-    source = graphs.labelled(graphs.star(20_000), np.ones((20_001, 1000), np.float32), np.arange(20_001) % 2)
-    graphs.stored(source, tmp_path / "g")
-    del source
-    g, sizes = dglsamp.open(tmp_path / "g"), []
-    sampler, others = (
-        SAGESampler([5], prefetch_node_feats=["feat"]),
-        set(psutil.Process().children(recursive=True)),
-    )
-    sampler.sample(g, [0])
-    loader = dgl.dataloading.DataLoader(
-        g,
-        torch.arange(20_001),
-        sampler,
-        batch_size=500,
-        num_workers=2,
-        persistent_workers=True,
-        multiprocessing_context="forkserver",
-    )
-    for _ in range(4):
-        assert sum(len(blocks[0].srcdata["feat"]) for _, _, blocks in loader) > 20_000
-        workers = set(multiprocessing.active_children()) - others
-        sizes.append(max(psutil.Process(worker.pid).memory_full_info().uss for worker in workers))
-    assert sizes[-1] - sizes[0] < 15e6 and sizes[-1] < g.features.nbytes
+    """What a worker's libraries take varies, so a store with 80 MB of features is held against one with next to none."""
+
+    def sizes_by_epoch(width):
+        source = graphs.labelled(
+            graphs.star(20_000), np.ones((20_001, width), np.float32), np.arange(20_001) % 2
+        )
+        g, sizes = graphs.stored(source, tmp_path / str(width)), []
+        sampler, others = (
+            SAGESampler([5], prefetch_node_feats=["feat"]),
+            set(multiprocessing.active_children()),
+        )
+        sampler.sample(g, [0])
+        # A worker forked from this process would be charged for pages of its heap.
+        options = dict(num_workers=2, persistent_workers=True, multiprocessing_context="forkserver")
+        loader = dgl.dataloading.DataLoader(g, torch.arange(20_001), sampler, batch_size=500, **options)
+        for _ in range(4):
+            assert sum(len(blocks[0].srcdata["feat"]) for _, _, blocks in loader) > 20_000
+            workers = set(multiprocessing.active_children()) - others
+            sizes.append(max(psutil.Process(worker.pid).memory_full_info().uss for worker in workers))
+        return sizes
+
+    narrow, wide = sizes_by_epoch(1), sizes_by_epoch(1000)
+    assert wide[-1] - wide[0] < 15e6 and wide[-1] - narrow[-1] < 40e6
 
 
 def test_a_copy_in_memory_has_the_same_edges_and_data(pair):
