@@ -100,7 +100,7 @@ def test_a_norm_may_be_given_by_name(learnable, name):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's count of anonymous memory")
 def test_workers_keep_no_copy_of_the_store(tmp_path):
-    """What a worker's libraries take varies, so a store with 80 MB of features is held against one with next to none."""
+    """A worker's libraries vary in size, so a store with 80 MB of features is held against one with almost none."""
 
     def sizes_by_epoch(width):
         source = graphs.labelled(
