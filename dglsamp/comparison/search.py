@@ -19,7 +19,7 @@ from dglsamp.runtime.run import CHECKPOINT, METRICS, Run
 from dglsamp.store.atomic import remove
 from dglsamp.store.errors import DglsampError, Interrupted
 from dglsamp.tasks.metrics import sign_of
-from dglsamp.tasks.standing import standard_error
+from dglsamp.tasks.standing import validation_error
 from dglsamp.training.description import begin_run
 from dglsamp.training.first_run import check_once
 from dglsamp.training.result import facts_of, write_weights
@@ -107,10 +107,8 @@ class Search:
         run.write_json(METRICS, trainer.at.metrics)
         task = trainer.finish()
         val = task.score(trainer.setup.evaluator, "val")
-        if not (task.target and val and val.outcome and val.value is not None):
-            raise DglsampError(
-                f"the validation labels give no {task.metric}: choose another --metric or --split"
-            )
+        noise = validation_error(task, val)
+        assert val and val.value is not None
         write_weights(trainer, run)
         record = {
             "options": options,
@@ -118,7 +116,7 @@ class Search:
             "merit": sign_of(task.metric) * (val.value - _luck(trainer)),
             "epochs": trainer.at.epoch,
         }
-        self._rank(Finalist(record, run, facts_of(trainer), standard_error(task.target, val.outcome)))
+        self._rank(Finalist(record, run, facts_of(trainer), noise))
         record["seconds"] = time.monotonic() - start
         return record
 

@@ -13,7 +13,7 @@ from dglsamp.interop.graph import open
 from dglsamp.methods.defaults import as_settings, configure
 from dglsamp.runtime.process import allowed_threads, choose_device, memory_errors, reused_memory
 from dglsamp.store.errors import DglsampError
-from dglsamp.tasks.standing import standard_error
+from dglsamp.tasks.standing import validation_error
 from dglsamp.training.setup import Setup
 from dglsamp.training.trainer import Trainer
 
@@ -46,12 +46,7 @@ def trial(store: str, method: str, seeds: int, device: str, options: dict[str, A
         if seed == seeds - 1:  # the last weights, which a history matches
             last_weights = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
         conclusion = trainer.conclude()
-        task, val = conclusion.task, conclusion.val
-        if not (task.target and val and val.outcome and val.value is not None):
-            raise DglsampError(
-                f"the validation labels give no {task.metric}: choose another --metric or --split"
-            )
-        val_error = standard_error(task.target, val.outcome)
+        val_error = validation_error(conclusion.task, conclusion.val)
         runs.append(
             {"seed": seed, **conclusion.summary(), "curve": [[r["elapsed"], r["val"]] for r in metrics]}
         )

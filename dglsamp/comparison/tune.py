@@ -118,8 +118,10 @@ def _publish(
     task.target = best.target  # under --inductive it was fitted on the training subgraph
     val, test = _outcomes(task, mean if models[1:] else best, device, "val", "test")
     if models[1:]:
-        unaided = Ensemble([TrainedModel(one.run, is_unaided=True) for one in finalists])
-        cuts = {"cut": val.cut, "unaided_cut": _outcomes(task, unaided, device, "val")[0].cut}
+        cuts = {"cut": val.cut, "unaided_cut": val.cut}
+        if hasattr(best.network, "threshold"):  # only then does validation choose a cut
+            unaided = Ensemble([TrainedModel(one.run, is_unaided=True) for one in finalists])
+            cuts["unaided_cut"] = _outcomes(task, unaided, device, "val")[0].cut
         best.run.write_json(SETTINGS, best.saved | {"ensemble": {"models": len(models), **cuts}})
     conclusion = Conclusion(task, task.score_of(val), task.score_of(test) if len(test.nodes) else None)
     for number, model in enumerate(models[1:], 1):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from dglsamp.features.scaling import Scaler
-from dglsamp.tasks.base import Outcome, Score
+from dglsamp.store.errors import DglsampError
+from dglsamp.tasks.base import Outcome, Score, Task
 from dglsamp.tasks.metrics import sign_of
 from dglsamp.tasks.supervised import Supervised
 from dglsamp.tasks.targets.base import Target
@@ -29,6 +30,13 @@ def standard_error(target: Target, ours: Outcome, theirs: Outcome | None = None)
         if value is not None and other is not None:
             values.append(value - other)
     return float(np.std(values) * (size / len(nodes)) ** 0.5) if values else 0.0
+
+
+def validation_error(task: Task, val: Score | None) -> float:
+    """The standard error of a validation score that is to rank models."""
+    if not (task.target and val and val.outcome and val.value is not None):
+        raise DglsampError(f"the validation labels give no {task.metric}: choose another --metric or --split")
+    return standard_error(task.target, val.outcome)
 
 
 def standing(task: Supervised, scaler: Scaler, val: Score | None) -> dict[str, Any]:

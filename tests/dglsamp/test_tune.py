@@ -69,7 +69,7 @@ def tried(monkeypatch, *changes):
     monkeypatch.setattr(
         "dglsamp.comparison.space.Space.near", lambda self, best, trial: self.default | next(changes)
     )
-    monkeypatch.setattr("dglsamp.comparison.search.standard_error", lambda *_: np.inf)
+    monkeypatch.setattr("dglsamp.comparison.search.validation_error", lambda *_: np.inf)
 
 
 @pytest.mark.parametrize("kind", KINDS)

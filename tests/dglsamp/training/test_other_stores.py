@@ -81,7 +81,7 @@ def test_a_tuned_run_has_a_threshold_for_a_store_without_labels(tmp_path, monkey
     monkeypatch.setattr(
         "dglsamp.comparison.space.Space.near", lambda self, best, trial: self.default | {"seed": 1}
     )
-    monkeypatch.setattr("dglsamp.comparison.search.standard_error", lambda *_: np.inf)
+    monkeypatch.setattr("dglsamp.comparison.search.validation_error", lambda *_: np.inf)
     g = stored(tmp_path / "g", {"label": labels} | SPLIT)
     run = dglsamp.tune(g, tmp_path / "search", trials=2, epochs=12, metric="f1")["run"]
     # Under other ids it has no walks either.
