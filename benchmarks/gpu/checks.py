@@ -7,8 +7,7 @@ import os
 import tempfile
 import traceback
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -172,7 +171,9 @@ def main(device, every):
     workers, passed = min(max(1, len(os.sched_getaffinity(0)) // 2), 8), []
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         write_stores(Path(name))
-        for ok, text in pool.map(partial(_outcome, Path(name), device), list(cases(device))[::every]):
+        started = [pool.submit(_outcome, Path(name), device, case) for case in list(cases(device))[::every]]
+        for outcome in as_completed(started):  # so that a check that hangs hides no other
+            ok, text = outcome.result()
             print(text, flush=True)
             passed.append(ok)
     print(f"{sum(passed)} of {len(passed)} checks passed")
