@@ -15,15 +15,24 @@ MANIFEST = "manifest.json"
 EXPORT = "dglsamp-export.json"  # describes an export
 EXPORT_VERSION = 3  # the newest; see `export_version`
 ENCODERS = "encoders"  # the extension for blocks made from gaps, times and text
+TYPES, TIMES, EDGE_FEATURES = "types", "times", "edge_features"
+EXTENSIONS = (ENCODERS, TYPES, TIMES, EDGE_FEATURES)
 
-IDS = "nodes/ids.arrow"
-LABELS = "nodes/labels.arrow"
-LABELLED = "nodes/labelled.arrow"
-SPLITS = "nodes/splits.arrow"
+# In a node type's folder:
+IDS = "ids.arrow"
+LABELS = "labels.arrow"
+LABELLED = "labelled.arrow"
+SPLITS = "splits.arrow"
+ROW_TIMES = "times.arrow"
+DATES = "dates.arrow"
+
 INDPTR = "edges/indptr.arrow"
 INDICES = "edges/indices.arrow"
 WEIGHTS = "edges/weights.arrow"
-TABLE = "table"
+EDGE_TIMES = "edges/times.arrow"
+
+ALWAYS = -(2**63)  # the time of what has none
+NEVER = 2**63 - 1  # an empty cell among dates
 
 SPLIT_CODES = {"train": 1, "val": 2, "test": 3}  # 0: in no split
 
@@ -32,6 +41,19 @@ Manifest = dict[str, Any]
 
 def index_dtype(num_nodes: int) -> np.dtype:
     return np.dtype(np.int32 if num_nodes < 2**31 else np.int64)
+
+
+def node_folder(index: int, types: int) -> str:
+    return "nodes" if types == 1 else f"nodes/{index}"
+
+
+def relation_folder(index: int) -> str:
+    return f"edges/{index}"
+
+
+def table_folder(folder: str) -> str:
+    """Where the Parquet files of a node type's or a relation's folder lie."""
+    return folder.replace("nodes", "table").replace("edges", "edge-table")
 
 
 def feature_files(stem: str, kind: str) -> list[str]:
@@ -102,21 +124,21 @@ def read_manifest(store: Path) -> Manifest:
         )
     if manifest.pop("checksum", None) != _digest(manifest):
         raise damaged(store, f"{MANIFEST} does not match its checksum")
-    if unknown := [name for name in manifest.get("requires", ()) if name != ENCODERS]:
+    if unknown := [name for name in manifest.get("requires", ()) if name not in EXTENSIONS]:
         raise DglsampError(f"The store {store} needs support for {' and '.join(unknown)}. Upgrade dglsamp.")
     return manifest
 
 
-def node_type(manifest: Manifest) -> dict[str, Any]:
-    """The node type's entry, as the current version writes it."""
-    entry = manifest["node_types"][0]
+def node_types(manifest: Manifest) -> list[dict[str, Any]]:
+    """The node types' entries, as the current version writes them."""
     if manifest["version"] > 1:
-        return entry
-    features = []
+        return manifest["node_types"]
+    entry, features = manifest["node_types"][0], []
     if file := manifest["files"].get("nodes/features.arrow"):
         features = [_format_1_block(file["shape"][1], entry["feature_names"]) | {"file": "nodes/features"}]
     kind = "classes" if entry["multilabel"] else "class"
-    return entry | {"features": features, "label_kind": kind if LABELS in manifest["files"] else None}
+    has_labels = f"nodes/{LABELS}" in manifest["files"]
+    return [entry | {"folder": "nodes", "features": features, "label_kind": kind if has_labels else None}]
 
 
 def format_1_encoding(store: dict[str, Any]) -> list[dict[str, Any]]:

@@ -38,7 +38,7 @@ class Writer:
         self.folder, self.nodes, self.bounds, self.work = folder, nodes, bounds, work
         self.files: dict[str, dict[str, Any]] = {}
         self.encoding: list[Description] = []
-        for name in ("nodes", "edges", fmt.TABLE):
+        for name in ("nodes", "edges", "table"):
             (folder / name).mkdir(parents=True)
 
     def _record(self, name: str, sha256: str, **schema: Any) -> None:
@@ -55,13 +55,21 @@ class Writer:
 
     def node_data(self) -> None:
         ids, labels = self.nodes.ids, self.nodes.labels
-        self._record(fmt.IDS, write_column(self.folder / fmt.IDS, ids), dtype=str(ids.type), shape=[len(ids)])
-        self._array(fmt.SPLITS, np.stack(list(self.nodes.splits.values()), axis=1))
-        self._array(fmt.LABELLED, labels.labelled.view(np.uint8) if labels else np.zeros(len(ids), np.uint8))
+        self._record(
+            f"nodes/{fmt.IDS}",
+            write_column(self.folder / "nodes" / fmt.IDS, ids),
+            dtype=str(ids.type),
+            shape=[len(ids)],
+        )
+        self._array(f"nodes/{fmt.SPLITS}", np.stack(list(self.nodes.splits.values()), axis=1))
+        self._array(
+            f"nodes/{fmt.LABELLED}",
+            labels.labelled.view(np.uint8) if labels else np.zeros(len(ids), np.uint8),
+        )
         if labels:
-            self._array(fmt.LABELS, labels.values)
+            self._array(f"nodes/{fmt.LABELS}", labels.values)
         for file, span in node_table.file_spans(self.bounds):
-            name = f"{fmt.TABLE}/{file}"
+            name = f"table/{file}"
             pieces = spans(span.stop, self.work.block_bytes // 16, span.start)
             tables = (node_table.describe(self.nodes, self.bounds, rows) for rows in pieces)
             node_table.write_parquet(self.folder / name, tables)

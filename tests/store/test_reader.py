@@ -102,7 +102,7 @@ def test_a_flipped_byte_is_found_and_a_short_file_does_not_open(store):
         path.write_bytes(content)
 
 
-@pytest.mark.parametrize("name", [fmt.IDS, fmt.SPLITS])
+@pytest.mark.parametrize("name", ["nodes/ids.arrow", "nodes/splits.arrow"])
 def test_damaged_arrow_metadata_is_an_error_or_harmless(make, name):
     store, refused = make(edges="src,dst\na,b\n"), 0
     content = file_of(store, name).read_bytes()
@@ -143,7 +143,7 @@ def test_a_newer_version_and_other_folders_do_not_open(store, tmp_path):
 def test_a_corrupt_array_never_reaches_a_kernel(store, name, place, value):
     array = getattr(store, name).copy()
     array[place] = value
-    rewrite(store, getattr(fmt, name.upper()), array)
+    rewrite(store, f"{'nodes' if name == 'labels' else 'edges'}/{name}.arrow", array)
     with pytest.raises(DglsampError, match="damaged"):
         getattr(Store(store.path), name)
 
@@ -196,8 +196,8 @@ def test_offsets_past_2_to_the_31(make, tmp_path):
 
 
 def test_a_store_that_requires_an_unknown_extension_does_not_open(store):
-    fmt.write_manifest(store.path / fmt.MANIFEST, store.manifest | {"requires": ["times"]})
-    with pytest.raises(DglsampError, match="needs support for times"):
+    fmt.write_manifest(store.path / fmt.MANIFEST, store.manifest | {"requires": ["hyperedges"]})
+    with pytest.raises(DglsampError, match="needs support for hyperedges"):
         Store(store.path)
 
 
