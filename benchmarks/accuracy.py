@@ -1,11 +1,13 @@
-"""The accuracy tables: `python -m benchmarks.accuracy [tasks] [tuned] [papers] [defaults] [claims] [asgcn]`."""
+"""The accuracy tables: `python -m benchmarks.accuracy [tasks] [typed] [tuned] [papers] [defaults] [claims] [asgcn]`."""
 
 import tempfile
+from pathlib import Path
 
 import click
 
 import dglsamp
-from benchmarks.public import PLANETOID, TASKS, print_header, print_row, results, spread, store
+from benchmarks.databases import DATABASES
+from benchmarks.public import PLANETOID, TASKS, data_folder, print_header, print_row, results, spread, store
 from dglsamp.comparison.estimators import measure_errors
 from dglsamp.methods import METHODS
 from dglsamp.methods.defaults import configure
@@ -48,6 +50,22 @@ def tasks(seeds=3):
         print_row(
             name, metric, *(spread(run["test"] for run in runs) for runs in (default, *others, baselines))
         )
+
+
+def typed(seeds=5):
+    print_header("data", "metric", "validation", "test", "best baseline")
+    for name, write in DATABASES.items():
+        runs = []
+        for seed in range(seeds):
+            with tempfile.TemporaryDirectory() as folder:
+                schema, options = write(data_folder(), Path(folder), seed)
+                dglsamp.ingest(schema, f"{folder}/store")
+                runs.append(dglsamp.train(f"{folder}/store", output=f"{folder}/run", seed=seed, **options))
+        metric = runs[0]["metric"]
+        shown = "mae" if "mae" in runs[0]["scores"]["test"] else metric
+        baselines = [run["baselines"][best_baseline(run["baselines"], metric)]["test"] for run in runs]
+        scores = (spread(run["scores"][split][shown] for run in runs) for split in ("val", "test"))
+        print_row(name, shown, *scores, f"{spread(baselines)} ({metric})")
 
 
 def tuned(seeds=3, names=TASKS):
@@ -156,7 +174,7 @@ def asgcn(seeds=3):
         print_row(name, *map(spread, (honest, exact, best)))
 
 
-TABLES = {table.__name__: table for table in (tasks, tuned, papers, defaults, claims, asgcn)}
+TABLES = {table.__name__: table for table in (tasks, typed, tuned, papers, defaults, claims, asgcn)}
 
 
 @click.command()

@@ -29,13 +29,17 @@ TASKS = {  # the options of `ingest`
 }
 
 
-def ingested(name, path, seed=0):
-    """`name` is a folder under $DGLSAMP_DATA, or one of PLANETOID or TASKS. `seed` draws a split that it lacks."""
+def data_folder():
     if "DGLSAMP_DATA" not in os.environ:
         raise SystemExit("Set DGLSAMP_DATA to the folder of public graphs: see docs/accuracy.md.")
+    return Path(os.environ["DGLSAMP_DATA"])
+
+
+def ingested(name, path, seed=0):
+    """`name` is a folder under $DGLSAMP_DATA, or one of PLANETOID or TASKS. `seed` draws a split that it lacks."""
     path.parent.mkdir(parents=True, exist_ok=True)
     options = TASKS.get(name) or {"source": Path(f"planetoid-{name}" if name in PLANETOID else name)}
-    data = os.environ["DGLSAMP_DATA"]
+    data = data_folder()
     dglsamp.ingest(
         output=path,
         seed=seed,

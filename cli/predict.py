@@ -12,6 +12,7 @@ from dglsamp.cli.train import device_option, is_first_rank, procs_option, traini
 @click.argument("run", type=click.Path())
 @click.option("-o", "--output", required=True, type=click.Path(), help="A .parquet or .csv file.")
 @click.option("--store", type=click.Path(), help="Another graph, whose features are read as in training.")
+@click.option("--examples", type=click.Path(), help="A table of the ids, and times, to answer for.")
 @click.option("--embeddings", is_flag=True, help="Write the last hidden layer instead of predictions.")
 @click.option("--model", metavar="MODULE:CLASS", help="The run's model, where it is your own.")
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")

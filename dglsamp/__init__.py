@@ -26,12 +26,13 @@ if TYPE_CHECKING:
     from dglsamp.samplers.ladies import LADIESSampler as LADIESSampler
     from dglsamp.samplers.sage import SAGESampler as SAGESampler
     from dglsamp.samplers.saint import SAINTSampler as SAINTSampler
+    from dglsamp.samplers.temporal import TemporalSampler as TemporalSampler
     from dglsamp.samplers.vrgcn import VRGCNSampler as VRGCNSampler
     from dglsamp.store.errors import DglsampError as DglsampError
     from dglsamp.store.ingest import ingest as ingest
     from dglsamp.training.train import train as train
 
-_SAMPLERS = ("ASGCN", "Cluster", "FastGCN", "Full", "LABOR", "LADIES", "SAGE", "SAINT", "VRGCN")
+_SAMPLERS = ("ASGCN", "Cluster", "FastGCN", "Full", "LABOR", "LADIES", "SAGE", "SAINT", "Temporal", "VRGCN")
 _HOMES = {f"{name}Sampler": f"samplers.{name.lower()}" for name in _SAMPLERS} | {
     "DataLoader": "interop.loader",
     "DglsampError": "store.errors",

@@ -61,6 +61,8 @@ class Config:
         "The score that chooses the epoch.  [default: by the training labels]"
     )
     baselines: bool = option("Score simple models beside this one.", True)
+    examples: str | None = option("A table of id, time, label and split, in place of the store's labels.")
+    node_type: str | None = option("The node type to predict for.  [default: the only one that fits]")
     split: str = option("Which of the store's split schemes to use.  [default: its first]")
     inductive: bool = option("Train on the subgraph of the training nodes alone.", False)
     threshold: float | None = option(
@@ -109,6 +111,10 @@ class Config:
     batch_size: int = option("Training nodes per step, over all ranks together.", least=1)
     fanouts: list[int] = option(
         "Neighbours per node, input layer first; one number serves all layers.", most=10**6
+    )
+    relation_fanouts: str | None = option("Other fan-outs for some relations, as in cites=5,writes=-1.")
+    neighbours: Literal["latest", "uniform"] | None = option(
+        "Which earlier neighbours a node takes.  [default: latest, where there are times]"
     )
     layer_size: int = option("Nodes drawn per layer.", None, 1, 10**7)
     precompute: bool = option("Aggregate the first layer once, exactly, before training.", shapes_model=True)
@@ -164,6 +170,9 @@ COMPARED = (
     "dropout",
     "lr",
     "scale",
+    "examples",
+    "node_type",
+    "task",
     "split",
     "inductive",
     "metric",
@@ -171,6 +180,9 @@ COMPARED = (
 )
 TUNED_WITH = (
     "seed",
+    "examples",
+    "node_type",
+    "task",
     "split",
     "inductive",
     "metric",

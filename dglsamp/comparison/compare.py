@@ -23,6 +23,8 @@ from dglsamp.store.atomic import replacing
 from dglsamp.store.errors import DglsampError
 from dglsamp.tasks.standing import standing
 from dglsamp.tasks.supervised import Supervised, required_split
+from dglsamp.training.examples import with_examples_file
+from dglsamp.training.setup import checked_graph
 
 DATA, PAGE = "compare.json", "report.html"
 _FULL_BATCH_EDGES = 50_000_000  # past this, `full` is left out unless it is asked for
@@ -43,7 +45,7 @@ def compare(
 
     `options` go to every method. `seconds`, the budget of each run, follows the graph's size by default.
     """
-    graph, report = open(graph), progress or silent
+    graph, report, options = open(graph), progress or silent, with_examples_file(options)
     names = _method_names(methods, graph)
     seeds = checked_number("seeds", seeds, int, 1, 100)
     if unknown := options.keys() - set(COMPARED):
@@ -55,7 +57,7 @@ def compare(
         )
     options = {"seconds": round(min(600, max(5, graph.num_edges() / 1e6)))} | given
     config = configure(names[0], **given)
-    Supervised.check(graph, config)
+    graph = checked_graph(graph, config)
     required_split(graph, "val", config.split)
     folder = None if output is None else Path(output).expanduser()
     if folder is not None:
@@ -64,7 +66,8 @@ def compare(
         writable_folder(folder)
     report("Scoring the baselines")
     task = Supervised(graph, graph, replace(config, inductive=False))
-    scaler = Scaler.fit(config.scale, graph.raw_features, task.nodes, by_quantiles=True)
+    raw = graph.raw_features
+    scaler = Scaler.fit(config.scale, raw, task.nodes, by_quantiles=True) if raw.blocks else Scaler()
     result: dict[str, Any] = {
         "store": str(graph.store.path),
         "name": graph.store.path.name,
@@ -103,7 +106,8 @@ def compare(
 
 def _method_names(methods: Sequence[str] | str | None, graph: Graph) -> list[str]:
     if not methods:
-        return [name for name in METHODS if name != "full" or graph.num_edges() <= _FULL_BATCH_EDGES]
+        able = (name for name, method in METHODS.items() if not method.refusal(graph))
+        return [name for name in able if name != "full" or graph.num_edges() <= _FULL_BATCH_EDGES]
     return method_names(methods)
 
 

@@ -1,16 +1,20 @@
 """Measuring a sampler's bias and variance against the exact computation, at a model's trained weights."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from dglsamp import ops
-from dglsamp.graph.host_draw import HostDraw
-from dglsamp.inference.layerwise import Inference
+from dglsamp.graph.typed_block import TypedBlock
+from dglsamp.graph.typed_draw import host_draw
+from dglsamp.inference.evaluator import Evaluator
 from dglsamp.runtime.keys import derive_key
+from dglsamp.runtime.transfer import CPU, send
 from dglsamp.samplers.base import SubgraphSampler
 from dglsamp.samplers.full import FullSampler
 from dglsamp.tasks.base import Batch
@@ -75,7 +79,10 @@ def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
     """
     model: Any = setup.model
     topology, device = setup.graph.topology, setup.device
-    hidden = Inference(model, setup.inputs, np.arange(topology.num_nodes)).top_inputs()
+    hidden, examples = (
+        Evaluator(model, setup.inputs).on(np.arange(topology.num_nodes)).top_inputs(),
+        setup.graph.examples,
+    )
     model.stop_dropout()
     model.remembers = False
     sampler = setup.sampler.frozen(setup.sampler.snapshot())
@@ -84,16 +91,30 @@ def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
     def gradient(batch: Batch, sampled: bool) -> np.ndarray:
         loss = setup.task.loss(model.train(sampled), batch) / max(1, int(batch.count))
         parts = torch.autograd.grad(loss, parameters, materialize_grads=True, allow_unused=True)
-        return torch.cat([part.flatten() for part in parts]).cpu().numpy()
+        return torch.cat([part.to_dense().flatten() for part in parts]).cpu().numpy()
+
+    def outputs(top: Any) -> np.ndarray:
+        return send(examples.outputs_of(top), CPU).numpy()
+
+    @torch.no_grad()
+    def aggregated(top: Any, product: Callable) -> np.ndarray:
+        """On a typed graph, each relation's side by side."""
+        if not isinstance(top, TypedBlock):
+            return product(top, hidden.rows(top.inputs)).cpu().numpy()
+        parts = [
+            np.zeros((len(outputs(top)), hidden.shape[1]), np.float32)
+            if part is None
+            else aggregated(part, ops.aggregate)
+            for part in (top.relations[number] for number in setup.graph.types.into[examples.node_type.index])
+        ]
+        return np.hstack(parts)
 
     def exact_values(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        nodes = batch.blocks[-1].dst.cpu().numpy()
         blocks = FullSampler(len(batch.blocks), norm=model.norm, seed=0).sample_layers(
-            setup.graph, HostDraw(topology), nodes
+            setup.graph, host_draw(topology), outputs(batch.blocks[-1])
         )
         with torch.no_grad():
-            top = model.reweighted(blocks[-1].to(device))
-            total = ops.aggregate(top, hidden.rows(top.inputs)).cpu().numpy()
+            total = aggregated(model.reweighted(blocks[-1].to(device)), ops.aggregate)
         return total, gradient(replace(batch, blocks=blocks, x=setup.table.rows(blocks[0].inputs)), False)
 
     nodes: list[np.ndarray] = []
@@ -105,9 +126,8 @@ def measure_errors(setup: Setup, seconds: float) -> dict[str, Any]:
         (batch,) = setup.source.of(sampler, [(items, derive_key("errors", len(nodes)))])
         top = batch.blocks[-1]
         exact = exact_values(batch) if varies or exact is None else exact
-        with torch.no_grad():
-            total = model.aggregate(len(batch.blocks) - 1, top, hidden.rows(top.inputs)).cpu().numpy()
-        nodes.append(top.dst.cpu().numpy())
+        total = aggregated(top, partial(model.aggregate, len(batch.blocks) - 1))
+        nodes.append(outputs(top))
         rows.append((total - exact[0], (exact[0] ** 2).sum(1)))
         gradients.add(gradient(batch, True), exact[1])
     return {

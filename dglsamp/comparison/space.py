@@ -13,6 +13,7 @@ from dglsamp.methods.defaults import checked_options
 from dglsamp.store.errors import DglsampError
 
 _FULL_BATCH_EDGES = 2_000_000
+_DEEPEST, _DEEPEST_WITH_TIMES = 4, 3  # with times, no graph bounds the size of a batch
 _CHANGES = 3  # per trial
 _CHOICES: dict[str, list] = {  # None is the default
     "hidden": [64, 128, 256],
@@ -20,6 +21,7 @@ _CHOICES: dict[str, list] = {  # None is the default
     "plain": [True, False],
     "walk_inputs": [False, None],
     "label_hops": [0, None],
+    "neighbours": ["latest", "uniform"],
 }
 _RANGES = {"lr": (0.002, 0.02), "weight_decay": (1e-6, 3e-3)}
 _RATES, _RATE_REACH = (
@@ -39,14 +41,19 @@ class Space:
 
     def __init__(self, graph: Graph, methods: Sequence[str] | str | None, options: dict[str, Any]) -> None:
         is_small = graph.num_edges() <= _FULL_BATCH_EDGES
-        self.methods = method_names(methods) if methods else ["sage", "cluster", *["full"] * is_small]
+        usual = [
+            name
+            for name in ("sage", "cluster", *["full"] * is_small)
+            if not method_named(name).refusal(graph)
+        ]
+        self.methods = method_names(methods) if methods else usual
         if unknown := options.keys() - set(TUNED_WITH):
             raise DglsampError(f"tune takes {', '.join(TUNED_WITH)}, not {', '.join(sorted(unknown))}")
         self.fixed = checked_options(self.methods[0], options)
         self.default = {"method": self.methods[0]} | self.fixed
-        self._free = [
-            name for name in ("method", "layers", *_CHOICES, *_RANGES, *_RATES) if name not in self.fixed
-        ]
+        idle = {*self.fixed, *(("walk_inputs", "label_hops") if graph.is_timed else ("neighbours",))}
+        self._free = [name for name in ("method", "layers", *_CHOICES, *_RANGES, *_RATES) if name not in idle]
+        self._deepest = _DEEPEST_WITH_TIMES if graph.is_timed else _DEEPEST
         self.seed: int = self.fixed.get("seed", 0)
         self._generator = random.Random(self.seed)
 
@@ -63,7 +70,7 @@ class Space:
 
     def _value(self, name: str, trial: optuna.Trial) -> Any:
         if name == "layers":
-            return trial.suggest_int(name, 1, 4)
+            return trial.suggest_int(name, 1, self._deepest)
         if name in _RANGES:
             return float(f"{trial.suggest_float(name, *_RANGES[name], log=True):.2g}")
         if name in _RATES:  # what suits a bag of words would ruin a few amounts

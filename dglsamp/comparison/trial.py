@@ -3,6 +3,7 @@
 import json
 import statistics
 import sys
+from contextlib import suppress
 from typing import Any
 
 import psutil
@@ -25,7 +26,7 @@ def private_memory() -> int:
 
 
 def trial(store: str, method: str, seeds: int, device: str, options: dict[str, Any]) -> dict[str, Any]:
-    graph, own, runs, peak = open(store), choose_device(device), [], 0
+    graph, own, runs, peak = open(store).asked(configure(method, **options)), choose_device(device), [], 0
 
     def trainer_for(seed: int) -> Trainer:
         return Trainer(Setup(graph, configure(method, seed=seed, **options), own))
@@ -61,11 +62,11 @@ def trial(store: str, method: str, seeds: int, device: str, options: dict[str, A
         "settings": as_settings(trainer.config),
     }
     trainer.model.load_state_dict(last_weights)
-    try:
-        with memory_errors():
+    # The exact gradient may not fit where training does. With times, it needs a copy of the past per example.
+    if not graph.is_timed:
+        with suppress(DglsampError), memory_errors():
             return result | measure_errors(trainer.setup, options["seconds"])
-    except DglsampError:  # the exact gradient may not fit where training does
-        return result | {"aggregation": None, "gradient": None, "draws": 0}
+    return result | {"aggregation": None, "gradient": None, "draws": 0}
 
 
 def main() -> None:

@@ -33,7 +33,9 @@ from dglsamp.store.atomic import remove, replacing
 from dglsamp.store.errors import DglsampError
 from dglsamp.tasks.base import Outcome
 from dglsamp.tasks.supervised import Supervised, labelled_split, labels_of, required_split
+from dglsamp.training.examples import with_examples_file
 from dglsamp.training.result import write_result
+from dglsamp.training.setup import checked_graph
 from dglsamp.training.trainer import Conclusion
 
 DATA, RUN = "tune.json", "run"
@@ -63,9 +65,9 @@ def tune(
     seconds = checked_number("seconds", seconds, float, 0.001, 10**9)
     trials = None if trials is None else checked_number("trials", trials, int, 1, 10**6)
     models, own_device = checked_number("models", models, int, 1, 100), choose_device(device)
-    space = Space(graph, methods, options)
+    space = Space(graph, methods, with_examples_file(options))
     config = configure(**space.default)
-    Supervised.check(graph, config)
+    graph = checked_graph(graph, config)
     required_split(graph, "val", config.split)
     run = Run(folder / RUN)
     if not overwrite and (run.has(SETTINGS) or (folder / DATA).exists()):

@@ -35,7 +35,8 @@ class RawFeatures:
     def __init__(self, blocks: Sequence[FeatureBlock], count: int, shards: Shards | None = None) -> None:
         self.shards = shards or Shards(np.array([0, count]))
         self.blocks, self.shape = blocks, (count, sum(block.width for block in blocks))
-        is_array = len(blocks) == 1 and blocks[0].kind == "dense" and blocks[0].values.flags.c_contiguous
+        is_dense = len(blocks) == 1 and blocks[0].kind == "dense" and blocks[0].rows is None
+        is_array = is_dense and blocks[0].values.flags.c_contiguous
         self.in_place: np.ndarray | None = blocks[0].values if is_array else None
 
     @staticmethod

@@ -67,6 +67,10 @@ class Block[A: (np.ndarray, torch.Tensor)]:
         return len(self), self.num_src
 
     @property
+    def num_edges(self) -> int:
+        return self.columns.shape[0]
+
+    @property
     def device(self: Block[torch.Tensor]) -> torch.device:
         return self.offsets.device
 

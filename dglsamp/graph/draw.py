@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from dglsamp.kernels.cpu.scan import row_sums
 
 LEAST_MASS = 1e-20  # its inverse must fit float32; raising a probability keeps an estimate unbiased
 
+type Pick = Callable[
+    [Any, Array, int], Block
+]  # from a draw, rows and a size to edges that are not renumbered
+
 
 class Draw(ABC):
     """The making of one batch, or of several at once, from a graph and a random key for each.
@@ -25,6 +30,7 @@ class Draw(ABC):
 
     graph: Topology
     excluded: Exclusion | None = None  # edges to treat as absent
+    etype: tuple[str, str, str] | None = None  # the relation that it picks within, on a typed graph
 
     @abstractmethod
     def table(self, name: Hashable, make: Callable[[], np.ndarray]) -> Array:
@@ -131,6 +137,10 @@ class Draw(ABC):
         """In place, make uniformly picked edges an unbiased estimate of their rows of P."""
         block.ratio = float32((self.extents(block.dst)[1] + norm.loops) / block.counts().clip(1))
         return self.weigh(block, norm, block.ratio)
+
+    def layer(self, rows: Array, size: Any, pick: Pick) -> Block:
+        """What `pick` keeps of the rows' edges, renumbered. On a typed graph it picks within each relation."""
+        return self.renumber(pick(self, rows, size))
 
     def neighbours(self, rows: Array, fanout: int, norm: Norm, replace: bool = False) -> Block:
         """An unbiased estimate of P[rows] from up to `fanout` uniform entries per row, renumbered."""

@@ -55,7 +55,12 @@ class HostDraw(Draw):
     def at(self, table: np.ndarray, ids: np.ndarray) -> np.ndarray:
         return table.take(ids)
 
+    def csc_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The rows of the CSC that hold these nodes' edges."""
+        return rows
+
     def extents(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.csc_rows(rows)
         starts, degrees = pick.row_extents(self.graph.indptr, rows)
         return starts, degrees if self.excluded is None else degrees - self.excluded.lost(rows)[1]
 
@@ -63,7 +68,7 @@ class HostDraw(Draw):
         """(starts, degrees, indices) for a kernel and, where these are a copy, its edges' positions."""
         if self.excluded is None:
             return (*self.extents(rows), self.graph.indices), None
-        offsets, positions, sources = self.excluded.remaining(rows)
+        offsets, positions, sources = self.excluded.remaining(self.csc_rows(rows))
         return (offsets[:-1], np.diff(offsets), read_only(sources)), positions
 
     def _picked(self, rows: np.ndarray, edges: pick.Edges, copied_from: np.ndarray | None = None) -> Block:
@@ -93,7 +98,8 @@ class HostDraw(Draw):
         for other in others:
             other.result()
         if self.excluded is not None:
-            pick.skip_excluded(self.excluded.positions, *self.excluded.lost(rows), self.graph.indices, edges)
+            lost = self.excluded.lost(self.csc_rows(rows))
+            pick.skip_excluded(self.excluded.positions, *lost, self.graph.indices, edges)
         return self._picked(rows, edges)
 
     def pick_weighted(self, rows: np.ndarray, fanout: int, replace: bool, weights: np.ndarray) -> Block:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dglsamp.graph.block import Block
 from dglsamp.graph.norm import ONES, Factors, Norm
+from dglsamp.graph.types import Types
 from dglsamp.kernels.cpu.pick import LOOP
 from dglsamp.kernels.cpu.scan import incident_weights, row_sums, weight_range
 
@@ -51,9 +54,9 @@ def _rescaled(weights: np.ndarray) -> np.ndarray:
 class Topology:
     """CSC arrays, and the tables derived from them. Row v of `indices` lists the sources of edges u -> v.
 
-    With several `relations`, the given `indptr` has a row per (node, relation) segment. A node's segments are
-    adjacent, so a method that ignores relations sees one row per node. With `unit_loops`, a self-loop weighs 1
-    whatever the edges weigh.
+    With `types`, the given `indptr` has a row per (node, relation) segment. A node's segments are adjacent, so what
+    ignores relations sees one row per node. With `times`, one per edge, each segment is sorted by them. With
+    `unit_loops`, a self-loop weighs 1 whatever the edges weigh.
     """
 
     def __init__(
@@ -63,10 +66,11 @@ class Topology:
         weights: np.ndarray | None = None,
         edge_ids: np.ndarray | None = None,
         unit_loops: bool = False,
-        relations: int = 1,
+        types: Types | None = None,
+        times: np.ndarray | None = None,
     ) -> None:
-        self.relations, self.segment_offsets = relations, read_only(indptr, np.int64)
-        self.indptr = read_only(self.segment_offsets[::relations])
+        self.types, self.segment_offsets = types, read_only(indptr, np.int64)
+        self.times = read_only(np.empty(0) if times is None else times, np.int64)
         self.indices = read_only(indices)
         self.weighted, self.unit_loops = weights is not None, unit_loops
         self.weights = ONES if weights is None else read_only(weights, np.float32)
@@ -74,10 +78,15 @@ class Topology:
             self.weights = _rescaled(self.weights)
         # Empty where an edge's id is its position.
         self.edge_ids = read_only(np.empty(0) if edge_ids is None else edge_ids, np.int64)
-        self.num_nodes = len(self.indptr) - 1
+        self.num_nodes = len(indptr) - 1 if types is None else types.bounds[-1]
         self._structure: Topology | None = None
         self._derived: dict[Hashable, Any] = {}
         self._idle_scratch: list[np.ndarray] = []
+
+    @cached_property
+    def indptr(self) -> np.ndarray:
+        offsets = self.segment_offsets
+        return offsets if self.types is None else read_only(self.types.segments.node_offsets(offsets))
 
     @property
     def edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -88,14 +97,48 @@ class Topology:
         """The topology that keeps the derived tables which do not depend on the weights."""
         return self._structure or self
 
+    @cached_property
     def by_segment(self) -> Topology:
-        """The same edges, for picking within relations: its row `v * relations + r` is node v's segment r."""
-        graph = Topology(self.segment_offsets, self.indices, None, self.edge_ids)
-        graph.num_nodes = self.num_nodes
+        """The same edges, with a row per segment."""
+        graph = Topology(self.segment_offsets, self.indices, None, self.edge_ids, times=self.times)
+        graph.num_nodes, graph.weighted, graph.weights = self.num_nodes, self.weighted, self.weights
+        graph._idle_scratch = self._idle_scratch
         return graph
 
+    def _relation_extents(self, relation: int) -> tuple[np.ndarray, np.ndarray]:
+        assert self.types is not None
+        return self.types.segments.extents(self.segment_offsets, relation)
+
+    def _id_shifts(self, relation: int) -> np.ndarray:
+        """Per node of the relation's target type, what turns its edges' positions into their ranks in the relation."""
+
+        def make() -> np.ndarray:
+            starts, degrees = self._relation_extents(relation)
+            return degrees.cumsum() - degrees - starts
+
+        return self.derived(("id shifts", relation), make)
+
+    def relation_edge_ids(self, relation: int, block: Block) -> np.ndarray:
+        """The ids of a block's edges, which count within their relation."""
+        assert self.types is not None
+        if len(self.edge_ids) or not block.num_edges:
+            return self.edge_ids.take(block.positions)
+        rows = block.dst - self.types.bounds[self.types.relations[relation].target]
+        ids = np.repeat(self._id_shifts(relation).take(rows), block.counts())
+        return np.add(ids, block.positions, out=ids)
+
+    def relation_positions(self, relation: int) -> np.ndarray:
+        """The position of each edge of a relation, by its id."""
+
+        def make() -> np.ndarray:
+            degrees = self._relation_extents(relation)[1]
+            positions = np.arange(degrees.sum()) - np.repeat(self._id_shifts(relation), degrees)
+            return positions[self.edge_ids.take(positions).argsort()] if len(self.edge_ids) else positions
+
+        return self.derived(("positions", relation), make)
+
     def weighted_by(self, weights: np.ndarray) -> Topology:
-        graph = Topology(self.segment_offsets, self.indices, weights, self.edge_ids, relations=self.relations)
+        graph = Topology(self.segment_offsets, self.indices, weights, self.edge_ids)
         graph._structure, graph._idle_scratch = self.structure, self._idle_scratch
         return graph
 
@@ -142,9 +185,7 @@ class Topology:
         kept = np.delete(np.arange(len(self.indices)), positions)
         indptr = self.segment_offsets - np.searchsorted(positions, self.segment_offsets)
         weights = self.weights_at(kept) if self.weighted else None
-        return Topology(
-            indptr, self.indices.take(kept), weights, self.ids_at(kept), self.unit_loops, self.relations
-        )
+        return Topology(indptr, self.indices.take(kept), weights, self.ids_at(kept), self.unit_loops)
 
     def loop_weights(self) -> np.ndarray:
         """The mean weight of each node's edges, in and out; empty for all ones.

@@ -1,6 +1,7 @@
 """What a model reads from one graph."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from dglsamp.features.raw import RawFeatures
 from dglsamp.features.scaled import Features
 from dglsamp.features.scaling import Scaler
 from dglsamp.features.structure import structure_features
+from dglsamp.features.typed import TypedReading, TypedTable
 from dglsamp.graph.device_draw import DeviceDraw
 from dglsamp.graph.draw import Draw
 from dglsamp.graph.host_draw import HostDraw
@@ -37,16 +39,26 @@ class GraphReading:
     unit_loops: bool = False  # a self-loop weighs 1 whatever the edges weigh
     known_nodes: bool = True  # made features keep to the nodes of the graph that trained
     top_embeds: bool = True  # without labels, the top layer gives the embedding
+    types: TypedReading | None = None
+
+    @staticmethod
+    def described(plain: dict[str, Any]) -> "GraphReading":
+        reading = GraphReading(**plain)
+        return replace(reading, types=TypedReading.described(plain["types"])) if reading.types else reading
+
+    def description(self) -> dict[str, Any]:
+        return vars(self) | {"types": self.types and self.types.description()}
 
     def of(self, graph: Graph) -> Graph:
-        return graph if graph.unit_loops == self.unit_loops else Graph(graph.store, self.unit_loops)
+        return graph.with_unit_loops(self.unit_loops)
 
 
 class Inputs:
     """A graph's features, scaled, and where they and the graph lie. All ranks make and read it together.
 
     For `known`, see `structure_features`. `encoding` is that of the store that trained, where this graph is another.
-    `context` has a row per node for the model's head.
+    `context` has a row per node for the model's head. A typed graph brings its `table`, and with times the
+    `sample(graph, draw, seeds)` that gives inference its blocks.
     """
 
     def __init__(
@@ -59,14 +71,18 @@ class Inputs:
         encoding: list[Description] | None = None,
         *,
         context: np.ndarray | None = None,
+        table: TypedTable | None = None,
+        sample: Callable[..., list] | None = None,
         sample_on: str = "auto",
         features_on: str = "auto",
         ranks: Ranks = Ranks(),
     ) -> None:
-        self.graph, self.device, self._model = graph, device, model
+        self.graph, self.device, self._model, self.sample = graph, device, model, sample
         # A model of the user's own reads DGL blocks, which are made on the host.
-        self.graph_on_device = isinstance(model, GNN) and _graph_fits(
-            graph.topology, device, sample_on, ranks
+        self.graph_on_device = (
+            isinstance(model, GNN)
+            and not graph.is_typed
+            and _graph_fits(graph.topology, device, sample_on, ranks)
         )
         # The graph takes its memory before the features look at what is left.
         self.draw: Draw = (
@@ -75,6 +91,9 @@ class Inputs:
         self.context = None if context is None else Table(context, device)
         self.correction: np.ndarray | None = None  # per node, what inference adds to the outputs
         self.context_columns: int | None = None  # those past so many are read as zeros
+        if table is not None:
+            self.features = table  # type: ignore[assignment]
+            return
         store, key = graph.store, graph.cache_key
         if encoding:
             raw = features_in(graph, encoding)
@@ -118,6 +137,11 @@ class Inputs:
 
 def features_in(graph: Graph, encoding: list[Description] | None) -> RawFeatures:
     """In the `encoding` of another store, if one is given."""
+    if encoding and graph.is_typed:
+        examples = graph.examples
+        return RawFeatures(
+            examples.feature_blocks(examples.node_type.features_like(encoding)), examples.limit
+        )
     return (
         RawFeatures(graph.store.features_like(encoding), graph.num_nodes())
         if encoding

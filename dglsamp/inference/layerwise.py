@@ -294,17 +294,6 @@ class Inference:
         return self.model(blocks, x) if len(blocks[-1]) else torch.empty(0, 0, device=self.device)
 
 
-class Evaluator:
-    """One model on one graph. It keeps the work that a set of nodes needs from one validation to the next."""
-
-    def __init__(self, model: Model, inputs: Inputs, ranks: Ranks) -> None:
-        self.model, self.inputs, self.ranks = model, inputs, ranks
-        self._known: dict[bytes, Inference] = {}
-
-    def on(self, nodes: np.ndarray) -> Inference:
-        return self._known.setdefault(nodes.tobytes(), Inference(self.model, self.inputs, nodes, self.ranks))
-
-
 def _without_gradient(function: Callable[[Any], torch.Tensor], argument: Any) -> torch.Tensor:
     with torch.no_grad():
         return function(argument).float()

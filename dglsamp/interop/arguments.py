@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from dglsamp.store.errors import DglsampError
 
 Ids = torch.Tensor | ArrayLike | Mapping[str, torch.Tensor]
-ONE_TYPE = "dglsamp samples graphs with one node type and one edge type: dgl.to_homogeneous merges the types"
+Fanout = int | Mapping[Any, int]  # for all relations, or by relation
 
 
 def _of_the_one_type(value: object, name: str) -> object:
@@ -18,7 +19,7 @@ def _of_the_one_type(value: object, name: str) -> object:
     if not isinstance(value, Mapping):
         return value
     if len(value) != 1:
-        raise DglsampError(f"{name} has {len(value)} types, but {ONE_TYPE}")
+        raise DglsampError(f"{name} has {len(value)} types where one is expected")
     return next(iter(value.values()))
 
 
@@ -52,7 +53,13 @@ def whole_number(value: object, name: str, least: int) -> int:
     return int(value)
 
 
-def layer_list(values: object, name: str, least: int) -> list[int]:
+def layer_list(values: object, name: str, least: int, by_relation: bool = False) -> list:
     if not isinstance(values, Iterable) or not (given := list(values)):
         raise DglsampError(f"{name} must list a number for each layer, input layer first")
-    return [whole_number(value, f"each of {name}", least) for value in given]
+
+    def checked(value: object) -> Fanout:
+        if by_relation and isinstance(value, Mapping):
+            return {relation: checked(size) for relation, size in value.items()}  # type: ignore[misc]
+        return whole_number(value, f"each of {name}", least)
+
+    return list(map(checked, given))

@@ -1,16 +1,36 @@
 """From a Block to a DGL block and back, without copying."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
 from dglsamp.graph.block import Block
-from dglsamp.interop.arguments import ONE_TYPE
 from dglsamp.interop.backend import DGLBlock, dgl
 from dglsamp.store.errors import DglsampError
 
 _EXTRAS = ("ratio", "exact", "proposal")  # the fields that a DGL block has no place for, but our models read
+
+
+def as_index(array: np.ndarray, idtype: torch.dtype) -> torch.Tensor:
+    return torch.from_numpy(array.astype(np.int32 if idtype == torch.int32 else np.int64, copy=False))
+
+
+def structure_of(block: Block[np.ndarray], idtype: torch.dtype) -> Any:
+    """What dgl.create_block makes, less a pass over the edges to check what the kernels guarantee."""
+    # DGL takes an empty array of edge numbers too, but its CPU kernels then fail on edge weights.
+    arrays = (as_index(array, idtype) for array in (block.offsets, block.columns, np.arange(block.num_edges)))
+    return dgl.heterograph_index.create_unitgraph_from_csr(
+        2, block.num_src, len(block), *arrays, ["coo", "csr", "csc"], True
+    )
+
+
+def edge_frame(block: Block[np.ndarray], edge_ids: np.ndarray, idtype: torch.dtype) -> dgl.frame.Frame:
+    data = {dgl.EID: as_index(edge_ids, idtype)}
+    if block.weights is not None:
+        data["weight"] = weight_tensor(block)
+    return dgl.frame.Frame(data, len(edge_ids))
 
 
 def to_dgl(
@@ -20,28 +40,16 @@ def to_dgl(
     ntype: str = "_N",
     etype: str = "_E",
 ) -> list[DGLBlock]:
-    dtype = np.int32 if idtype == torch.int32 else np.int64
-
-    def index(array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array.astype(dtype, copy=False))
-
     structures, converted, frame = {}, [], dgl.frame.Frame
     for block, ids in zip(blocks, edge_ids):
         if id(block.columns) not in structures:  # the layers of a subgraph share one
-            # DGL takes an empty array of edge numbers too, but its CPU kernels then fail on edge weights.
-            arrays = index(block.offsets), index(block.columns), index(np.arange(len(ids), dtype=dtype))
-            # What dgl.create_block does, less a pass over the edges to check what the kernels guarantee.
-            structures[id(block.columns)] = dgl.heterograph_index.create_unitgraph_from_csr(
-                2, block.num_src, len(block), *arrays, ["coo", "csr", "csc"], True
-            )
-        dst, edges = {dgl.NID: index(block.dst)}, {dgl.EID: index(ids)}
+            structures[id(block.columns)] = structure_of(block, idtype)
+        dst = {dgl.NID: as_index(block.dst, idtype)}
         if block.loss_weights is not None:
             dst["loss_weight"] = torch.from_numpy(block.loss_weights)
-        if block.weights is not None:
-            edges["weight"] = weight_tensor(block)
-        nodes = [frame({dgl.NID: index(block.inputs)}, block.num_src), frame(dst, len(block))]
-        structure = structures[id(block.columns)]
-        converted.append(DGLBlock(structure, ([ntype], [ntype]), [etype], nodes, [frame(edges, len(ids))]))
+        nodes = [frame({dgl.NID: as_index(block.inputs, idtype)}, block.num_src), frame(dst, len(block))]
+        structure, edges = structures[id(block.columns)], [edge_frame(block, ids, idtype)]
+        converted.append(DGLBlock(structure, ([ntype], [ntype]), [etype], nodes, edges))
         converted[-1].extras = {name: getattr(block, name) for name in _EXTRAS}
     return converted
 
@@ -57,9 +65,9 @@ def end_nodes(blocks: Sequence[DGLBlock]) -> tuple[torch.Tensor, torch.Tensor]:
 
 def inherit_data(block: DGLBlock, g: dgl.DGLGraph, edges_too: bool) -> None:
     """As in DGL, a block shows its graph's data, which is copied only when read."""
-    frames = [(frame, g._node_frames[0], dgl.NID) for frame in block._node_frames]
+    frames = [(frame, parent, dgl.NID) for frame, parent in zip(block._node_frames, 2 * g._node_frames)]
     if edges_too:
-        frames.append((block._edge_frames[0], g._edge_frames[0], dgl.EID))
+        frames += [(frame, parent, dgl.EID) for frame, parent in zip(block._edge_frames, g._edge_frames)]
     for frame, parent, ids in frames:
         for name, column in parent._columns.items():
             if name not in frame:
@@ -71,7 +79,7 @@ def as_block(block: DGLBlock | Block) -> Block:
     if isinstance(block, Block):
         return block
     if len(block.canonical_etypes) != 1:
-        raise DglsampError(f"the block has several edge types, but {ONE_TYPE}")
+        raise DglsampError("this model reads blocks of one relation: for several, use DGL's HeteroGraphConv")
     offsets, columns, order = (part.cpu().long().numpy() for part in block.adj_tensors("csc"))
     src, dst = (
         data[dgl.NID].cpu().long().numpy() if dgl.NID in data else np.arange(count)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,60 +12,55 @@ import pyarrow as pa
 import scipy.sparse as sp
 import torch
 
+from dglsamp.config import Config
 from dglsamp.features.raw import RawFeatures
 from dglsamp.features.scaled import Features
 from dglsamp.features.scaling import Scaler
 from dglsamp.features.structure import structure_features
+from dglsamp.graph.examples import Examples
 from dglsamp.graph.topology import Topology
+from dglsamp.graph.types import RelationEnds, Types
 from dglsamp.interop.arguments import Ids, checked_ids
 from dglsamp.interop.backend import dgl
+from dglsamp.interop.storages import Storage, edge_keys, edge_storage, node_keys, node_storage
 from dglsamp.kernels.cpu.pick import find_positions
 from dglsamp.ops.table import require_dense
 from dglsamp.runtime.keys import derive_key
-from dglsamp.runtime.transfer import CPU, gather, send, view
+from dglsamp.runtime.transfer import CPU
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.features import as_matrix
 from dglsamp.store.reader import Store
+from dglsamp.store.types import NodeType
 
-_MASKS = {"train_mask": "train", "val_mask": "val", "test_mask": "test"}
-
-
-@dataclass
-class _Storage:
-    """Data with a row per node or edge, as DGL's loader fetches it. Only the fetched rows become dense."""
-
-    rows: torch.Tensor | RawFeatures
-    dtype: torch.dtype = torch.float32
-
-    def fetch(
-        self, ids: torch.Tensor, device: torch.device = CPU, pin_memory: bool | None = False
-    ) -> torch.Tensor:
-        wanted = checked_ids(ids, self.rows.shape[0], "row")
-        if isinstance(self.rows, RawFeatures):
-            require_dense(len(wanted), self.rows.shape[1])
-            return send(self.rows.dense(wanted), torch.device(device))
-        rows = gather(self.rows, torch.from_numpy(wanted), bool(pin_memory))
-        return rows.to(device, non_blocking=True).to(self.dtype)
+type EdgeType = str | tuple | None
 
 
 class Graph:
     """An open store. Nodes are its row numbers and edges their CSC positions; `ids` gives the user's own.
 
-    Node data: `feat`, `label`, `train_mask`, `val_mask`, `test_mask`. Edge data: `weight`.
+    Node data: `feat`, `label`, `train_mask`, `val_mask`, `test_mask`. Edge data: `weight`. A typed store counts the
+    nodes of each type and the edges of each relation from 0, as DGL does, and may have `time` and `feat` on both.
 
     With `unit_loops`, a self-loop weighs 1 whatever the edges weigh, as runs of format 1 were trained.
     """
 
     device = CPU
     idtype = torch.int64
-    ntypes = ["_N"]
-    etypes = ["_E"]
-    canonical_etypes = [("_N", "_E", "_N")]
 
-    def __init__(self, store: Store, unit_loops: bool = False) -> None:
-        self.store, self.unit_loops = store, unit_loops
+    def __init__(self, store: Store, unit_loops: bool = False, examples: Examples | None = None) -> None:
+        self.store, self.unit_loops, self._examples = store, unit_loops, examples
+        self.is_typed, self.is_timed = not store.is_homogeneous, store.times is not None
+        self.types = Types(["_N"], [store.num_nodes], [RelationEnds("_E", 0, 0)])
+        if self.is_typed:
+            names, counts = zip(*((one.name, one.num_nodes) for one in store.node_types))
+            self.types = Types(
+                names, counts, [RelationEnds(one.name, one.source, one.target) for one in store.relations]
+            )
+        self.ntypes = sorted(self.types.names)
+        self.canonical_etypes = sorted(map(self.types.triple, range(len(self.types.relations))))
+        self.etypes = [name for _, name, _ in self.canonical_etypes]
         self._gpu_caches: dict[str, dict] = {"node": {}, "edge": {}}
-        self._storages: dict[str, _Storage] = {}
+        self._storages: dict[tuple, Storage] = {}
 
     def __reduce__(self) -> tuple:
         return Graph, (self.store, self.unit_loops)
@@ -85,7 +80,45 @@ class Graph:
 
     @cached_property
     def topology(self) -> Topology:
-        return Topology(self.store.indptr, self.store.indices, self.store.weights, unit_loops=self.unit_loops)
+        store, types = self.store, self.types if self.is_typed else None
+        return Topology(
+            store.segment_offsets, store.indices, store.weights, None, self.unit_loops, types, store.times
+        )
+
+    @property
+    def examples(self) -> Examples:
+        """What a model is asked about. By default, these are the nodes of the type that has labels."""
+        self._examples = self._examples or Examples.stored(self.store)
+        return self._examples
+
+    def with_examples(self, examples: Examples) -> Graph:
+        graph = Graph(self.store, self.unit_loops, examples)
+        graph.topology = self.topology
+        return graph
+
+    def with_unit_loops(self, unit_loops: bool) -> Graph:
+        return self if unit_loops == self.unit_loops else Graph(self.store, unit_loops, self._examples)
+
+    def asked(self, config: Config) -> Graph:
+        """With the examples that `config` names."""
+        own = self._examples
+        if config.examples and not (own and own.source.path == config.examples):
+            return self.with_examples(
+                Examples.read(self.store, config.examples, config.node_type, config.task)
+            )
+        if config.node_type and not (own and own.node_type.name == config.node_type):
+            return self.with_examples(Examples.stored(self.store, config.node_type))
+        return self
+
+    @cached_property
+    def node_names(self) -> pa.Array:
+        """Per node, what names it in any store: the user's id, behind its type where there are types."""
+        import pyarrow.compute as pc
+
+        if not self.is_typed:
+            return self.store.ids
+        named = ((one.ids.cast(pa.large_string()), f"{one.name}:") for one in self.store.node_types)
+        return pa.concat_arrays([pc.binary_replace_slice(ids, 0, 0, prefix) for ids, prefix in named])
 
     @property
     def cache_key(self) -> object:
@@ -96,7 +129,13 @@ class Graph:
 
     @cached_property
     def raw_features(self) -> RawFeatures:
-        """The stored features or, where there are none, features made from the graph's structure."""
+        """The stored features or, where there are none, features made from the graph's structure.
+
+        A typed graph has a row per example, which holds its node's own features.
+        """
+        if self.is_typed:
+            blocks = self.examples.feature_blocks(self.examples.node_type.feature_blocks)
+            return RawFeatures(blocks, self.examples.limit)
         if self.store.encoding:
             return RawFeatures(self.store.feature_blocks, self.num_nodes())
         return RawFeatures.of(structure_features(self.topology, self.store.ids, self.cache_key))
@@ -104,6 +143,10 @@ class Graph:
     @cached_property
     def features(self) -> np.ndarray:
         """`raw_features` as one dense array. Unless that is how they are stored, this builds it in memory."""
+        if self.is_typed:
+            raise DglsampError(
+                'a typed graph has features per type: use get_node_storage("feat", type).fetch(nodes)'
+            )
         if self.raw_features.in_place is not None:
             return self.raw_features.in_place
         require_dense(*self.raw_features.shape)
@@ -127,48 +170,65 @@ class Graph:
         return structure_features(self.topology.without(positions), self.store.ids, key)
 
     @property
+    def has_made_features(self) -> bool:
+        return not (self.is_typed or self.store.encoding)
+
+    @property
     def num_features(self) -> int:
         return self.raw_features.shape[1]
 
     @property
     def classes(self) -> list:
         """The user's name for each class number."""
-        return self.store.classes
+        return self.examples.source.classes
 
     @property
     def num_classes(self) -> int:
         return len(self.classes)
 
+    def _kind(self, ntype: str | None) -> NodeType:
+        return self.store.node_types[self.types.number(ntype)]
+
     def num_nodes(self, ntype: str | None = None) -> int:
-        return self.store.num_nodes
+        return self.store.num_nodes if ntype is None else self._kind(ntype).num_nodes
 
-    def num_edges(self, etype: str | tuple | None = None) -> int:
-        return self.store.num_edges
+    def num_edges(self, etype: EdgeType = None) -> int:
+        if etype is None:
+            return self.store.num_edges
+        return self.store.relations[self.types.relation_number(etype)].num_edges
 
-    def split(self, name: str, scheme: str | None = None) -> torch.Tensor:
-        """The nodes of "train", "val" or "test"."""
-        return torch.from_numpy(np.array(self.store.split(name, scheme), np.int64))
+    def split(self, name: str, scheme: str | None = None, ntype: str | None = None) -> torch.Tensor:
+        """The nodes of "train", "val" or "test"; by default, of the type that has labels."""
+        kind = self._kind(ntype) if ntype else self.examples.node_type
+        return torch.from_numpy(np.array(kind.split(name, scheme), np.int64))
 
     def parts(self) -> torch.Tensor:
         """The partition numbers: the items of `ClusterSampler`."""
-        return torch.arange(len(self.store.part_bounds) - 1)
+        return torch.arange(len(self.store.node_types[0].part_bounds) - 1)
 
-    def ids(self, nodes: Ids) -> np.ndarray:
+    def times_of(self, times: Any) -> np.ndarray:
+        """Dates, or numbers like those that were ingested as times, on the store's own scale."""
+        from dglsamp.store.ingest.examples import store_times
+
+        return store_times(times, self.store)
+
+    def ids(self, nodes: Ids, ntype: str | None = None) -> np.ndarray:
         """The user's own ids of `nodes`."""
-        rows = checked_ids(nodes, self.num_nodes(), "node")
-        return self.store.ids.take(rows).to_numpy(zero_copy_only=False)
+        kind = self._kind(ntype)
+        return kind.ids.take(checked_ids(nodes, kind.num_nodes, "node")).to_numpy(zero_copy_only=False)
 
-    def nodes_of(self, ids: Any) -> torch.Tensor:
+    def nodes_of(self, ids: Any, ntype: str | None = None) -> torch.Tensor:
         """The nodes that have the user's `ids`."""
         import pyarrow.compute as pc
 
+        own = self._kind(ntype).ids
         if isinstance(ids, torch.Tensor):
             ids = ids.tolist()
         try:
-            wanted = pa.array([ids] if np.isscalar(ids) else ids).cast(self.store.ids.type)
+            wanted = pa.array([ids] if np.isscalar(ids) else ids).cast(own.type)
         except pa.ArrowException as error:
-            raise DglsampError(f"the store's ids are of type {self.store.ids.type}: {error}") from error
-        rows = pc.index_in(wanted, value_set=self.store.ids)
+            raise DglsampError(f"the store's ids are of type {own.type}: {error}") from error
+        rows = pc.index_in(wanted, value_set=own)
         if rows.null_count:
             raise DglsampError(
                 f"the store has no node with the id {wanted.filter(rows.is_null())[0].as_py()!r}"
@@ -177,51 +237,52 @@ class Graph:
 
     def to_dgl(self) -> dgl.DGLGraph:
         """A copy in memory, with the same node and edge ids and all the data."""
-        nodes, edges = torch.arange(self.num_nodes()), torch.arange(self.num_edges())
-        g = dgl.graph(self.find_edges(edges), num_nodes=len(nodes))
-        g.ndata.update({key: self.get_node_storage(key).fetch(nodes) for key in self._node_data})
-        if self.store.weights is not None:
-            g.edata["weight"] = self.get_edge_storage("weight").fetch(edges)
+        g = self._with_edges({etype: torch.arange(self.num_edges(etype)) for etype in self.canonical_etypes})
+        for ntype in self.ntypes:
+            for key in node_keys(self, self._kind(ntype)):
+                g.nodes[ntype].data[key] = self.get_node_storage(key, ntype).fetch(g.nodes(ntype))
+        for etype in self.canonical_etypes:
+            for key in edge_keys(self, self.types.relation_number(etype)):
+                g.edges[etype].data[key] = self.get_edge_storage(key, etype).fetch(
+                    torch.arange(g.num_edges(etype))
+                )
         return g
 
-    @property
-    def _node_data(self) -> list[str]:
-        return ["feat", *_MASKS] if self.store.labels is None else ["feat", "label", *_MASKS]
+    def _with_edges(self, edges: Mapping[Any, Ids]) -> dgl.DGLGraph:
+        ends = {etype: self.find_edges(edges.get(etype, []), etype) for etype in self.canonical_etypes}
+        return dgl.heterograph(ends, {ntype: self.num_nodes(ntype) for ntype in self.ntypes})
 
-    def get_node_storage(self, key: str, ntype: str | None = None) -> _Storage:
-        if key not in self._storages:
-            self._storages[key] = self._node_storage(key)
-        return self._storages[key]
+    def get_node_storage(self, key: str, ntype: str | None = None) -> Storage:
+        if ("node", key, ntype) not in self._storages:
+            self._storages["node", key, ntype] = node_storage(self, self._kind(ntype), key)
+        return self._storages["node", key, ntype]
 
-    def _node_storage(self, key: str) -> _Storage:
-        store = self.store
-        if key == "feat":
-            raw = self.raw_features
-            return _Storage(raw if raw.in_place is None else view(raw.in_place))
-        if key == "label" and store.labels is not None:
-            return _Storage(view(store.labels), torch.int64 if store.label_kind == "class" else torch.float32)
-        if key in _MASKS:
-            mask = np.zeros(store.num_nodes, bool)
-            mask[store.split(_MASKS[key])] = True
-            return _Storage(view(mask), torch.bool)
-        raise DglsampError(f"{store.path} has no node data {key!r}; it has {', '.join(self._node_data)}")
+    def get_edge_storage(self, key: str, etype: EdgeType = None) -> Storage:
+        if ("edge", key, etype) not in self._storages:
+            self._storages["edge", key, etype] = edge_storage(self, self.types.relation_number(etype), key)
+        return self._storages["edge", key, etype]
 
-    def get_edge_storage(self, key: str, etype: str | tuple | None = None) -> _Storage:
+    def sampling_weights(self, key: str) -> np.ndarray:
+        """By position in the CSC."""
         if key != "weight" or self.store.weights is None:
             raise DglsampError(
-                f"{self.store.path} has no edge data {key!r}; `ingest --weight` stores 'weight'"
+                f"{self.store.path} has no edge data {key!r} to sample by; `ingest --weight` stores 'weight'"
             )
-        return _Storage(view(self.store.weights))
+        return self.store.weights
 
     # What dgl.dataloading.as_edge_prediction_sampler and its negative samplers call.
 
-    def to_canonical_etype(self, etype: str | tuple | None) -> tuple[str, str, str]:
-        return self.canonical_etypes[0]
+    def to_canonical_etype(self, etype: EdgeType) -> tuple[str, str, str]:
+        return self.types.triple(self.types.relation_number(etype))
 
-    def find_edges(self, eid: Ids, etype: str | tuple | None = None) -> tuple[torch.Tensor, torch.Tensor]:
-        positions = checked_ids(eid, self.num_edges(), "edge")
-        sources = self.topology.indices[positions].astype(np.int64)
-        targets = np.searchsorted(self.topology.indptr, positions, side="right") - 1
+    def find_edges(self, eid: Ids, etype: EdgeType = None) -> tuple[torch.Tensor, torch.Tensor]:
+        number, graph = self.types.relation_number(etype), self.topology
+        positions = checked_ids(eid, self.store.relations[number].num_edges, "edge")
+        if self.is_typed:
+            positions = graph.relation_positions(number)[positions]
+        _, source, target = self.types.relations[number]
+        sources = graph.indices[positions].astype(np.int64) - self.types.bounds[source]
+        targets = np.searchsorted(graph.indptr, positions, side="right") - 1 - self.types.bounds[target]
         return torch.from_numpy(sources), torch.from_numpy(targets)
 
     def edge_subgraph(
@@ -229,8 +290,12 @@ class Graph:
     ) -> dgl.DGLGraph:
         if relabel_nodes:
             raise DglsampError("a store's edge_subgraph keeps its node ids: pass relabel_nodes=False")
-        pairs = dgl.graph(self.find_edges(edges), num_nodes=self.num_nodes())
-        pairs.edata[dgl.EID] = torch.from_numpy(checked_ids(edges, self.num_edges(), "edge"))
+        named: Any = edges.items() if isinstance(edges, Mapping) else [(None, edges)]
+        chosen = {self.to_canonical_etype(etype): ids for etype, ids in named}
+        pairs = self._with_edges(chosen)
+        for etype in self.canonical_etypes:
+            ids = checked_ids(chosen.get(etype, []), self.num_edges(etype), "edge")
+            pairs.edges[etype].data[dgl.EID] = torch.from_numpy(ids)
         return pairs if output_device is None else pairs.to(output_device)
 
     def reverse_eids(self) -> torch.Tensor:
@@ -247,7 +312,7 @@ class Graph:
         num_samples: int,
         exclude_self_loops: bool = True,
         replace: bool = False,
-        etype: str | tuple | None = None,
+        etype: EdgeType = None,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Uniform pairs that are not edges. As in DGL, a dense graph may yield fewer than asked."""
         pairs = torch.randint(self.num_nodes(), (2, 3 * num_samples))
@@ -258,6 +323,10 @@ class Graph:
         return pairs[0, :num_samples], pairs[1, :num_samples]
 
     def _edges_between(self, sources: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        if self.is_typed:
+            raise DglsampError(
+                "a typed store cannot look edges up by their ends: use to_dgl() for a DGLGraph in memory"
+            )
         indptr, indices = self.topology.indptr, self.topology.indices
         return torch.from_numpy(find_positions(indptr, indices, sources.numpy(), targets.numpy()))
 

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 from dglsamp.graph.topology import Topology
-from dglsamp.interop.arguments import ONE_TYPE
+from dglsamp.graph.types import RelationEnds, Types
 from dglsamp.interop.backend import dgl
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.manifest import index_dtype
 
 if TYPE_CHECKING:
     from dglsamp.interop.graph import AnyGraph
@@ -47,20 +48,48 @@ class _WeightCopy:
         return np.array_equal(_numbers(tensor)[places], self._copy[places])
 
 
+def _csc(g: dgl.DGLGraph, etype: tuple | None = None) -> list[np.ndarray]:
+    return [tensor.numpy() for tensor in g.adj_tensors("csc", etype)]
+
+
+def _one_relation(g: dgl.DGLGraph) -> Topology:
+    indptr, indices, edge_ids = _csc(g)
+    return Topology(indptr, indices, None, edge_ids)
+
+
+def _interleaved(g: dgl.DGLGraph) -> Topology:
+    """One CSC from those of a heterograph's relations. An edge keeps its id, which counts within its relation."""
+    ends = (
+        RelationEnds(name, g.ntypes.index(source), g.ntypes.index(target))
+        for source, name, target in g.canonical_etypes
+    )
+    types = Types(g.ntypes, list(map(g.num_nodes, g.ntypes)), sorted(ends, key=lambda one: one.target))
+    parts = [_csc(g, types.triple(number)) for number in range(len(types.relations))]
+    offsets = np.zeros(types.segments.total + 1, np.int64)
+    for number, (indptr, _, _) in enumerate(parts):
+        own = types.segments.of(number)
+        offsets[1:][own.start : own.stop : own.step] = np.diff(indptr)
+    np.cumsum(offsets, out=offsets)
+    indices, edge_ids = np.empty(offsets[-1], index_dtype(types.bounds[-1])), np.empty(offsets[-1], np.int64)
+    for number, (indptr, sources, ids) in enumerate(parts):
+        positions = np.repeat(types.segments.extents(offsets, number)[0] - indptr[:-1], np.diff(indptr))
+        positions += np.arange(len(positions))
+        indices[positions] = sources + np.int64(types.bounds[types.relations[number].source])
+        edge_ids[positions] = ids if len(ids) else np.arange(len(positions))
+    return Topology(offsets, indices, None, edge_ids, types=types)
+
+
 class Converted:
     """The topologies of a DGLGraph, each made when first asked for."""
 
     def __init__(self, g: dgl.DGLGraph) -> None:
-        if not g.is_homogeneous:
-            raise DglsampError(f"the graph has several node or edge types, but {ONE_TYPE}")
         if g.device.type != "cpu":
             raise DglsampError(
                 "dglsamp samples on the CPU: keep the graph there and give the loader a device"
             )
         self.source = g._graph
         by_target = g if any("csc" in formats for formats in g.formats().values()) else g.formats("csc")
-        indptr, indices, edge_ids = (tensor.numpy() for tensor in by_target.adj_tensors("csc"))
-        self.plain = Topology(indptr, indices, None, edge_ids)
+        self.plain = _one_relation(by_target) if g.is_homogeneous else _interleaved(by_target)
         self._weighted: dict[Topology, tuple[_WeightCopy, Topology]] = {}
 
     @cached_property
@@ -97,9 +126,9 @@ def converted(g: dgl.DGLGraph) -> Converted:
 
 
 def topology_of(g: AnyGraph, normalised: bool = True, read: np.ndarray | slice | None = None) -> Topology:
-    """The topology of a store or of a homogeneous DGLGraph.
+    """The topology of a store or of a DGLGraph.
 
-    For a method that is `normalised`, a DGLGraph's self-loops give way to the method's own, and
+    For a method that is `normalised`, a homogeneous DGLGraph's self-loops give way to the method's own, and
     `edata["weight"]` weighs its edges. Otherwise it is taken as it is, as DGL's samplers take it.
     """
     if not isinstance(g, dgl.DGLGraph):
@@ -107,4 +136,6 @@ def topology_of(g: AnyGraph, normalised: bool = True, read: np.ndarray | slice |
             raise DglsampError(f"expected dglsamp.open(...) or a DGLGraph, not {type(g).__name__}")
         return g.topology
     known = converted(g)
-    return known.weighted(known.without_loops, g.edata.get("weight"), read) if normalised else known.plain
+    if not normalised or known.plain.types:
+        return known.plain
+    return known.weighted(known.without_loops, g.edata.get("weight"), read)

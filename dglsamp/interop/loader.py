@@ -86,7 +86,12 @@ class DataLoader:
         elif seed is None:
             seed = fresh_seed(graph)
         ranks = Ranks.current() if use_ddp else Ranks()
-        items, per_step = checked_ids(indices, np.iinfo(np.int64).max, "item"), batch_size * ranks.size
+        self._types = list(indices) if isinstance(indices, Mapping) else None
+        # Each item carries its type as a remainder.
+        by_type = list(indices.values()) if isinstance(indices, Mapping) else [indices]
+        most = np.iinfo(np.int64).max // max(len(by_type), 1)
+        coded = (checked_ids(ids, most, "item") * len(by_type) + place for place, ids in enumerate(by_type))
+        items, per_step = np.concatenate([np.empty(0, np.int64), *coded]), batch_size * ranks.size
         if 0 < len(items) % per_step < ranks.size and not drop_last:  # repeat a few, or a rank has none
             items = np.resize(items, len(items) - len(items) % per_step + ranks.size)
         self._plan = Plan(items, per_step, seed, ranks, shuffle, drop_last)
@@ -108,10 +113,7 @@ class DataLoader:
             current_step.set(
                 Step(number, key, key if self._own_seed is None else derive_key(key, self._own_seed))
             )
-            batch: Any = torch.from_numpy(items).to(self.graph.idtype)
-            if isinstance(self.indices, Mapping):
-                batch = dict.fromkeys(self.indices, batch)
-            return self._finish(sampler.sample(self.graph, batch), reader)
+            return self._finish(sampler.sample(self.graph, self._as_given(items)), reader)
 
         steps = enumerate(self._plan.steps(self.epoch), self.epoch * len(self))
         self.epoch += 1
@@ -120,6 +122,16 @@ class DataLoader:
         return prefetched(
             load, steps, 0 if any(learns(frame.get("weight")) for frame in columns) else self.threads
         )
+
+    def _as_given(self, items: np.ndarray) -> Any:
+        """As in DGL, a dictionary has only the types that the batch holds."""
+        if self._types is None:
+            return torch.from_numpy(items).to(self.graph.idtype)
+        ids, places = np.divmod(items, len(self._types))
+        return {
+            self._types[place]: torch.from_numpy(ids[places == place]).to(self.graph.idtype)
+            for place in np.unique(places)
+        }
 
     @contextmanager
     def enable_cpu_affinity(

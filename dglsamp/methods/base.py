@@ -10,6 +10,7 @@ from dglsamp.config import Config
 from dglsamp.store.errors import DglsampError
 
 if TYPE_CHECKING:
+    from dglsamp.features.typed import TypedReading
     from dglsamp.nn.custom import ModelSource
     from dglsamp.nn.head import ContextGroup
     from dglsamp.nn.model import Model
@@ -30,6 +31,16 @@ class Method:
     fixed_defaults: dict[str, Any] = {}
     norm_kind: str | None = None  # None for that of --norm
     any_aggregator = False  # an estimator that reweighs its sample corrects a sum, but no other aggregator
+    sampler_name = ""  # of its public sampler, where that cannot sample types
+    takes_times = False
+
+    def refusal(self, graph: dglsamp.Graph) -> str | None:
+        """Why the method cannot train on this graph."""
+        if graph.is_typed and self.sampler_name:
+            return getattr(dglsamp, self.sampler_name).needs_one_relation
+        if graph.is_timed and not self.takes_times:
+            return "examples of different times cannot share a subgraph"
+        return None
 
     def defaults(self, config: Config, graph: dglsamp.Graph) -> dict[str, Any]:
         """Values for the options that follow the graph. They overrule the general ones, which `config` holds."""
@@ -55,9 +66,11 @@ class Method:
         outputs: int,
         custom: ModelSource | None = None,
         context: Sequence[ContextGroup] = (),
+        types: TypedReading | None = None,
     ) -> Model:
         """The built-in network, or the user's `custom` one."""
         from dglsamp.nn.custom import CustomModel
+        from dglsamp.nn.typed import TypedGNN
 
         norm = self.norm(config)
         if config.aggregator == "gcn" and norm.loops:
@@ -69,5 +82,8 @@ class Method:
         shape |= {"encoder": bool(config.encoder), "context": None if config.plain else context}
         # Without loops, nothing else reads a node's own row.
         shape |= {"norm": norm, "root": config.root or not norm.loops}
+        if types is not None:
+            counts = types.is_timed or not config.plain
+            return TypedGNN(types, outputs, counts=counts, **shape | {"norm": dglsamp.Norm("mean")})
         network = self.network(config, features=features, outputs=outputs, **shape)
         return network if custom is None else CustomModel(custom, config, features, outputs, norm)

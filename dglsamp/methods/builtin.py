@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import dglsamp
 from dglsamp.config import Config
 from dglsamp.methods.base import Epoch, Method
+from dglsamp.methods.typed import relation_fanouts
 from dglsamp.store.errors import DglsampError
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ class _NeighbourMethod(Method):
 
 
 class SageMethod(_NeighbourMethod):
-    options = ("batch_size", "fanouts", "replace", "weighted_sampling")
+    options = ("batch_size", "fanouts", "relation_fanouts", "neighbours", "replace", "weighted_sampling")
+    takes_times = True
 
     def defaults(self, config: Config, graph: dglsamp.Graph) -> dict[str, Any]:
         if config.weighted_sampling and graph.store.weights is None:
@@ -35,17 +37,24 @@ class SageMethod(_NeighbourMethod):
             raise DglsampError(
                 "--weighted-sampling draws with replacement, which keeps the weighted mean unbiased"
             )
-        return super().defaults(config, graph) | {"replace": config.weighted_sampling}
+        neighbours = "uniform" if config.replace else "latest"
+        own = {"replace": config.weighted_sampling, "neighbours": neighbours if graph.is_timed else None}
+        return super().defaults(config, graph) | own
 
     def network(self, config: Config, **shape: Any) -> dglsamp.nn.GNN:
         return dglsamp.nn.GNN(weigh_messages=not config.weighted_sampling, **shape)
 
     def sampler(self, config: Config, model: Model) -> Sampler:
         prob = "weight" if config.weighted_sampling else None
-        return dglsamp.SAGESampler(config.sampled_fanouts, prob=prob, replace=config.replace)
+        reading = getattr(model, "reading", None)
+        fanouts = relation_fanouts(config, [one.name for one in reading.relations] if reading else [])
+        return dglsamp.SAGESampler(
+            fanouts, prob=prob, replace=config.replace, latest=config.neighbours == "latest"
+        )
 
 
 class LABORMethod(_NeighbourMethod):
+    sampler_name = "LABORSampler"
     options = ("batch_size", "fanouts", "rounds", "normalise")
     fixed_defaults = {"normalise": True}
 
@@ -61,6 +70,7 @@ class LABORMethod(_NeighbourMethod):
 
 
 class VRGCNMethod(Method):
+    sampler_name = "VRGCNSampler"
     options = ("batch_size", "fanouts", "precompute", "norm", "root", "estimator", "stop_gradient")
 
     def defaults(self, config: Config, graph: dglsamp.Graph) -> dict[str, Any]:
@@ -88,6 +98,7 @@ class _LayerwiseMethod(Method):
 
 
 class FastGCNMethod(_LayerwiseMethod):
+    sampler_name = "FastGCNSampler"
     options = ("batch_size", "layer_size", "precompute", "root", "importance", "restricted")
 
     def sampler(self, config: Config, model: Model) -> Sampler:
@@ -96,6 +107,7 @@ class FastGCNMethod(_LayerwiseMethod):
 
 
 class ASGCNMethod(_LayerwiseMethod):
+    sampler_name = "ASGCNSampler"
     options = (
         "batch_size",
         "layer_size",
@@ -127,6 +139,7 @@ class ASGCNMethod(_LayerwiseMethod):
 
 
 class LADIESMethod(_LayerwiseMethod):
+    sampler_name = "LADIESSampler"
     options = ("batch_size", "layer_size", "precompute", "root", "normalise")
     fixed_defaults, norm_kind = {"normalise": False}, "row"
 
@@ -175,6 +188,7 @@ class FullMethod(Method):
 
 
 class SAINTMethod(Method):
+    sampler_name = "SAINTSampler"
     options = ("mode", "budget", "walk_length", "coverage")
     norm_kind = "mean"
 

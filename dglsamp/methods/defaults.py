@@ -30,6 +30,8 @@ class Shape(NamedTuple):
     labels_per_node: int
     words: bool  # whether the features are a bag of words alone
     is_split_evenly: Callable[[], bool] = lambda: True  # it takes a few passes over the edges
+    is_typed: bool = False
+    is_timed: bool = False
 
 
 def presets() -> dict[str, dict[str, dict[str, Any]]]:
@@ -118,7 +120,9 @@ def _context_defaults(shape: Shape) -> dict[str, Any]:
         return shape.edges * passes * width <= _MOST_WORK and shape.nodes * columns <= _MOST_CONTEXT
 
     width = shape.outputs + 1
-    walks = shape.features > 0 and affords(WALK_STEPS, WALK_WIDTH, (WALK_STEPS + 1) * WALK_WIDTH)
+    walks = (shape.features > 0 or shape.is_typed) and affords(
+        WALK_STEPS, WALK_WIDTH, (WALK_STEPS + 1) * WALK_WIDTH
+    )
     affords_all = affords(_LABEL_HOPS * (FOLDS + 1), width, len(steps_shown(_LABEL_HOPS)) * width)
     hops = _LABEL_HOPS if affords_all else int(affords(1, width, width))
     if (walks or hops) and not shape.is_split_evenly():
@@ -131,20 +135,25 @@ def model_defaults(config: Config, shape: Shape) -> dict[str, Any]:
     few, plain = shape.examples < _MANY_EXAMPLES, config.plain
     if plain is None:
         asks_for_head = any(getattr(config, name) for name in _ADDED_INPUTS)
-        plain = shape.words and shape.examples < _FEW_PER_OUTPUT * shape.outputs and not asks_for_head
+        is_scarce = shape.words and shape.examples < _FEW_PER_OUTPUT * shape.outputs
+        plain = is_scarce and not (asks_for_head or shape.is_typed)
     overfits = few and (plain or shape.words or shape.examples < _VERY_FEW_EXAMPLES)
     dropout = config.dropout if config.dropout is not None else 0.5 if overfits else 0.2
     most = (
-        1 if shape.words else 0.3 if plain or not shape.features else 0
+        1 if shape.words else 0.3 if plain or not (shape.features or shape.is_typed) else 0
     )  # a bag of words has words to spare
     context = (
-        dict(zip(_ADDED_INPUTS, (False, False, 0))) if plain or config.inductive else _context_defaults(shape)
+        dict(zip(_ADDED_INPUTS, (False, False, 0)))
+        if plain or config.inductive or shape.is_timed
+        else _context_defaults(shape)
     )
     return context | {
         "plain": plain,
         **dict.fromkeys(("layer_norm", "residual", "root", "average"), not plain),
         # On a large graph, the first layer is quick only because it aggregates before it multiplies.
-        "encoder": few and not (plain or config.precompute),
+        "encoder": (few or shape.is_timed)
+        and not (plain or config.precompute)
+        or (shape.is_typed and config.aggregator == "gat"),
         "hidden": 64 if few else 128,
         "dropout": dropout,
         "input_dropout": min(dropout, most) if few and not config.model else 0.0,

@@ -74,6 +74,11 @@ class AttentionConv(Conv):
     def reduce(self, block: Block, messages: torch.Tensor) -> torch.Tensor:
         return self._reduced(block, messages[:, : -2 * self.heads], messages[:, -2 * self.heads :])
 
+    def neighbour_term(self, block: Block, h: LayerInput, own: LayerInput) -> torch.Tensor:
+        (z, scores), own_scores = self._projected(h), self._projected(own)[1][:, self.heads :]
+        heads = z.unflatten(1, (self.heads, -1))
+        return self._joined(self._attended(block, heads, scores[:, : self.heads], own_scores))
+
     def forward(self, block: Block | None, h: LayerInput, projected: Projected | None = None) -> Affine:
         if block is None:
             raise ValueError("attention is learnt, so it cannot be precomputed")

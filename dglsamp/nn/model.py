@@ -1,6 +1,7 @@
 """The stack of graph layers that every method trains, and the hooks by which a method changes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -60,6 +61,10 @@ class Model(nn.Module):
     def decayed(self) -> list[nn.Parameter]:
         """The parameters that weight decay applies to."""
         return list(self.parameters())
+
+    def sparse_parameters(self) -> list[torch.Tensor]:
+        """The tables whose gradients hold only the rows that a step reads."""
+        return [one.weight for one in self.modules() if isinstance(one, nn.Embedding) and one.sparse]
 
     def memory(self) -> list[torch.Tensor]:
         """Training state besides the parameters. A checkpoint holds it."""
@@ -130,14 +135,22 @@ class GNN(Model):
             *[hidden] * (layers - 1),
             hidden if self.embeds else outputs,
         ]
-        self.layers: Any = nn.ModuleList([Encoder(features, hidden, bias)] if encoder else [])
-        self.layers.extend(map(layer, range(layers), widths, widths[1:]))
+        self.layers: Any = nn.ModuleList([self.new_encoder(features, hidden, bias)] if encoder else [])
+        self.layers.extend(map(partial(self.new_layer, layer), range(layers), widths, widths[1:]))
         self.norms = nn.ModuleList(nn.LayerNorm(hidden) for _ in range(self._activated if layer_norm else 0))
         self.classifier: nn.Module | None = None
         if context is not None:
             self.classifier = Head(hidden, outputs, dropout, context)
         elif self.embeds and outputs:
             self.classifier = nn.Linear(hidden, outputs)
+
+    def new_encoder(self, features: int, hidden: int, bias: bool) -> nn.Module:
+        return Encoder(features, hidden, bias)
+
+    def new_layer(
+        self, conv: Callable[[int, int, int], Conv], index: int, inputs: int, outputs: int
+    ) -> nn.Module:
+        return conv(index, inputs, outputs)
 
     def stop_dropout(self) -> None:
         self.dropout = self.input_dropout = 0.0

@@ -30,17 +30,18 @@ def squared_lengths(h: LayerInput) -> torch.Tensor:
     return h.detach().float().square().sum(1)
 
 
-def own_rows(block: Block, h: LayerInput) -> LayerInput:
-    """The rows of `h` that belong to the block's destinations."""
-    count = len(block)
-    if isinstance(h, Rows) and h.loaded is not None:
-        h = h.loaded
+def leading_rows(h: LayerInput, count: int) -> LayerInput:
     if isinstance(h, Rows):
-        if block.own_columns is not None:
-            return Rows(h.table, h.locate(block.own_columns))
-        return h.first(count)
+        return h.first(count) if h.loaded is None else first_rows(h.loaded, count)
     if isinstance(h, Block):
         return first_rows(h, count)
-    if block.own_columns is not None:
-        return h.index_select(0, block.own_columns)
     return h if len(h) == count else h[:count]
+
+
+def own_rows(block: Block, h: LayerInput) -> LayerInput:
+    """The rows of `h` that belong to the block's destinations."""
+    if block.own_columns is not None and isinstance(h, torch.Tensor):
+        return h.index_select(0, block.own_columns)
+    if block.own_columns is not None and isinstance(h, Rows) and h.loaded is None:
+        return Rows(h.table, h.locate(block.own_columns))
+    return leading_rows(h, len(block))

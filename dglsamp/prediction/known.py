@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dglsamp.features.raw import RawFeatures
+from dglsamp.features.typed import TypedReading
 from dglsamp.interop.graph import Graph
-from dglsamp.kernels.cpu.pick import find_positions
 from dglsamp.runtime.progress import announce
 from dglsamp.runtime.run import IDS, Run
 from dglsamp.store.format.manifest import SPLIT_CODES
@@ -18,6 +18,7 @@ from dglsamp.tasks.supervised import labelled_split, labels_of
 from dglsamp.tasks.targets.base import Target
 
 _NONE = np.empty(0, np.int64)
+_PROBED_EDGES = 4096
 
 
 class Familiarity:
@@ -27,15 +28,25 @@ class Familiarity:
         self.run, self.saved, self.settings, self.graph = run, saved, saved["settings"], graph
         self.is_own_store = graph.store.fingerprint == saved["store"]["fingerprint"]
         # The run's split scheme, or the graph's first where it lacks that.
-        self._scheme = self.settings["split"] if self.settings["split"] in graph.store.schemes else None
+        self._scheme = (
+            self.settings["split"] if self.settings["split"] in graph.examples.source.schemes else None
+        )
+
+    @cached_property
+    def _table(self) -> pa.Table:
+        return self.run.ids()
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """For each node that the run has kept, the graph's node with its id, or -1."""
+        return self._rows_of(self._table["id"])
 
     @cached_property
     def _kept(self) -> tuple[np.ndarray, np.ndarray]:
         """The graph's nodes whose ids the run has kept, and those of them that trained."""
         if not self.run.has(IDS) and not self._reads_ids:  # before run format 3
             return _NONE, _NONE
-        kept = self.run.ids()
-        rows = self._rows_of(kept["id"])
+        kept, rows = self._table, self._rows
         if "trained" not in kept.column_names:
             return rows[rows >= 0], _NONE
         is_related = self._has_most_edges(self._rows_of(kept["neighbour"]), rows)
@@ -44,7 +55,7 @@ class Familiarity:
 
     def _rows_of(self, ids: pa.ChunkedArray) -> np.ndarray:
         """-1 for an id that the graph lacks."""
-        own = self.graph.store.ids
+        own = self.graph.node_names
         if own.type != ids.type:  # one new id that is no number makes all of them text
             own, ids = own.cast(pa.large_string()), ids.cast(pa.large_string())
         return pc.index_in(ids, value_set=own).fill_null(-1).to_numpy().astype(np.int64)
@@ -52,8 +63,18 @@ class Familiarity:
     def _has_most_edges(self, sources: np.ndarray, destinations: np.ndarray) -> bool:
         """An unrelated graph may use the same ids, but has other edges."""
         both, topology = (sources >= 0) & (destinations >= 0), self.graph.topology
-        found = find_positions(topology.indptr, topology.indices, sources[both], destinations[both])
-        return bool(2 * np.count_nonzero(found >= 0) >= len(found))
+        pairs = np.flatnonzero(both)[:: 1 + np.count_nonzero(both) // _PROBED_EDGES]
+        rows = (topology.indices[topology.indptr[v] : topology.indptr[v + 1]] for v in destinations[pairs])
+        return 2 * sum(source in row for source, row in zip(sources[pairs], rows)) >= len(pairs)
+
+    def embedding_slots(self, reading: TypedReading) -> dict[int, np.ndarray]:
+        """For each type with embeddings, each node's row among them, or -1."""
+        if self.is_own_store:
+            return {}
+        slots, found = np.full(self.graph.num_nodes(), -1), self._rows >= 0
+        slots[self._rows[found]] = self._table["embedding"].to_numpy()[found]
+        by_type = np.split(slots, self.graph.types.bounds[1:-1])
+        return {number: by_type[number] for number, one in enumerate(reading.nodes) if one.embeddings}
 
     @property
     def _reads_ids(self) -> bool:
@@ -68,11 +89,16 @@ class Familiarity:
         return np.isin(np.arange(self.graph.num_nodes()), self._kept[0])
 
     def splits(self) -> pa.Array:
-        """Per node; null where it has no label. A node that trained stays in `train`, wherever this store puts it."""
-        store, names = self.graph.store, {code: name for name, code in SPLIT_CODES.items()}
-        codes = store.split_codes(self._scheme) * store.labelled
+        """Per node of the type; null without a label. A node that trained stays in `train` in any store."""
+        kind, names = self.graph.examples.node_type, {code: name for name, code in SPLIT_CODES.items()}
+        if self.saved["examples"]:
+            codes, given = np.zeros(kind.num_nodes, np.uint8), self._table["split"].to_numpy()
+            found = (given > 0) & np.isin(self._rows, self._kept[0] if len(self._kept[1]) else _NONE)
+            codes[self._rows[found] - kind.first] = given[found]
+        else:
+            codes = kind.split_codes(self._scheme) * kind.labelled
         if not self.is_own_store:
-            codes[self._kept[1]] = SPLIT_CODES["train"]
+            codes[self._kept[1] - kind.first] = SPLIT_CODES["train"]
         return pa.array([names.get(code) for code in range(max(names) + 1)], pa.string()).take(codes)
 
     def known(self, target: Target, raw: RawFeatures) -> Known:
@@ -95,8 +121,14 @@ class Familiarity:
 
     def _labels(self) -> tuple[np.ndarray, np.ndarray]:
         """The graph's training nodes, and their labels in the run's classes; none if they mean something else."""
-        trained, store = self.saved["store"], self.graph.store
-        ours, theirs = _label_columns(store.schema), _label_columns(trained["schema"])
+        if self.saved["examples"]:
+            found = np.flatnonzero(np.isin(self._rows, self._kept[1]))
+            labels = self._table["label"].take(found).combine_chunks()
+            if self.saved["store"]["multilabel"]:
+                return self._rows[found], labels.flatten().to_numpy().reshape(-1, labels.type.list_size)
+            return self._rows[found], labels.to_numpy()
+        trained, store = self.saved["store"], self.graph.examples.node_type
+        ours, theirs = _label_columns(self.graph.store.schema), _label_columns(trained["schema"])
         is_other_column = ours and theirs and ours != theirs and not self.is_own_store
         if store.label_kind != self.saved["target"]["kind"] or is_other_column:
             return _NONE, _NONE

@@ -38,7 +38,7 @@ def _for_csv(table: pa.Table, counts: dict[str, int]) -> pa.Table:
 
     Headers need nothing: a class name stands behind `score_`.
     """
-    for place, column in enumerate(table.columns[:2]):
+    for place, column in enumerate(table.columns[:3]):
         if pa.types.is_list(column.type):
             column = pa.array([json.dumps(labels, ensure_ascii=False) for labels in column.to_pylist()])
         elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 
 from dglsamp.config import checked
+from dglsamp.graph.examples import Examples
 from dglsamp.interop.graph import Graph, open
 from dglsamp.nn.custom import ModelSource
 from dglsamp.prediction.known import Familiarity
@@ -28,6 +29,7 @@ def predict(
     output: str | os.PathLike | None = None,
     *,
     store: Graph | str | os.PathLike | None = None,
+    examples: Any = None,
     embeddings: bool = False,
     model: ModelSource | None = None,
     device: str = "auto",
@@ -41,6 +43,7 @@ def predict(
     """Write Parquet or CSV to `output` and return a summary; without `output`, return an Arrow table.
 
     The columns are `id`, `prediction`, `score_<class>` and `split`; with `embeddings`, `id` and `embedding_<i>`.
+    `examples` is a table of `id` and, where the store has times, `time`; its rows are answered in their order.
     `store` is another graph, whose features are read in the run's own encoding. A run of your own model needs that
     `model` again, since loading a run executes no code. `unfinished` accepts a run that has not finished, at its best
     epoch so far.
@@ -57,10 +60,11 @@ def predict(
     if path is not None and path.exists() and not overwrite:
         raise DglsampError(f"{path} exists: pass --overwrite or another -o")
     _check_finished(folder, unfinished)
-    graph, network = _served_graph(trained, store), load(folder, model, embeddings)
+    graph, network = _served_graph(saved, store), load(folder, model, embeddings)
+    graph, asked, leading = _questions(graph, saved, examples)
 
     def outputs(own: torch.device) -> Chunks:
-        return network.outputs(graph, np.arange(graph.num_nodes()), own, **place)
+        return network.outputs(graph, asked, own, **place)
 
     def assist(own: torch.device) -> None:
         with memory_errors(), reused_memory():
@@ -71,28 +75,61 @@ def predict(
         if not Ranks.current().leads:
             return assist(own)
         report = progress or silent
-        report(f"Predicting {graph.num_nodes():,} nodes on {own}")
+        report(f"Predicting {len(asked):,} {'nodes' if examples is None else 'examples'} on {own}")
         if folder.replacement.has(SETTINGS):
             report(f"The run that is to replace {folder.folder} has not finished, so this is the earlier one")
 
         def tables() -> Iterator[pa.Table]:
-            splits = Familiarity(folder, saved, graph).splits()
-            for nodes, rows in outputs(own):
-                report("Writing predictions", (nodes[-1] + 1) / graph.num_nodes())
-                ids = graph.store.ids.slice(nodes[0], len(nodes))
+            has_splits = examples is None and not (network.embeds or (graph.is_timed and saved["examples"]))
+            splits, done = Familiarity(folder, saved, graph).splits() if has_splits else None, 0
+            for _, rows in outputs(own):
+                span = slice(done, done := done + len(rows))
+                report("Writing predictions", done / len(asked))
                 if network.embeds:
                     columns = {f"embedding_{i}": part for i, part in enumerate(np.ascontiguousarray(rows.T))}
                 else:
                     columns = network.target.columns(rows, network.cut, trained["classes"])
-                    columns["split"] = splits.slice(nodes[0], len(nodes))
-                yield pa.table({"id": ids} | columns)
+                columns |= {} if splits is None else {"split": splits[span]}
+                yield pa.table({name: column[span] for name, column in leading.items()} | columns)
 
         with memory_errors(), reused_memory(), announced_to(report):
             if path is None:
                 return pa.concat_tables(tables())
-            return {"output": str(path), "nodes": graph.num_nodes()} | write(tables(), path)
+            return {"output": str(path), "nodes": len(asked)} | write(tables(), path)
 
     return launch(assist, lead, device, procs)
+
+
+def _questions(graph: Graph, saved: dict[str, Any], given: Any) -> tuple[Graph, np.ndarray, dict[str, Any]]:
+    """The graph with its examples, their numbers, and the columns that name them."""
+    # A model of given examples is asked about now. One of a table's own labels is asked about each row's time.
+    examples = Examples.stored(
+        graph.store, saved["settings"].get("node_type"), at_end=bool(saved["examples"])
+    )
+    if given is None:
+        return graph.with_examples(examples), examples.all, {"id": examples.node_type.ids}
+    from dglsamp.store.ingest.examples import read_examples
+
+    found = read_examples(given, graph.store, examples.node_type.name, with_labels=False)
+    examples, numbers = examples.only(found.rows, found.times)
+    return graph.with_examples(examples), numbers, dict(zip(found.given.column_names, found.given.columns))
+
+
+def _check_types(trained: dict[str, Any], graph: Graph) -> None:
+    def outline(described: dict[str, Any]) -> dict[str, Any]:
+        facts = "name", "source", "target", "timed", "weighted", "date_names"
+        return {
+            f"{noun} {one['name']!r}": (place, *map(one.get, facts))
+            for noun, key in (("node type", "node_types"), ("relation", "relations"))
+            for place, one in enumerate(described.get(key, ()))
+        } | {"scale of time": described.get("time_scale")}
+
+    ours, theirs = outline(trained), outline(graph.store.description())
+    for name in ours | theirs:
+        if ours.get(name) != theirs.get(name):
+            raise DglsampError(
+                f"{graph.store.path} differs from the training store in its {name}: ingest it with the same schema"
+            )
 
 
 def _check_finished(run: Run, unfinished: bool) -> None:
@@ -105,7 +142,8 @@ def _check_finished(run: Run, unfinished: bool) -> None:
     )
 
 
-def _served_graph(trained: dict[str, Any], store: Graph | str | os.PathLike | None) -> Graph:
+def _served_graph(saved: dict[str, Any], store: Graph | str | os.PathLike | None) -> Graph:
+    trained = saved["store"]
     if store is None:
         if not Path(trained["path"]).exists():
             raise DglsampError(f"the run's store {trained['path']} is gone: say where it is with --store")
@@ -117,6 +155,13 @@ def _served_graph(trained: dict[str, Any], store: Graph | str | os.PathLike | No
         return graph
     graph = open(store)
     served = graph.store
+    if graph.is_typed != bool(saved["reading"].get("types")):
+        raise DglsampError(
+            f"only one of {served.path} and the training store has types, times or edge features: ingest them alike"
+        )
+    if graph.is_typed:
+        _check_types(trained, graph)
+        return graph
     if served.encoding and trained["structure_features"]:
         raise DglsampError(
             f"{served.path} has {served.num_features} features, but the run was trained on no features: "

@@ -10,8 +10,9 @@ import torch
 from dglsamp.config import Config
 from dglsamp.features.raw import CHUNK
 from dglsamp.features.scaling import Scaler
+from dglsamp.features.typed import TypedTable
+from dglsamp.inference.evaluator import Evaluator
 from dglsamp.inference.inputs import GraphReading, Inputs, features_in
-from dglsamp.inference.layerwise import Evaluator
 from dglsamp.interop.graph import Graph
 from dglsamp.methods import method_named
 from dglsamp.nn.custom import ModelSource
@@ -41,7 +42,10 @@ class TrainedModel:
         self, run: Run, custom: ModelSource | None = None, embeds: bool = False, is_unaided: bool = False
     ) -> None:
         self.run, self.saved, self.is_unaided = run, run.description(), is_unaided
-        self.config = Config(**self.saved["settings"])
+        self.config, self.reading = (
+            Config(**self.saved["settings"]),
+            GraphReading.described(self.saved["reading"]),
+        )
         self.target: Target = self.saved["target"] and described_target(self.saved["target"])
         self._check(custom, embeds)
         self.network, self.embeds = self._loaded(custom), embeds or not self.target
@@ -71,7 +75,7 @@ class TrainedModel:
         features, outputs = self.saved["store"]["features"], target.width if target else 0
         with torch.random.fork_rng([]):
             model = method_named(config.method).model(
-                config, features, outputs, custom, context_groups(config, target)
+                config, features, outputs, custom, context_groups(config, target), self.reading.types
             )
         if target:
             prepare_model(model, target, config)
@@ -87,7 +91,7 @@ class TrainedModel:
 
     def outputs(self, graph: Graph, nodes: np.ndarray, device: torch.device, **place: str) -> Chunks:
         """`place` is `sample_on` and `features_on`. All ranks call this together, and each gets every row."""
-        graph = GraphReading(**self.saved["reading"]).of(graph)
+        graph = self.reading.of(graph)
         self._check_ranks_agree(graph, place)
         for chunk, rows in self._evaluator(graph, device, place).on(nodes)(self.embeds):
             if not rows.isfinite().all():
@@ -113,11 +117,13 @@ class TrainedModel:
     def _evaluator(self, graph: Graph, device: torch.device, place: dict[str, Any]) -> Evaluator:
         saved, config, network, ranks = self.saved, self.config, self.network, Ranks.current()
         familiarity, known, context = Familiarity(self.run, saved, graph), None, None
-        encoding, present = (
-            None if familiarity.is_own_store else saved["store"]["encoding"],
-            familiarity.present,
-        )
-        if not (self.embeds or config.plain):
+        like, types, table = None if familiarity.is_own_store else saved["store"], self.reading.types, None
+        encoding = like and (like["node_types"][types.target] if types else like)["encoding"]
+        present = familiarity.present
+        if types:
+            on_host, slots = place.get("features_on") == "host", familiarity.embedding_slots(types)
+            table = TypedTable(graph.store, graph.topology, types, device, on_host, like, slots)
+        if not (self.embeds or config.plain or graph.is_timed):
             raw = features_in(graph, encoding)
             known = familiarity.known(self.target, raw)
             if self.is_unaided:
@@ -137,6 +143,10 @@ class TrainedModel:
             present,
             encoding,
             context=context,
+            table=table,
+            sample=method_named(config.method).sampler(config, network).sample_layers
+            if graph.is_timed
+            else None,
             ranks=ranks,
             **place,
         )

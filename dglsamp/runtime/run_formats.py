@@ -6,7 +6,7 @@ from dglsamp.store.format.manifest import format_1_encoding
 
 
 def upgraded(described: dict[str, Any]) -> dict[str, Any]:
-    for upgrade in (_from_format_1, _from_format_2)[described["version"] - 1 :]:
+    for upgrade in (_from_format_1, _from_format_2, _from_format_3)[described["version"] - 1 :]:
         described = upgrade(described)
     return described
 
@@ -44,3 +44,8 @@ def _from_format_2(described: dict[str, Any]) -> dict[str, Any]:
         else {"kind": "class", "positive": 1 if is_binary else None}
     )
     return described | {"version": 3, "settings": settings, "target": target if width else None}
+
+
+def _from_format_3(described: dict[str, Any]) -> dict[str, Any]:
+    """Every graph had one type, and the labels were the store's."""
+    return described | {"version": 4, "examples": None}

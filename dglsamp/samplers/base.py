@@ -14,12 +14,15 @@ from dglsamp.graph.draw import Draw
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.graph.norm import Norm
 from dglsamp.graph.topology import Topology, read_only
-from dglsamp.interop.arguments import Ids, checked_ids, id_array, layer_list, whole_number
+from dglsamp.graph.typed_draw import TypedDraw
+from dglsamp.graph.types import TypedNodes
+from dglsamp.interop.arguments import Fanout, Ids, checked_ids, id_array, layer_list, whole_number
 from dglsamp.interop.backend import DGLBlock, dgl
 from dglsamp.interop.blocks import LazyCoefficients, end_nodes, inherit_data, to_dgl, weight_tensor
 from dglsamp.interop.in_memory import topology_of
 from dglsamp.interop.learnt import LearntMatrix, learns
 from dglsamp.interop.seeding import Keys, sampling_threads
+from dglsamp.interop.typed_blocks import TypeNames
 from dglsamp.runtime.cache import cached_arrays
 from dglsamp.runtime.keys import derive_key
 from dglsamp.runtime.transfer import keep_freed_blocks
@@ -32,7 +35,7 @@ Prefetch = Iterable[str] | Mapping[Any, Iterable[str]] | None  # names of the gr
 
 
 class Sampler(dgl.dataloading.BlockSampler):
-    """A DGL block sampler over a store or a homogeneous DGLGraph.
+    """A DGL block sampler over a store or a DGLGraph.
 
     A batch's draws depend on `seed`, its items and how often they were asked for before, whichever worker
     makes it. Without a seed, they follow `dgl.seed` on a DGLGraph, and `torch.manual_seed` on a store.
@@ -44,6 +47,7 @@ class Sampler(dgl.dataloading.BlockSampler):
     normalised = True  # see topology_of
     follows_weights = True  # whether the coefficients are made from a DGLGraph's edata["weight"]
     runs_on_device = True  # whether it needs no more than the primitives that every Draw has
+    needs_one_relation: str | None = "it is written for one relation"  # why it cannot sample types or times
     shows_edge_data = False  # whether blocks carry the graph's, as in DGL; an added self-loop would have none
 
     def __init__(
@@ -110,10 +114,40 @@ class Sampler(dgl.dataloading.BlockSampler):
                 learnt.attach(block, self.row_shares(block))
         return to_dgl(blocks, edge_ids, g.idtype, g.ntypes[0], g.etypes[0])
 
+    def check_graph(self, graph: Topology) -> None:
+        if graph.types and self.needs_one_relation:
+            raise DglsampError(
+                f"{type(self).__name__} cannot sample a graph with types, times or edge features, since "
+                f"{self.needs_one_relation}. GraphSAGE (sage) can, and without times so can cluster and full"
+            )
+
+    def typed_seeds(self, g: AnyGraph, names: TypeNames, given: Ids) -> Any:
+        return names.nodes(given)
+
+    def _typed_blocks(
+        self, g: AnyGraph, graph: Topology, given: Ids, exclude_eids: Ids | None
+    ) -> tuple[Any, Ids, list[DGLBlock]]:
+        self.check_graph(graph)
+        names = TypeNames.of(g, graph)
+        seeds = self.typed_seeds(g, names, given)
+        key = self.keys.key(g, np.concatenate(seeds.nodes) if isinstance(seeds, TypedNodes) else seeds)
+        excluded = None if exclude_eids is None else names.edges(g, exclude_eids)
+        layers: Any = self.sample_layers(g, TypedDraw(graph, key, excluded, sampling_threads()), seeds)
+        blocks = self._delivered(names.blocks(g, graph, layers))
+        inputs, outputs = names.end_nodes(blocks)
+        if isinstance(given, Mapping):  # as in DGL, the outputs have the types that were asked for
+            outputs = {name: outputs[name] if len(names.ntypes) > 1 else outputs for name in given}
+        return inputs, outputs, blocks
+
+    def _delivered(self, blocks: list[DGLBlock]) -> list[DGLBlock]:
+        return blocks if self.output_device is None else [block.to(self.output_device) for block in blocks]
+
     def sample_blocks(
         self, g: AnyGraph, seed_nodes: Ids, exclude_eids: Ids | None = None
     ) -> tuple[torch.Tensor, Ids, list[DGLBlock]]:
         graph, in_memory = topology_of(g, self.normalised), isinstance(g, dgl.DGLGraph)
+        if graph.types:
+            return self._typed_blocks(g, graph, seed_nodes, exclude_eids)
         items = checked_ids(seed_nodes, self.num_items(g), self.item_name)
         if isinstance(seed_nodes, Mapping) and g.ntypes[0] not in seed_nodes:
             raise DglsampError(f"the graph has no node type {next(iter(seed_nodes))!r}, only {g.ntypes[0]!r}")
@@ -134,8 +168,7 @@ class Sampler(dgl.dataloading.BlockSampler):
                 vars(block).setdefault("lazy_coefficients", LazyCoefficients(weight_tensor(layer)))
             if in_memory:
                 inherit_data(block, g, self.shows_edge_data)
-        if self.output_device is not None:
-            blocks = [block.to(self.output_device) for block in blocks]
+        blocks = self._delivered(blocks)
         inputs, outputs = end_nodes(blocks)
         return inputs, {g.ntypes[0]: outputs} if isinstance(seed_nodes, Mapping) else outputs, blocks
 
@@ -151,25 +184,26 @@ class FanoutSampler(Sampler):
 
     prob: str | None = None  # the edge data to sample by
 
-    def __init__(self, fanouts: Sequence[int], *shared: Any, edge_dir: str = "in", **named: Any) -> None:
+    def __init__(self, fanouts: Sequence[Fanout], *shared: Any, edge_dir: str = "in", **named: Any) -> None:
         super().__init__(*shared, **named)
         if edge_dir != "in":
             raise DglsampError(f"edge_dir={edge_dir!r} is not supported: sample the reversed graph instead")
-        self.fanouts = layer_list(fanouts, "fanouts", -1)
+        self.fanouts = layer_list(fanouts, "fanouts", -1, by_relation=not self.needs_one_relation)
 
     @property
-    def sizes(self) -> list[int]:  # type: ignore[override]
-        return layer_list(self.fanouts, "fanouts", -1)
+    def sizes(self) -> list:  # type: ignore[override]
+        return layer_list(self.fanouts, "fanouts", -1, by_relation=not self.needs_one_relation)
 
-    def sampling_weights(self, g: AnyGraph) -> np.ndarray:
-        """`prob`, by edge id."""
+    def sampling_weights(self, g: AnyGraph, etype: tuple | None = None) -> Any:
+        """`prob`, as `Draw.pick_weighted` takes it. None for a relation that lacks it, where another has it."""
         if not isinstance(g, dgl.DGLGraph):
-            weights: Any = g.get_edge_storage(str(self.prob)).rows
-        elif self.prob in g.edata:
-            weights = g.edata[self.prob].detach()
-        else:
+            return g.sampling_weights(str(self.prob))
+        if (weights := g.edges[etype].data.get(self.prob)) is None:
+            if any(self.prob in g.edges[other].data for other in g.canonical_etypes):
+                return None
             raise DglsampError(f"the graph has no edata[{self.prob!r}] to sample by")
-        if weights.numel() != g.num_edges() or weights.dtype in (torch.float16, torch.bfloat16):
+        weights = weights.detach()
+        if weights.numel() != g.num_edges(etype) or weights.dtype in (torch.float16, torch.bfloat16):
             raise DglsampError(f"edata[{self.prob!r}] must hold one float32, float64 or bool per edge")
         return read_only(weights.numpy().reshape(-1))
 
@@ -196,6 +230,9 @@ class SubgraphSampler(Sampler):
             return cached_arrays((content, name), make)
 
         return graph.structure.derived(name, make if torch.utils.data.get_worker_info() is None else shared)
+
+    def typed_seeds(self, g: AnyGraph, names: TypeNames, given: Ids) -> np.ndarray:
+        return checked_ids(given, self.num_items(g), self.item_name)
 
     def sample_layers(self, g: AnyGraph, draw: Draw, items: Array) -> list[Block]:
         return [self.subgraph(g, draw, items)] * self.num_layers

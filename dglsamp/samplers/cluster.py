@@ -18,12 +18,14 @@ from dglsamp.graph.draw import Draw
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.graph.norm import Norm
 from dglsamp.graph.topology import Topology
+from dglsamp.graph.typed_draw import TypedDraw
 from dglsamp.interop.arguments import checked_ids, whole_number
 from dglsamp.interop.backend import dgl
 from dglsamp.kernels.cpu.pick import LOOP
 from dglsamp.runtime.progress import announce
 from dglsamp.samplers.base import SubgraphSampler
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.reader import Store
 
 if TYPE_CHECKING:
     from dglsamp.interop.graph import AnyGraph
@@ -37,9 +39,11 @@ class ClusterSampler(SubgraphSampler):
 
     A store brings its partitions. `parts` replaces them, and is needed for a DGLGraph: a count for METIS (or
     for equal random parts, with `random_parts`), or each node's partition number.
+
+    On a typed graph, a block has the subgraph's edges of each relation, and no self-loops.
     """
 
-    item_name = "partition"
+    item_name, needs_one_relation = "partition", None
 
     def __init__(
         self,
@@ -67,7 +71,7 @@ class ClusterSampler(SubgraphSampler):
             )
         if self._given is None and self._count and self._count > g.num_nodes():
             raise DglsampError(f"{g.num_nodes()} nodes cannot fill {self._count} partitions: ask for fewer")
-        return self._count or len(g.store.part_bounds) - 1
+        return self._count or len(g.parts())
 
     def _partitions(self, g: AnyGraph, graph: Topology) -> tuple:
         """The nodes in partition order (None where they are in it already), and each partition's bounds."""
@@ -80,11 +84,17 @@ class ClusterSampler(SubgraphSampler):
             return self._given
         if self.random_parts:
             return graph.derived(("random parts", count, self.seed), lambda: _random(graph, count, self.seed))
+        if self._count is None and graph.types:
+            return graph.derived("parts", lambda: _grouped(_stored_parts(g.store)))
         if self._count is None:
             return None, g.store.part_bounds
         return tuple(
             self.shared_tables(g, graph, ("METIS parts", count), lambda: _grouped(_metis(graph, count)))
         )
+
+    def check_graph(self, graph: Topology) -> None:
+        if graph.types and self.norm.diagonal:
+            raise DglsampError("a typed graph's blocks have no self-loops for a diagonal to enhance")
 
     def row_shares(self, block: Block) -> np.ndarray:
         return block.coefficients() / np.where(block.positions == LOOP, 1 + self.norm.diagonal, 1)
@@ -96,6 +106,8 @@ class ClusterSampler(SubgraphSampler):
             bounds = draw.table((*name, "bounds"), partial(np.array, bounds))
             order = None if order is None else draw.table((*name, "order"), partial(np.array, order))
         nodes = draw.members(items, bounds, order)
+        if isinstance(draw, TypedDraw):
+            return draw.subgraph(np.sort(nodes))  # type: ignore[return-value]
         block = draw.induced(nodes, nodes, loops=True)
         left, loop, right = self.norm.factors(draw.stored_degrees(block), draw.loop_weights(nodes))
         block.weights = draw.edge_values(block, left, loop, right)
@@ -112,6 +124,12 @@ def _widened(parts: ArrayLike | torch.Tensor) -> np.ndarray:
 
 def _grouped(assignment: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.argsort(assignment, kind="stable"), np.concatenate([[0], np.cumsum(np.bincount(assignment))])
+
+
+def _stored_parts(store: Store) -> np.ndarray:
+    """Each node's partition. A typed store has a range of rows per type and partition."""
+    sizes = np.array([np.diff(one.part_bounds) for one in store.node_types])
+    return np.tile(np.arange(sizes.shape[1], dtype=np.int32), len(sizes)).repeat(sizes.ravel())
 
 
 def _random(graph: Topology, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

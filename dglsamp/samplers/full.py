@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 class FullSampler(Sampler):
-    """Every neighbour of every node: each block is the rows of P exactly."""
+    """Every neighbour of every node: each block is the rows of P exactly. Typed graphs take means by relation."""
+
+    needs_one_relation = None
 
     def __init__(self, num_layers: int, *, norm: Norm | str = "gcn", **shared: Any) -> None:
         super().__init__(**shared)

@@ -57,6 +57,7 @@ class LABORSampler(FanoutSampler):
 
     norm = Norm("mean")
     shows_edge_data, runs_on_device = True, False
+    needs_one_relation = "its chances are fitted to one mean over all of a node's edges"
 
     def __init__(
         self,

@@ -18,6 +18,8 @@ class LayerSampler(Sampler):
     `keep_destinations=False` leaves them out, so that the layer below is the drawn nodes alone.
     """
 
+    needs_one_relation = "it draws a whole layer's nodes by their weight in one matrix"
+
     def __init__(
         self,
         layer_sizes: Sequence[int],

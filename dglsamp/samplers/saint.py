@@ -39,6 +39,7 @@ class SAINTSampler(SubgraphSampler):
     """
 
     runs_on_device = False
+    needs_one_relation = "its corrections are counted for one mean over all of a node's edges"
     norm = Norm("mean")
     item_name = "subgraph"
 

@@ -23,6 +23,8 @@ class VRGCNSampler(FanoutSampler):
     also refers to its destinations' whole rows of P, which `dglsamp.nn.VRGCN` multiplies by its history.
     """
 
+    needs_one_relation = "its history holds one activation per node, for the product with one matrix"
+
     def __init__(
         self, fanouts: Sequence[int], *, norm: Norm | str = "gcn", history: bool = True, **shared: Any
     ) -> None:

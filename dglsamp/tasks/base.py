@@ -12,7 +12,7 @@ from dglsamp.config import Config
 from dglsamp.graph.arrays import Array
 from dglsamp.graph.block import Block
 from dglsamp.graph.host_draw import HostDraw
-from dglsamp.inference.layerwise import Evaluator
+from dglsamp.inference.evaluator import Evaluator
 from dglsamp.interop.graph import Graph
 from dglsamp.nn.model import Model
 from dglsamp.ops import LayerInput

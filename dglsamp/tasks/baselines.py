@@ -18,15 +18,17 @@ from dglsamp.graph.norm import Norm
 from dglsamp.runtime.cache import Scratch
 from dglsamp.store.arrays import spans
 from dglsamp.tasks.base import Outcome
-from dglsamp.tasks.boosting import Examples, boosted
+from dglsamp.tasks.boosting import LabelledRows, boosted
 from dglsamp.tasks.metrics import sign_of
 from dglsamp.tasks.supervised import Supervised, labelled_split, labels_of
 from dglsamp.tasks.trend import Trend
+from dglsamp.tasks.typed_baselines import Summaries, own_history
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # from nodes to soft labels
 
 _MOST_NODES, _MOST_CELLS = 20_000, 1 << 23  # of a split
 _MOST_NEIGHBOURS = 1 << 20  # of a split's nodes together
+_HISTORIES = 1, 5, 1 << 40  # how many of a node's earlier labels are averaged
 _COLUMNS = 32  # that boosting sees of wide features
 _BOOSTING_WORK, _TREE_WORK = 5e8, 3e5  # in cells read: for all trees, and for one however small
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS, _FEWEST_ROWS = 5, 30, 200, 4000
@@ -58,21 +60,25 @@ class Baselines:
         labels = labels_of(self.graph, self.train)
         counts = (labels >= 0).sum(0).clip(1) if self.target.kind == "classes" else len(labels)
         self.prior = self.target.soft(labels).sum(0) / counts
-        self._is_sparse = self.raw.nonzeros + scaler.centred < SPARSE_SHARE * self.raw.shape[1]
-        self._row_size = max(1, self.raw.nonzeros + scaler.centred if self._is_sparse else self.raw.shape[1])
+        self._scale, entries = task.config.scale, self.raw.nonzeros + scaler.centred if self.raw.blocks else 0
+        self._is_sparse = entries < SPARSE_SHARE * self.raw.shape[1]
+        self._row_size = max(1, entries if self._is_sparse else self.raw.shape[1])
 
     def outcomes(self) -> dict[str, tuple[Outcome | None, Outcome | None]]:
         """By name, on the validation and the test nodes."""
         own = (
             [self._linear(), self._trend(), self._boosted(self._reduced(self._features))]
-            if self.graph.store.encoding
+            if self.graph.examples.node_type.encoding
             else []
         )
         variants: dict[str, list[Predictor | None]] = {
             "constant": [self._constant],
             "no graph": own,
-            "boosting": [self._boosted(self._with_neighbours())],
-            "label propagation": [self._propagated()],
+            "boosting": [
+                self._boosted(self._by_relation() if self.graph.is_typed else self._with_neighbours())
+            ],
+            "label propagation": [] if self.graph.is_timed else [self._propagated()],
+            "own history": self._histories() if self.graph.is_timed and self.graph.examples.is_given else [],
         }
         return {
             name: self._best(list(filter(None, models))) for name, models in variants.items() if any(models)
@@ -167,6 +173,15 @@ class Baselines:
 
         return table
 
+    def _by_relation(self) -> Predictor:
+        parts: list[Predictor] = [Summaries(self.graph, self.known, self._scale)]
+        parts += [self._reduced(self._features)] if self.raw.blocks else []
+        return lambda nodes: np.column_stack([part(nodes) for part in parts])
+
+    def _histories(self) -> list[Predictor | None]:
+        soft = self._soft(self.known)
+        return [own_history(self.graph, self.known, soft, self.prior, count) for count in _HISTORIES]
+
     def _boosted(self, table_of: Predictor) -> Predictor | None:
         """Fewer rows, and then fewer rounds, where there are many classes. None where there are too many."""
         kind, width = self.target.kind, self.target.width
@@ -178,7 +193,7 @@ class Baselines:
         nodes = train, _thinned(self.val, _FEWEST_ROWS)
         x, x_val = (table_of(part) if len(part) else np.empty((0, columns)) for part in nodes)
         y, y_val = (self.target.encoded(labels_of(self.graph, part)) for part in nodes)
-        model = boosted(self.target, Examples(x, y), Examples(x_val, y_val), rounds)
+        model = boosted(self.target, LabelledRows(x, y), LabelledRows(x_val, y_val), rounds)
         return lambda nodes: model(table_of(nodes))
 
     def _propagated(self) -> Predictor:

@@ -11,21 +11,21 @@ from dglsamp.tasks.targets.base import Target
 Fitted = Callable[[np.ndarray], np.ndarray]  # from rows to soft labels
 
 
-class Examples(NamedTuple):
+class LabelledRows(NamedTuple):
     rows: np.ndarray
     labels: np.ndarray  # encoded
 
-    def where(self, mask: np.ndarray) -> "Examples":
-        return Examples(self.rows[mask], self.labels[mask])
+    def where(self, mask: np.ndarray) -> "LabelledRows":
+        return LabelledRows(self.rows[mask], self.labels[mask])
 
 
-def boosted(target: Target, train: Examples, val: Examples, rounds: int) -> Fitted:
+def boosted(target: Target, train: LabelledRows, val: LabelledRows, rounds: int) -> Fitted:
     """It stops before `rounds` where the loss on `val` no longer falls."""
     if target.kind == "class":
         return _classifier(train, val, rounds, target.width)
     if target.kind == "classes":
         models = [
-            _classifier(Examples(train.rows, own), Examples(val.rows, held), rounds, 2)
+            _classifier(LabelledRows(train.rows, own), LabelledRows(val.rows, held), rounds, 2)
             for own, held in zip(train.labels.T, val.labels.T)
         ]
         return lambda rows: np.column_stack([model(rows)[:, 1] for model in models])
@@ -34,7 +34,7 @@ def boosted(target: Target, train: Examples, val: Examples, rounds: int) -> Fitt
     return lambda rows: regressor.predict(rows)[:, None]
 
 
-def _classifier(train: Examples, val: Examples, rounds: int, width: int) -> Fitted:
+def _classifier(train: LabelledRows, val: LabelledRows, rounds: int, width: int) -> Fitted:
     train = train.where(train.labels >= 0)
     classes, model = np.unique(train.labels), None
     if len(classes) > 1:
@@ -48,7 +48,7 @@ def _classifier(train: Examples, val: Examples, rounds: int, width: int) -> Fitt
     return shares
 
 
-def _fit(model: Any, train: Examples, val: Examples, rounds: int) -> Any:
+def _fit(model: Any, train: LabelledRows, val: LabelledRows, rounds: int) -> Any:
     held_out = {"X_val": val.rows, "y_val": val.labels} if len(val.labels) else {}
     model.set_params(
         max_iter=rounds,

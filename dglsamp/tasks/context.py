@@ -62,13 +62,13 @@ def context_table(
             yield (
                 _WALK_SCALE
                 * strength
-                * walk_inputs(topology, graph.store.ids, graph.cache_key, known.present)
+                * walk_inputs(topology, graph.node_names, graph.cache_key, known.present)
             )
         if config.label_hops and len(known.nodes):
             soft = target.as_inputs(raw, known.nodes, known.labels)
             yield from label_inputs(
                 topology,
-                graph.store.ids,
+                graph.node_names,
                 known.nodes,
                 soft.clip(-WILD, WILD),
                 config.label_hops,

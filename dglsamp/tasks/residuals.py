@@ -6,7 +6,7 @@ import torch
 from dglsamp.config import Config
 from dglsamp.features.scaled import propagate
 from dglsamp.graph.norm import Norm
-from dglsamp.inference.layerwise import Evaluator
+from dglsamp.inference.evaluator import Evaluator
 from dglsamp.nn.model import Model
 from dglsamp.tasks.context import WILD
 from dglsamp.tasks.targets.base import Target

@@ -12,7 +12,7 @@ from dglsamp.features.known_labels import coverage_of
 from dglsamp.features.raw import CHUNK
 from dglsamp.graph.block import Block
 from dglsamp.graph.host_draw import HostDraw
-from dglsamp.inference.layerwise import Evaluator
+from dglsamp.inference.evaluator import Evaluator
 from dglsamp.interop.graph import Graph
 from dglsamp.nn.model import Model
 from dglsamp.runtime.cache import scratch_rows
@@ -28,15 +28,16 @@ from dglsamp.tasks.targets.base import Target, cut_of
 
 
 def labelled_split(graph: Graph, name: str, scheme: str | None) -> np.ndarray:
-    nodes = graph.store.split(name, scheme)
-    return nodes[graph.store.labelled[nodes]]
+    return graph.examples.labelled_split(name, scheme)
 
 
 def required_split(graph: Graph, name: str, scheme: str | None, otherwise: str = "") -> np.ndarray:
     """The labelled nodes of a split that must have some."""
     nodes = labelled_split(graph, name, scheme)
+    if not len(nodes) and graph.examples.is_given:
+        raise DglsampError(f"{graph.examples.source.path} has no labelled example in its {name} split")
     if not len(nodes):
-        option = "--label" if graph.store.labels is None else "another --split"
+        option = "--label" if graph.examples.source.labels is None else "another --split"
         raise DglsampError(
             f"{graph.store.path} has no labelled node in its {name} split: ingest it with {option}{otherwise}"
         )
@@ -44,8 +45,7 @@ def required_split(graph: Graph, name: str, scheme: str | None, otherwise: str =
 
 
 def labels_of(graph: Graph, nodes: np.ndarray) -> np.ndarray:
-    assert graph.store.labels is not None
-    return graph.store.labels[nodes]
+    return graph.examples.labels_of(nodes)
 
 
 class Supervised(Task):
@@ -59,19 +59,19 @@ class Supervised(Task):
         )
         self.target = fit_target(graph, self.nodes, labels_of(graph, self.nodes), config)
         self.metric, self.outputs = self.target.metric, self.target.width
-        self._trains = np.zeros(graph.num_nodes(), bool)
+        self._trains = np.zeros(graph.examples.limit, bool)
         self._trains[self.nodes] = True
         self._tables: tuple[torch.Tensor, torch.Tensor] | None = None
 
     @staticmethod
     def check(whole: Graph, config: Config) -> None:
         required_split(whole, "train", config.split, ", or use --unsupervised")
-        check_options(whole.store, config)
+        check_options(whole.examples, config)
 
     @cached_property
     def _coverage(self) -> tuple[float, bool]:
-        held_out = [self.whole.store.split(name, self.config.split) for name in ("val", "test")]
-        return coverage_of(self.whole.topology, self.whole.store.ids, self.nodes, held_out)
+        held_out = [self.whole.examples.split(name, self.config.split) for name in ("val", "test")]
+        return coverage_of(self.whole.topology, self.whole.node_names, self.nodes, held_out)
 
     def is_split_evenly(self) -> bool:
         return self._coverage[1]
@@ -93,8 +93,13 @@ class Supervised(Task):
         labels[self.nodes] = known
         return labels
 
+    def seeds(self, draw: HostDraw, examples: np.ndarray) -> tuple[Any, Targets | None]:
+        seeds = self.graph.examples.seeds(draw.graph.types, examples)
+        return seeds, {"examples": examples} if self.graph.is_timed else None
+
     def batch(self, draw: HostDraw, blocks: list[Block], targets: Targets | None) -> Batch:
-        nodes, weights = blocks[-1].dst, blocks[-1].loss_weights
+        nodes = targets["examples"] if targets else self.graph.examples.outputs_of(blocks[-1])
+        weights = blocks[-1].loss_weights
         if isinstance(nodes, torch.Tensor):  # selecting the training rows would need their number on the host
             self._tables = labels, trains = self._tables or (
                 torch.from_numpy(self._encoded).to(nodes.device),

@@ -10,7 +10,7 @@ from dglsamp.config import Config
 from dglsamp.graph.block import Block
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.graph.topology import Topology
-from dglsamp.inference.layerwise import Evaluator
+from dglsamp.inference.evaluator import Evaluator
 from dglsamp.interop.graph import Graph
 from dglsamp.kernels.cpu.random import choose
 from dglsamp.nn.model import GNN, Model
@@ -96,7 +96,7 @@ class Walks(Task):
 
     @staticmethod
     def check(whole: Graph, config: Config) -> None:
-        check_options(whole.store, config)
+        check_options(whole.examples, config)
 
     def prepare(self, model: Model) -> None:
         if self.labels:

@@ -43,11 +43,21 @@ class Adam:
         """Update the parameters that have a gradient."""
         groups: dict[float, list[tuple[Tensor, ...]]] = {}
         for parameter, state, decay in zip(self.parameters, self.state, self.decays):
-            if parameter.grad is not None:
+            if parameter.grad is not None and parameter.grad.is_sparse:
+                self._step_rows(parameter, parameter.grad.coalesce(), state, decay)
+            elif parameter.grad is not None:
                 groups.setdefault(decay, []).append((parameter, parameter.grad, *state))
         for decay, group in groups.items():
             parameters, grads, means, squares, steps = map(list, zip(*group))
             self._update(parameters, grads, means, squares, [], steps, weight_decay=decay)
+
+    def _step_rows(self, table: Tensor, grad: Tensor, state: list[Tensor], decay: float) -> None:
+        """Only the rows that have a gradient move, and only their moments age."""
+        rows, wholes = grad.indices()[0], (table, *state[:2])
+        own, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
+        self._update([own], [grad.values().contiguous()], [mean], [square], [], state[2:], weight_decay=decay)
+        for whole, part in zip(wholes, parts):
+            whole.index_copy_(0, rows, part)
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:

@@ -11,6 +11,7 @@ from dglsamp.graph.block import Block
 from dglsamp.graph.device_draw import DeviceDraw
 from dglsamp.graph.groups import split_groups
 from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.typed_draw import host_draw
 from dglsamp.inference.inputs import Inputs
 from dglsamp.nn.model import Model
 from dglsamp.ops.table import room
@@ -64,7 +65,7 @@ class Batches:
 
     def from_host(self, sampler: Sampler, steps: Iterable[Step]) -> Iterator[Batch]:
         def sampled(step: Step) -> Batch:
-            draw = HostDraw(self.inputs.graph.topology, step[1])
+            draw = host_draw(self.inputs.graph.topology, step[1])
             seeds, targets = self._seeds(sampler, draw, step[0])
             blocks = sampler.sample_layers(self.inputs.graph, draw, seeds)
             with copying(self.inputs.device):
@@ -86,7 +87,9 @@ class Batches:
         batch = self.task.batch(draw, blocks, targets)
         batch.nodes = blocks[0].inputs
         if self.inputs.context is not None:
-            batch.targets["context"] = self.inputs.context_of(blocks[-1].dst)
+            batch.targets["context"] = self.inputs.context_of(
+                self.inputs.graph.examples.outputs_of(blocks[-1])
+            )
         batch.x = None if self._rows_by_window else table.rows(batch.nodes)
         batch.blocks = self.model.placed(blocks, device, with_transposes=True)
         batch.targets = {name: send(array, device) for name, array in batch.targets.items()}

@@ -9,30 +9,52 @@ import pyarrow as pa
 from dglsamp.interop.graph import Graph
 from dglsamp.methods.defaults import as_settings
 from dglsamp.runtime.run import Run
-from dglsamp.tasks.supervised import labelled_split
+from dglsamp.store.arrays import wrap
+from dglsamp.store.format.features import take_or
 from dglsamp.training.setup import Setup
 
 
 def begin_run(run: Run, setup: Setup, resumed: bool) -> None:
-    graph = setup.graph
-    trained = labelled_split(graph, "train", None if setup.config.inductive else setup.config.split)
-    nodes = np.arange(graph.num_nodes()) if setup.keeps_ids else trained
-    run.begin(_description(setup), resumed, _ids(graph, nodes, trained))
+    run.begin(_description(setup), resumed, _kept_nodes(setup))
 
 
-def _ids(graph: Graph, nodes: np.ndarray, trained: np.ndarray) -> pa.Table:
+def _kept_nodes(setup: Setup) -> pa.Table:
+    """The nodes that trained, and all others that the model knows by their ids."""
+    graph, examples, config = setup.graph, setup.graph.examples, setup.config
+    trained = examples.nodes_of(examples.labelled_split("train", None if config.inductive else config.split))
+    is_trained, slots = np.zeros(graph.num_nodes(), bool), np.full(graph.num_nodes(), -1)
+    is_trained[trained] = True
+    for reading, first in zip(setup.reading.types.nodes if setup.reading.types else (), graph.types.bounds):
+        slots[first : first + reading.embeddings] = np.arange(reading.embeddings)
+    is_kept = is_trained | (slots >= 0) | bool(setup.keeps_ids)
+    keeps_labels = examples.is_given and not graph.is_timed  # the model reads them, and no store holds them
+    if keeps_labels:
+        is_kept[examples.all] = True
+    nodes = np.flatnonzero(is_kept)
+    columns = _with_neighbours(graph, nodes) | {"trained": is_trained[nodes]}
+    if graph.is_typed:
+        columns["embedding"] = slots[nodes]
+    if keeps_labels:
+        rows = np.where(np.isin(nodes, examples.all), nodes - examples.first, -1)
+        assert examples.source.labels is not None
+        labels = take_or(examples.source.labels, np.where(is_trained[nodes], rows, -1), 0)
+        columns["split"] = take_or(examples.source.split_codes() * examples.source.labelled, rows, 0)
+        columns["label"] = wrap(labels, labels.dtype, labels.shape)
+    return pa.table(columns)
+
+
+def _with_neighbours(graph: Graph, nodes: np.ndarray) -> dict[str, Any]:
     """Each node with one of its neighbours, by which a later graph shows that its ids mean the same nodes."""
-    ids, topology = graph.store.ids, graph.topology
+    ids, topology = graph.node_names, graph.topology
     starts, first = topology.indptr[nodes], np.zeros(len(nodes), np.int64)
     has_one = topology.indptr[nodes + 1] > starts
     first[has_one] = topology.indices[starts[has_one]]
-    neighbours = ids.take(pa.array(first, mask=~has_one))
-    return pa.table({"id": ids.take(nodes), "neighbour": neighbours, "trained": np.isin(nodes, trained)})
+    return {"id": ids.take(nodes), "neighbour": ids.take(pa.array(first, mask=~has_one))}
 
 
 def _known_labels(setup: Setup) -> dict[str, Any] | None:
     """What the labels of another store must be like for the model to read them."""
-    if setup.config.plain or not (target := setup.task.target):
+    if setup.config.plain or setup.graph.is_timed or not (target := setup.task.target):
         return None
     known = setup.task.known()
     return {
@@ -42,20 +64,22 @@ def _known_labels(setup: Setup) -> dict[str, Any] | None:
 
 
 def _description(setup: Setup) -> dict[str, Any]:
-    store = setup.whole.graph.store
+    graph = setup.whole.graph
+    store = graph.store
     return {
         "settings": as_settings(setup.config),
         "store": {
             "path": str(store.path),
             "fingerprint": store.fingerprint,
             "features": setup.graph.num_features,
-            "structure_features": not store.encoding,
-            "multilabel": store.multilabel,
+            "structure_features": graph.has_made_features,
             **store.description(),
-            "classes": store.classes if setup.task.outputs else [],
+            "multilabel": graph.examples.multilabel,
+            "classes": graph.classes if setup.task.outputs else [],
         },
+        "examples": graph.examples.digest,
         "target": setup.task.target and setup.task.target.description(),
         "known_labels": _known_labels(setup),
         "scaler": asdict(setup.scaler),
-        "reading": asdict(setup.reading),
+        "reading": setup.reading.description(),
     }

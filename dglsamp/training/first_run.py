@@ -37,6 +37,8 @@ def check_once(setup: Setup) -> None:
     config, ranks = setup.config, setup.ranks
     if setup.device.type != "cuda" or not (torch.version.cuda or torch.version.hip) or config.model:
         return
+    if setup.graph.is_typed:  # it samples on the host, and replays nothing
+        return
     kernels = kernels_for(next(setup.model.parameters()))
     software = torch.__version__, version("dglsamp"), kernels and kernels.triton.__version__
     table, stored = setup.table, setup.graph.raw_features.blocks[0].values

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from dglsamp.nn.model import Model
+from dglsamp.runtime.ranks import Ranks
 from dglsamp.tasks.base import Batch, Task
 
 
@@ -46,3 +47,16 @@ def average_over_ranks(parameters: Sequence[Tensor], count: int | Tensor, flags:
         elif is_used:  # the fused optimiser goes by the order in memory
             parameter.grad = torch.empty_like(parameter).copy_(mean.view(parameter.shape))
     return message[end + 1 : end + 1 + len(flags)]
+
+
+def average_rows_over_ranks(tables: Sequence[Tensor], count: int | Tensor, ranks: Ranks) -> None:
+    """The same for tables with sparse gradients, of which only the rows that were read travel."""
+    total = ranks.add(float(count))[0] if tables else 0
+    for table in tables:
+        rows, values = table.new_empty(0, dtype=torch.int64), table.new_empty(0, table.shape[1])
+        if table.grad is not None:
+            own = table.grad.coalesce()
+            rows, values = own.indices()[0], own.values() * (count / max(total, 1))
+        rows, values = map(torch.cat, zip(*ranks.exchange(rows, values)))
+        merged = torch.sparse_coo_tensor(rows[None], values, table.shape, check_invariants=False)
+        table.grad = merged if len(rows) else None

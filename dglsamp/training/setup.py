@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,11 +10,12 @@ import torch
 
 from dglsamp.config import Config
 from dglsamp.features.scaling import Scaler
+from dglsamp.features.typed import TypedReading, TypedTable
+from dglsamp.inference.evaluator import Evaluator
 from dglsamp.inference.inputs import GraphReading, Inputs, fit_scaler, training_subgraph
-from dglsamp.inference.layerwise import Evaluator
 from dglsamp.interop.graph import Graph
 from dglsamp.kernels.device.fused import kernels_for
-from dglsamp.methods import method_named
+from dglsamp.methods import check_method, method_named
 from dglsamp.methods.defaults import Shape, length_defaults, model_defaults
 from dglsamp.nn.custom import ModelSource
 from dglsamp.nn.model import Model
@@ -35,6 +37,14 @@ def _require_room(config: Config, features: int, device: torch.device) -> None:
     require_memory(4 * 4 * weights, what, "Give a lower --hidden or --layers.", memory_limit(device))
 
 
+def checked_graph(graph: Graph, config: Config) -> Graph:
+    """The graph with the examples that `config` names, if the method and the task can train on them."""
+    check_method(graph, config)
+    graph = graph.asked(config)
+    task_for(config).check(graph, config)
+    return graph
+
+
 class Setup:
     """`config` is the given one, completed. `graph` is what trains: the whole store, or its training subgraph.
 
@@ -53,20 +63,32 @@ class Setup:
     ) -> None:
         self.device, self.ranks, self.reading = device, ranks, reading or GraphReading()
         whole, method = self.reading.of(whole), method_named(config.method)
-        config = config.with_defaults({"split": whole.store.schemes[0]})
-        task_for(config).check(whole, config)
+        whole = checked_graph(whole, config)
+        examples = whole.examples
+        named = {
+            "split": examples.source.schemes[0],
+            "node_type": examples.node_type.name if whole.is_typed else None,
+        }
+        config = config.with_defaults(named)
         self.graph = graph = training_subgraph(whole, config.split) if config.inductive else whole
         self.task = task = task_for(config)(graph, whole, config)
+        if whole.is_typed:
+            types = self.reading.types or TypedReading.fit(
+                whole.topology, examples, task.seen_nodes, config.scale, not config.plain
+            )
+            self.reading, scaler = replace(self.reading, types=types), types.nodes[types.target].scaler
         self.scaler = scaler = scaler or fit_scaler(config, graph, task.seen_nodes, device, ranks)
         shape = Shape(
             nodes=whole.num_nodes(),
             edges=whole.num_edges(),
-            features=whole.store.num_features,
+            features=examples.node_type.num_features,
             examples=len(task.seen_nodes),
             outputs=task.outputs,
-            labels_per_node=whole.num_classes if whole.store.multilabel else 1,
+            labels_per_node=whole.num_classes if examples.multilabel else 1,
             words=scaler.kind in ("row", "unit"),
             is_split_evenly=task.is_split_evenly,
+            is_typed=whole.is_typed,
+            is_timed=whole.is_timed,
         )
         general = model_defaults(config, shape) | task.defaults()
         own = method.defaults(config.with_defaults(general), graph)
@@ -80,13 +102,16 @@ class Setup:
         self.model = model = self.new_model(custom).to(device)
 
         self.keeps_ids, known = (
-            self.reading.known_nodes and (config.walk_inputs or not whole.store.encoding),
+            self.reading.known_nodes and (config.walk_inputs or whole.has_made_features),
             None,
         )
         if self.keeps_ids and config.inductive:
             known = np.isin(np.arange(whole.num_nodes()), whole.store.split("train", config.split))
         placed = partial(Inputs, sample_on=config.sample_on, features_on=config.features_on, ranks=ranks)
-        self.whole = placed(whole, scaler, model, device, known, context=self._context(whole))
+        table, on_host = None, config.features_on == "host"
+        if self.reading.types:
+            table = TypedTable(whole.store, whole.topology, self.reading.types, device, on_host)
+        self.whole = placed(whole, scaler, model, device, known, context=self._context(whole), table=table)
         self.inputs = self.whole
         if config.inductive:
             self.inputs = placed(graph, scaler, model, device, context=self._context(graph))
@@ -95,6 +120,7 @@ class Setup:
         self.table = self.inputs.first_layer
 
         self.sampler = method.sampler(config, model)
+        self.whole.sample = self.sampler.sample_layers
         per_step, subgraphs = method.epoch(config, graph, self.sampler, ranks.size)
         self.plan = Plan(
             task.nodes if subgraphs is None else np.arange(subgraphs), per_step, config.seed, ranks
@@ -126,7 +152,8 @@ class Setup:
     def new_model(self, custom: ModelSource | None = None) -> Model:
         config, outputs = self.config, self.task.outputs
         context = context_groups(config, self.task.target)
-        model = method_named(config.method).model(config, self.graph.num_features, outputs, custom, context)
+        method, features = method_named(config.method), self.graph.num_features
+        model = method.model(config, features, outputs, custom, context, self.reading.types)
         self.task.prepare(model)
         return model
 

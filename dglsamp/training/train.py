@@ -22,18 +22,18 @@ from dglsamp.runtime.progress import Report, announced_to, silent
 from dglsamp.runtime.ranks import Ranks
 from dglsamp.runtime.run import BEST, CHECKPOINT, METRICS, SETTINGS, Run, default_folder
 from dglsamp.store.errors import DglsampError, Interrupted
-from dglsamp.tasks import task_for
 from dglsamp.training.description import begin_run
+from dglsamp.training.examples import with_examples_file
 from dglsamp.training.first_run import check_once
 from dglsamp.training.result import publish
-from dglsamp.training.setup import Setup
+from dglsamp.training.setup import Setup, checked_graph
 from dglsamp.training.tensorboard import logging_to, require_tensorboard
 from dglsamp.training.trainer import Trainer
 
 type Callback = Callable[[dict[str, Any]], object]
 
 DEFAULT_METHOD = "sage"
-_MAY_CHANGE_ON_RESUME = ("epochs", "patience", "seconds", "sample_on", "features_on", "baselines")
+_MAY_CHANGE_ON_RESUME = ("epochs", "patience", "seconds", "sample_on", "features_on", "baselines", "examples")
 _CHECKPOINT_SECONDS = 1.0
 _CHECKPOINT_SHARE = 0.02  # of the time, at most
 
@@ -65,7 +65,17 @@ def train(
         raise DglsampError("give --resume or --overwrite, not both")
     if tensorboard is not None:
         require_tensorboard()
-    job = _Job(open(graph), method, output, preset, model, resume, overwrite, tensorboard, options)
+    job = _Job(
+        open(graph),
+        method,
+        output,
+        preset,
+        model,
+        resume,
+        overwrite,
+        tensorboard,
+        with_examples_file(options),
+    )
     if not resume:
         job.fresh_config()  # a mistake in the options shows before any rank starts
     return launch(
@@ -91,7 +101,7 @@ class _Job:
 
     def fresh_config(self) -> Config:
         config = configure(self.method or DEFAULT_METHOD, self.preset, self.model_name, **self.options)
-        task_for(config).check(self.graph, config)
+        self.graph = checked_graph(self.graph, config)
         return config
 
     def resumed_config(self, saved: dict[str, Any]) -> Config:
@@ -115,6 +125,11 @@ class _Job:
                 config = replace(config, **{name: value})
             elif value is not None and value != (kept := getattr(config, name)):
                 raise DglsampError(f"the run has {flag(name)} {kept}; --resume cannot change it to {value}")
+        self.graph = self.graph.asked(config)
+        if self.graph.examples.digest != saved["examples"]:
+            raise DglsampError(
+                f"the run began on other examples than those of {config.examples}, so it cannot resume"
+            )
         return config
 
     def run(self, report: Report, callback: Callback | None, device: torch.device) -> dict[str, Any]:
@@ -129,10 +144,14 @@ class _Job:
             folder, working, fingerprint, saved, state = ranks.from_leader(lambda: self._claim(stack))
             if ranks.add(fingerprint != self.graph.store.fingerprint)[0]:
                 raise DglsampError("the ranks have opened different stores: give every machine the same one")
-            kept = (GraphReading(**saved["reading"]), Scaler(**saved["scaler"])) if saved else (None, None)
+            kept = (
+                (GraphReading.described(saved["reading"]), Scaler(**saved["scaler"]))
+                if saved
+                else (None, None)
+            )
             run, config = Run(working), self.resumed_config(saved) if saved else self.fresh_config()
             # A class's name may not survive pickling.
-            options = asdict(config) | {"model": bool(config.model)}
+            options = asdict(config) | {"model": bool(config.model), "examples": self.graph.examples.digest}
             if ranks.add(ranks.from_leader(lambda: options) != options)[0]:
                 raise DglsampError(
                     "the ranks were given different options. To make each process a run of its own, pass --procs 1"

@@ -18,7 +18,7 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.tasks.base import Batch, Score, Task
 from dglsamp.tasks.metrics import sign_of
 from dglsamp.training.adam import Adam
-from dglsamp.training.gradient import average_over_ranks, backward
+from dglsamp.training.gradient import average_over_ranks, average_rows_over_ranks, backward
 from dglsamp.training.replay import Replay
 from dglsamp.training.setup import Setup
 
@@ -69,6 +69,9 @@ class Trainer:
         self.optimiser = Adam(
             self.model.parameters(), self.model.decayed(), self.config.lr, self.config.weight_decay
         )
+        # Averaging a sparse table would touch all its rows at every step.
+        sparse = set(map(id, self.model.sparse_parameters()))
+        self._dense = [parameter for parameter in self.optimiser.parameters if id(parameter) not in sparse]
         self.at = Position(ranks=self.ranks.size)
         self.interrupted = False
         self.backward: Callable[[Batch], torch.Tensor] = partial(
@@ -154,7 +157,7 @@ class Trainer:
             tally["loss"] = tally["loss"] + self.step(batch, flags)
             tally["count"] = tally["count"] + batch.count
             tally["nodes"] += batch.blocks[0].num_src
-            tally["edges"] += sum(len(block.columns) for block in batch.blocks)
+            tally["edges"] += sum(block.num_edges for block in batch.blocks)
             at.step += 1
             tally["seconds"] += time.perf_counter() - mark
             report(status, (at.epoch + at.step / steps) / self.config.epochs)
@@ -182,7 +185,8 @@ class Trainer:
             torch.cuda.default_generators[device.index].manual_seed(key)
         loss = self.backward(batch)
         if dist.is_initialized():
-            self._raised = average_over_ranks(self.optimiser.parameters, batch.count, flags)
+            self._raised = average_over_ranks(self._dense, batch.count, flags)
+            average_rows_over_ranks(self.model.sparse_parameters(), batch.count, self.ranks)
         self.optimiser.step()
         self.optimiser.zero_grad()
         self._steps += 1
@@ -193,14 +197,14 @@ class Trainer:
     @torch.no_grad()
     def _add_to_average(self) -> None:
         """It spans a fixed share of the steps so far, so it suits short runs and long ones alike."""
-        at, parameters = self.at, self.optimiser.parameters
+        at, parameters = self.at, self._dense
         at.average, at.averaged = at.average or [p.clone() for p in parameters], at.averaged + 1
         torch._foreach_lerp_(at.average, parameters, _AVERAGE_RATE / (at.averaged + _AVERAGE_RATE - 1))
 
     @contextmanager
     def _averaged_weights(self) -> Iterator[None]:
         def swap() -> None:
-            for parameter, average in zip(self.optimiser.parameters, self.at.average or ()):
+            for parameter, average in zip(self._dense, self.at.average or ()):
                 own = parameter.detach().clone()
                 parameter.data.copy_(average)
                 average.copy_(own)

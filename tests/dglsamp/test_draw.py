@@ -5,6 +5,7 @@ import scipy.sparse as sp
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.graph.norm import Norm
 from dglsamp.graph.topology import Topology
+from dglsamp.graph.types import RelationEnds, Types
 from tests import graphs
 
 
@@ -27,7 +28,8 @@ def test_a_segment_holds_one_relations_edges_and_a_node_holds_them_all():
     rng = np.random.default_rng(0)
     by_relation = rng.random((9, 3, 9)) < 0.3  # [v, r, u]
     segments = sp.csr_array(by_relation.reshape(27, 9))
-    graph, nodes = Topology(segments.indptr, segments.indices, relations=3), np.arange(9)
+    types = Types(["node"], [9], [RelationEnds(name, 0, 0) for name in "abc"])
+    graph, nodes = Topology(segments.indptr, segments.indices, types=types), np.arange(9)
 
     def dense(block):
         return sp.csr_array(
@@ -36,6 +38,6 @@ def test_a_segment_holds_one_relations_edges_and_a_node_holds_them_all():
 
     assert (dense(HostDraw(graph).pick_uniform(nodes, -1)) == by_relation.sum(1)).all()
     for relation in range(3):
-        picked = dense(HostDraw(graph.by_segment()).pick_uniform(nodes * 3 + relation, 2))
+        picked = dense(HostDraw(graph.by_segment).pick_uniform(nodes * 3 + relation, 2))
         assert (picked <= by_relation[:, relation]).all()
         assert (picked.sum(1) == by_relation[:, relation].sum(1).clip(max=2)).all()

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from dglsamp.config import Config
+from dglsamp.graph.examples import Examples
 from dglsamp.interop.graph import Graph
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.reader import Store
 from dglsamp.tasks.targets.base import Target
 from dglsamp.tasks.targets.classes import Classes, ClassSets
 from dglsamp.tasks.targets.numbers import Numbers
@@ -23,10 +23,10 @@ def described_target(description: dict[str, Any]) -> Target:
     return _KINDS[fields.pop("kind")](**fields)
 
 
-def check_options(store: Store, config: Config) -> None:
-    """Refuse those that the store's labels have no use for."""
-    kind = _KINDS.get(store.label_kind, Classes)
-    has = f"the labels of {store.path} are {_WORDS[kind.kind]}"
+def check_options(examples: Examples, config: Config) -> None:
+    """Refuse those that the labels have no use for."""
+    kind = _KINDS.get(examples.source.label_kind, Classes)
+    has = f"the labels of {examples.source.path} are {_WORDS[kind.kind]}"
     if config.task and (config.task == "regress") != (kind is Numbers):
         wanted = "number" if config.task == "regress" else "class"
         raise DglsampError(
@@ -34,18 +34,17 @@ def check_options(store: Store, config: Config) -> None:
         )
     if config.metric and config.metric not in kind.metrics:
         raise DglsampError(f"{has}, so --metric must be one of {', '.join(kind.metrics)}")
-    if config.threshold is not None and not (store.multilabel or len(store.classes) == 2):
+    if config.threshold is not None and not (examples.multilabel or len(examples.source.classes) == 2):
         raise DglsampError(f"--threshold applies to two classes or to multi-label data, but {has}")
 
 
 def fit_target(graph: Graph, nodes: np.ndarray, labels: np.ndarray, config: Config) -> Target:
     """From the `labels` of the training `nodes`."""
-    store, width = graph.store, graph.num_classes
-    if store.label_kind == "number":
-        return Numbers.fit(
-            labels, config.metric, graph.raw_features if store.encoding and not config.plain else None, nodes
-        )
-    if store.multilabel:
+    examples, width = graph.examples, graph.num_classes
+    if examples.source.label_kind == "number":
+        may_trend = examples.node_type.encoding and not (config.plain or graph.is_timed)
+        return Numbers.fit(labels, config.metric, graph.raw_features if may_trend else None, nodes)
+    if examples.multilabel:
         return ClassSets(config.metric or "micro_f1", width, config.threshold)
     shares = np.bincount(labels, minlength=width) / len(labels)
     if width != 2:

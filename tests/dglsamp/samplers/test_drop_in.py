@@ -105,14 +105,6 @@ def test_a_named_type_keeps_its_names(loader):
         SAGESampler([2]).sample(g, {"item": [0]})
 
 
-@both_loaders
-def test_several_types_are_refused_by_name(loader):
-    g = dgl.heterograph({("user", "buys", "item"): ([0], [0])})
-    for items in ({"user": torch.tensor([0]), "item": torch.tensor([0])}, {"item": torch.tensor([0])}):
-        with pytest.raises(DglsampError, match="one node type and one edge type"):
-            list(loader(g, items, SAGESampler([2]), batch_size=2))
-
-
 @pytest.mark.parametrize("name", ONE_A_METHOD)
 @pytest.mark.parametrize("formats", ["coo", "csr", "csc"])
 def test_a_graph_may_allow_only_one_format(name, formats):

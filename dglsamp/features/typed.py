@@ -1,0 +1,211 @@
+"""What a model reads of each node type and relation: features, the ages of dates, and learnt embeddings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from dglsamp.features.raw import RawFeatures
+from dglsamp.features.scaled import Features
+from dglsamp.features.scaling import Scaler
+from dglsamp.graph.block import Block
+from dglsamp.graph.examples import Examples
+from dglsamp.graph.topology import Topology
+from dglsamp.graph.typed_block import TypedBlock
+from dglsamp.graph.types import RelationEnds, TypedNodes
+from dglsamp.ops import LayerInput
+from dglsamp.ops.table import Table
+from dglsamp.runtime.transfer import CPU, send
+from dglsamp.store.format.manifest import ALWAYS
+from dglsamp.store.reader import Store
+
+AGE_KNOTS = 66  # one for each doubling of an age in microseconds
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Of one node type's rows, or one relation's edges."""
+
+    name: str
+    features: int
+    scaler: Scaler
+    dates: int  # its own time is the first
+    embeddings: int = 0  # rows
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.features or self.dates or self.embeddings)
+
+
+@dataclass(frozen=True)
+class TypedReading:
+    """How a model reads a typed graph. It is fitted on what training may see, and the run keeps it."""
+
+    nodes: list[Reading]
+    edges: list[Reading]
+    relations: list[RelationEnds]
+    target: int  # the node type that it predicts for
+    is_timed: bool
+    usual_age: int  # as a knot
+
+    @staticmethod
+    def described(plain: dict[str, Any]) -> TypedReading:
+        parts: dict[str, Any] = {
+            key: [Reading(**one | {"scaler": Scaler(**one["scaler"])}) for one in plain[key]]
+            for key in ("nodes", "edges")
+        }
+        parts["relations"] = [RelationEnds(*one) for one in plain["relations"]]
+        return TypedReading(**plain | parts)
+
+    def description(self) -> dict[str, Any]:
+        return asdict(self) | {"relations": list(map(list, self.relations))}
+
+    @staticmethod
+    def fit(
+        graph: Topology, examples: Examples, train: np.ndarray, scale: str, by_quantiles: bool
+    ) -> TypedReading:
+        """With times, the scalers see only what is no later than the last of the `train` examples."""
+        assert graph.types is not None
+        store, target = examples.store, examples.node_type.index
+        last = None if examples.times is None else int(examples.times[train].max())
+
+        def scaler(part: Any, count: int, seen: np.ndarray) -> Scaler:
+            if not (part.encoding and len(seen)):
+                return Scaler()
+            return Scaler.fit(scale, RawFeatures(part.feature_blocks, count), seen, by_quantiles)
+
+        nodes, edges = [], []
+        for number, kind in enumerate(store.node_types):
+            seen = np.arange(kind.num_nodes) if kind.times is None else np.flatnonzero(kind.times < last)
+            is_asked_once = number == target and not (examples.is_given and last is not None)
+            if number == target:
+                seen = np.unique(examples.nodes_of(train)) - kind.first
+            # An embedding is no use to a node that is new when it is asked about: an event, or a held-out node.
+            embeds = not (kind.encoding or is_asked_once) and kind.times is None
+            dates = (kind.times is not None) + len(kind.date_names)
+            fitted = scaler(kind, kind.num_nodes, seen)
+            nodes.append(Reading(kind.name, kind.num_features, fitted, dates, kind.num_nodes * embeds))
+        for number, relation in enumerate(store.relations):
+            seen = np.arange(relation.num_edges if relation.encoding else 0)
+            if last is not None and relation.encoding:
+                seen = np.flatnonzero(graph.times[graph.relation_positions(number)] < last)
+            fitted = scaler(relation, relation.num_edges, seen)
+            edges.append(Reading(relation.name, relation.num_features, fitted, int(relation.timed)))
+        span = 0 if last is None else last - int(graph.times.min(initial=last, where=graph.times != ALWAYS))
+        return TypedReading(
+            nodes, edges, graph.types.relations, target, last is not None, (span // 16).bit_length()
+        )
+
+
+class RowInputs(NamedTuple):
+    """Of `size` nodes of one type, or edges of one relation."""
+
+    size: int
+    features: LayerInput | None = None
+    ages: Block | None = None  # per date, two entries that interpolate between its knots
+    slots: torch.Tensor | None = None  # rows of the embedding table; -1 for a node that is new
+    exists: torch.Tensor | None = None  # a column of 0 and 1, where some nodes are asked about too early
+
+
+def age_rows(dates: np.ndarray, times: np.ndarray) -> Block:
+    """The ages of `dates` [n, k] at `times` [n]. A date that is not strictly earlier is as good as none."""
+    (count, width), now = dates.shape, times[:, None]
+    is_past = (dates < now) & (dates != ALWAYS)
+    doublings = np.log2(np.where(is_past, now - dates, 1).astype(np.float32).clip(1))
+    knots = doublings.astype(np.int64)
+    upper = (doublings - knots).astype(np.float32)
+    columns = (knots + AGE_KNOTS * np.arange(width))[..., None] + np.arange(2)
+    weights = np.stack([is_past - upper, upper], 2)
+    return Block(np.arange(count + 1) * 2 * width, columns.ravel(), weights.ravel(), AGE_KNOTS * width)
+
+
+class TypedTable:
+    """Stands where a `Table` does for a graph of one type.
+
+    `like` describes the store that trained, where this is another. `slots` then has, for each type with embeddings,
+    each node's row among them.
+    """
+
+    collective, sparse, in_place = False, False, True
+
+    def __init__(
+        self,
+        store: Store,
+        graph: Topology,
+        reading: TypedReading,
+        device: torch.device = CPU,
+        on_host: bool = False,
+        like: dict[str, Any] | None = None,
+        slots: Mapping[int, np.ndarray] | None = None,
+    ) -> None:
+        assert graph.types is not None
+        self.store, self.graph, self.types, self.reading = store, graph, graph.types, reading
+        self.device, self._on_host, self._like, self._slots = device, on_host, like, slots or {}
+
+    def _tables(
+        self, key: str, parts: list, readings: list[Reading], counts: list[int]
+    ) -> list[Table | None]:
+        tables: list[Table | None] = [None] * len(parts)
+        for number, (part, reading, count) in enumerate(zip(parts, readings, counts)):
+            if reading.features and count:
+                like = self._like and self._like[key][number]["encoding"]
+                blocks = part.features_like(like) if like else part.feature_blocks
+                # Another encoding may read columns that the fingerprint leaves out.
+                name = self.store.fingerprint, key, number, like, like and self.store.manifest["files"]
+                features = Features(self.graph, RawFeatures(blocks, count), name, reading.scaler)
+                data = features.plain(self.device == CPU or features.stays_sparse)
+                in_place = False if self._on_host and self.device != CPU else None
+                tables[number] = Table(data, self.device, features.stays_sparse, in_place)
+        return tables
+
+    @cached_property
+    def node_tables(self) -> list[Table | None]:
+        return self._tables("node_types", self.store.node_types, self.reading.nodes, self.types.counts)
+
+    @cached_property
+    def edge_tables(self) -> list[Table | None]:
+        counts = [relation.num_edges for relation in self.store.relations]
+        return self._tables("relations", self.store.relations, self.reading.edges, counts)
+
+    def rows(self, nodes: np.ndarray | TypedNodes) -> list[RowInputs]:
+        """By node type."""
+        typed = self.types.split(nodes)
+        return [
+            self._node_rows(number, own - self.types.bounds[number], typed.times_of(number))
+            for number, own in enumerate(typed.nodes)
+        ]
+
+    def _node_rows(self, number: int, rows: np.ndarray, times: Any) -> RowInputs:
+        reading, kind, table = (
+            self.reading.nodes[number],
+            self.store.node_types[number],
+            self.node_tables[number],
+        )
+        if not len(rows):
+            return RowInputs(0)
+        ages = slots = exists = None
+        if reading.dates:
+            # A row is known from its own time on, so that time counts as just past.
+            own = [] if kind.times is None else [np.maximum(kind.times[rows], ALWAYS + 1)[:, None] - 1]
+            dates = np.hstack(own if kind.dates is None else [*own, kind.dates[rows]])
+            ages = age_rows(dates, times).to(self.device)
+        if reading.embeddings:
+            slots = send(self._slots[number][rows] if number in self._slots else rows, self.device)
+        if times is not None and times.min() == ALWAYS:
+            exists = send((times != ALWAYS).astype(np.float32)[:, None], self.device)
+        return RowInputs(len(rows), None if table is None else table.rows(rows), ages, slots, exists)
+
+    def edge_rows(self, layer: TypedBlock, relation: int) -> RowInputs:
+        """Of the edges that a block on the host has in one relation."""
+        block, table, ages = layer.relations[relation], self.edge_tables[relation], None
+        assert block is not None
+        if self.reading.edges[relation].dates and layer.dst.times:
+            times = np.repeat(layer.dst.times[self.types.relations[relation].target], block.counts())
+            ages = age_rows(self.graph.times[block.positions][:, None], times).to(self.device)
+        features = None if table is None else table.rows(self.graph.relation_edge_ids(relation, block))
+        return RowInputs(block.num_edges, features, ages)

@@ -1,0 +1,82 @@
+"""Inference on typed graphs: exact where there are no times, and else on a fixed sample of each example's past."""
+
+from functools import partial
+from typing import Any
+
+import torch
+
+from dglsamp.graph.typed_draw import TypedDraw
+from dglsamp.inference.budget import ChunkSize
+from dglsamp.inference.layerwise import Inference, Pieces
+from dglsamp.ops.table import Table
+from dglsamp.store.arrays import spans
+from dglsamp.store.errors import DglsampError
+
+_CHUNK = ChunkSize(1 << 19, row_cost=16)
+_TIMED_EXAMPLES = 512  # in a chunk
+_KEPT_NODES = 1 << 21  # of a timed validation's batches, from one epoch to the next
+
+
+class TypedInference(Inference):
+    """A level's table has the rows of all types, one after another."""
+
+    def _layer(self, model: Any, index: int, below: Pieces, depth: int) -> Pieces:
+        table = self._stored(below, len(self._level(depth + 1)))[0] if index else None
+        has_block = index > 0 or not model.blockless
+        return self._computed(depth, _CHUNK, partial(self._chunk, model, index, depth, table), has_block)
+
+    def _block(self, depth: int, span: slice) -> Any:
+        name = "typed", depth, span.start, span.stop
+        if (block := self._known.get(name)) is None:
+            exact = TypedDraw(self.host.graph).exact(self._level(depth).nodes[span], self.model.norm)
+            block = self.model.placed([exact], self.device)[0]
+            if self._keeps(block.num_edges, block.num_src):
+                self._known[name] = block
+        return block
+
+    def _chunk(self, model: Any, index: int, depth: int, table: Table | None, span: slice) -> torch.Tensor:
+        first: Any = self.inputs.first_layer
+        block = self._block(depth, span) if index or not model.blockless else None
+        nodes = first.types.split(self._level(depth).nodes[span])
+        if table is None or block is None:
+            h = first.rows(nodes if block is None else block.src)
+        else:
+            h = [table.rows(self._level(depth + 1).rows_of(own)) for own in block.src.nodes]
+        out = model.layer(index, block, h)
+        width = out[model.reading.target].shape[1]
+        parts = [
+            torch.zeros(count, width, device=self.device) if rows is None else rows
+            for rows, count in zip(out, nodes.counts)
+            if count
+        ]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+class TimedInference(Inference):
+    """`nodes` are examples. Examples of different times share no activation, so there are no layers to keep.
+
+    The sample has the training's fan-outs, and follows from the example's past alone: it is the latest edges, or
+    evenly spaced ones.
+    """
+
+    def _by_layer(self, model: Any, embeddings: bool) -> Pieces:
+        if embeddings and not model.embeds:
+            raise DglsampError("with times, --embeddings needs a model with a head, which --plain leaves out")
+
+        def compute(span: slice) -> torch.Tensor:
+            h = model.encode(*self._batch(span))
+            return h if embeddings else model.head(h)
+
+        return self._shared(list(spans(len(self.nodes), _TIMED_EXAMPLES)), compute)
+
+    def _batch(self, span: slice) -> tuple[list, Any]:
+        if span.start in self._known:
+            return self._known[span.start]
+        inputs, draw = self.inputs, TypedDraw(self.host.graph, repeatable=True)
+        assert inputs.sample is not None
+        seeds = inputs.graph.examples.seeds(draw.types, self.nodes[span])
+        blocks = inputs.sample(inputs.graph, draw, seeds)
+        batch = self.model.placed(blocks, self.device), inputs.first_layer.rows(blocks[0].inputs)
+        if blocks[0].num_src * len(self.nodes) <= _KEPT_NODES * (span.stop - span.start):
+            self._known[span.start] = batch
+        return batch

@@ -1,0 +1,132 @@
+"""The layers of a typed model: an encoder per node type, and weights per relation (Schlichtkrull et al. 2018)."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from dglsamp import ops
+from dglsamp.features.typed import AGE_KNOTS, Reading, RowInputs, TypedReading
+from dglsamp.graph.block import Block
+from dglsamp.graph.typed_block import TypedBlock
+from dglsamp.nn.head import Encoder
+from dglsamp.nn.layers import Conv, glorot
+from dglsamp.ops import Affine, LayerInput
+
+_MOST_DENSE_EMBEDDINGS = 1 << 19  # numbers; a larger table updates only the rows that a step reads
+_AS_NEW = 0.1  # the share of nodes that train without their embedding, as a new node comes
+
+
+class RowEncoder(nn.Module):
+    """A bias plus a term each for a row's features, the ages of its dates, and its embedding."""
+
+    def __init__(self, reading: Reading, width: int, usual_age: int) -> None:
+        super().__init__()
+        self.usual_age, self.drops = usual_age, True
+        self.features = Encoder(reading.features, width, False) if reading.features else None
+        # Nothing else may tell a featureless row from zeros, at which a layer norm has no direction.
+        self.bias = nn.Parameter(torch.zeros(width) if reading.features else torch.randn(width) / 4)
+        self.age_steps = self.embeddings = None
+        if reading.dates:
+            self.age_steps = nn.Parameter(
+                torch.stack([glorot(AGE_KNOTS, width) for _ in range(reading.dates)])
+            )
+        if reading.embeddings:
+            is_large = reading.embeddings * width > _MOST_DENSE_EMBEDDINGS
+            table = torch.zeros(
+                reading.embeddings, width
+            )  # so that a node that never trained is like a new one
+            self.embeddings = nn.Embedding.from_pretrained(table, freeze=False, sparse=is_large)
+
+    def _age_table(self, steps: torch.Tensor) -> torch.Tensor:
+        """A row per date and knot. Steps add up from the usual age, so an untrained age is like its nearest."""
+        sums = steps.cumsum(1)
+        return (sums - sums[:, self.usual_age, None] + steps[:, :1]).flatten(0, 1)
+
+    def _embedded(self, table: nn.Embedding, slots: torch.Tensor) -> torch.Tensor:
+        is_known = slots >= 0
+        if self.training and self.drops:
+            is_known &= torch.rand(len(slots), device=slots.device) >= _AS_NEW
+        return table(slots.clamp(min=0)) * is_known[:, None]
+
+    def forward(self, rows: RowInputs, dropout: float = 0.0) -> Affine:
+        own, terms = None, []
+        if self.features is not None and rows.features is not None:
+            own = self.features(None, ops.dropout(rows.features, dropout))
+        if self.age_steps is not None and rows.ages is not None:
+            terms.append(ops.linear(rows.ages, self._age_table(self.age_steps)))
+        if self.embeddings is not None and rows.slots is not None:
+            terms.append(self._embedded(self.embeddings, rows.slots))
+        if own is not None and not terms and rows.exists is None:
+            return own._replace(bias=self.bias)
+        terms += [] if own is None else [own.value()]
+        total = sum(terms[1:], terms[0]) if terms else self.bias.new_zeros(rows.size, len(self.bias))
+        return Affine(total if rows.exists is None else total * rows.exists, None, self.bias)
+
+
+class EdgeConv(nn.Module):
+    """For edges with features or times: z(v) = mean over e = (u, v) of ReLU(h(u) W + encoder(e)), times W_out."""
+
+    def __init__(self, inputs: int, outputs: int, width: int, reading: Reading, usual_age: int) -> None:
+        super().__init__()
+        self.encoder = RowEncoder(reading, width, usual_age)
+        self.weight, self.out = nn.Parameter(glorot(inputs, width)), nn.Parameter(glorot(width, outputs))
+
+    def forward(self, block: Block, h: LayerInput, edges: RowInputs) -> torch.Tensor:
+        sent = F.embedding(block.columns, ops.linear(h, self.weight))
+        messages = (sent + self.encoder(edges).value()).relu_()
+        own_edges = torch.arange(block.num_edges, device=block.device)
+        means = ops.aggregate(Block(block.offsets, own_edges, block.weights, block.num_edges), messages)
+        return ops.linear(means, self.out)
+
+
+class TypedConv(nn.Module):
+    """z(v) = h(v) W_type + sum over relations r of conv_r(v) + log(1 + v's edges in r) w_r, for the `targets` types.
+
+    `inputs` has each node type's width, and `conv(inputs, outputs)` makes a layer that has no root term.
+    """
+
+    def __init__(
+        self,
+        reading: TypedReading,
+        targets: Collection[int],
+        inputs: list[int],
+        outputs: int,
+        hidden: int,
+        conv: Callable[[int, int], Conv],
+        bias: bool,
+        counts: bool,
+    ) -> None:
+        super().__init__()
+        self.inputs, self.outputs, self.ends = max(inputs), outputs, reading.relations
+        self.into = {t: [r for r, one in enumerate(self.ends) if one.target == t] for t in sorted(targets)}
+        self.roots: Any = nn.ModuleDict({str(t): Conv(inputs[t], outputs, False, bias) for t in self.into})
+        self.relations: Any = nn.ModuleDict()
+        self.counts = nn.ParameterDict()
+        for target, into in self.into.items():
+            if counts and into:
+                self.counts[str(target)] = nn.Parameter(glorot(len(into), outputs))
+            for number in into:
+                width, edges = inputs[self.ends[number].source], reading.edges[number]
+                self.relations[str(number)] = (
+                    conv(width, outputs)
+                    if edges.is_empty
+                    else EdgeConv(width, outputs, hidden, edges, reading.usual_age)
+                )
+
+    def forward(self, block: TypedBlock, target: int, h: list[Any]) -> torch.Tensor:
+        """For one type's destinations. `h` has each type's sources."""
+        own = ops.leading_rows(h[target], len(block.dst.nodes[target]))
+        z = self.roots[str(target)](None, own).value()
+        for number in self.into[target]:
+            if (part := block.relations[number]) is not None:
+                conv, sources = self.relations[str(number)], h[self.ends[number].source]
+                if isinstance(conv, EdgeConv):
+                    z = z.add_(conv(part, sources, block.edge_inputs[number]))
+                else:
+                    z = z.add_(conv.neighbour_term(part, sources, own))
+        if target in block.counts:
+            z = z.add_(block.counts[target] @ self.counts[str(target)])
+        return z
