@@ -61,9 +61,23 @@ def pick_spaced(starts: np.ndarray, degrees: np.ndarray, indices: np.ndarray, fa
 
 
 @inner_kernel
-def _slot(node: int, time: int, shift: int) -> np.uint64:
+def _first_slot(node: int, time: int, shift: int) -> np.uint64:
     mixed = unsigned(node) + unsigned(time) * unsigned(0xBF58476D1CE4E5B9)
     return ((mixed ^ (mixed >> unsigned(32))) * unsigned(0x9E3779B97F4A7C15)) >> unsigned(shift)
+
+
+@inner_kernel
+def _slot_for(
+    table: np.ndarray, nodes: np.ndarray, times: np.ndarray, node: int, time: int, shift: int
+) -> np.uint64:
+    """The slot that has the pair's number, or the empty one that will."""
+    slot = _first_slot(node, time, shift)
+    while table[slot]:
+        found = unsigned(table[slot] - 1)
+        if nodes[found] == node and times[found] == time:
+            break
+        slot = (slot + unsigned(1)) & unsigned(len(table) - 1)
+    return slot
 
 
 @kernel
@@ -74,24 +88,18 @@ def renumber_pairs(
     total, bits = len(first) + len(sources), 1
     while 1 << bits < 2 * total:
         bits += 1
-    table, last = np.zeros(1 << bits, np.int32), unsigned((1 << bits) - 1)
-    nodes, times, count = np.empty(total, np.int64), np.empty(total, np.int64), len(first)
-    for i in range(len(first)):
+    table, shift = np.zeros(1 << bits, np.int32), 64 - bits
+    nodes, times = np.empty(total, np.int64), np.empty(total, np.int64)
+    count = len(first)
+    for i in range(count):
         nodes[i], times[i] = first[i], first_times[i]
-        slot = _slot(first[i], first_times[i], 64 - bits)
-        while (found := table[slot]) and (nodes[found - 1] != first[i] or times[found - 1] != first_times[i]):
-            slot = (slot + unsigned(1)) & last
-        table[slot] = i + 1
+        table[_slot_for(table, nodes, times, first[i], first_times[i], shift)] = i + 1
     for e in range(len(sources)):
         if e + AHEAD < len(sources):
-            prefetch(table, np.int64(_slot(sources[e + AHEAD], source_times[e + AHEAD], 64 - bits)))
+            prefetch(table, np.int64(_first_slot(sources[e + AHEAD], source_times[e + AHEAD], shift)))
         node, time = sources[unsigned(e)], source_times[unsigned(e)]
-        slot = _slot(node, time, 64 - bits)
-        while (found := table[slot]) and (
-            nodes[unsigned(found - 1)] != node or times[unsigned(found - 1)] != time
-        ):
-            slot = (slot + unsigned(1)) & last
-        if not found:
+        slot = _slot_for(table, nodes, times, node, time, shift)
+        if not table[slot]:
             nodes[unsigned(count)], times[unsigned(count)] = node, time
             count += 1
             table[slot] = count
