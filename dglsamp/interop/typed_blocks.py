@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ class TypeNames:
         sources = [self.ntypes.index(source) for source, _, _ in self.etypes]
         targets = [len(self.ntypes) + self.ntypes.index(target) for _, _, target in self.etypes]
         self._metagraph = dgl.graph_index.from_coo(2 * len(self.ntypes), sources, targets, True)
+        self._template: DGLBlock | None = None
 
     @staticmethod
     def of(g: AnyGraph, graph: Topology) -> TypeNames:
@@ -69,6 +71,17 @@ class TypeNames:
             frames.append(dgl.frame.Frame(data, len(nodes.nodes[number])))
         return frames
 
+    def _named(self, structure: Any, node_frames: list, edge_frames: list) -> DGLBlock:
+        """DGLBlock's constructor would ask DGL's C library for the same types each time."""
+        if self._template is None:
+            names = [name for _, name, _ in self.etypes]
+            template = DGLBlock(structure, (self.ntypes, self.ntypes), names, node_frames, edge_frames)
+            template._graph = template._node_frames = template._edge_frames = None
+            self._template = template
+        block = copy.copy(self._template)
+        block._graph, block._node_frames, block._edge_frames = structure, node_frames, edge_frames
+        return block
+
     def _block(self, g: AnyGraph, graph: Topology, layer: TypedBlock) -> DGLBlock:
         structures, edge_frames, sources, destinations = [], [], layer.src.counts, layer.dst.counts
         for number in self.relation_order:
@@ -82,8 +95,7 @@ class TypeNames:
             self._metagraph, structures, dgl.utils.toindex(counts, "int64")
         )
         node_frames = [*self._node_frames(layer.src), *self._node_frames(layer.dst)]
-        names = [name for _, name, _ in self.etypes]
-        block = DGLBlock(whole, (self.ntypes, self.ntypes), names, node_frames, edge_frames)
+        block = self._named(whole, node_frames, edge_frames)
         if isinstance(g, dgl.DGLGraph):
             inherit_data(block, g, edges_too=True)
         return block
