@@ -36,6 +36,9 @@ def _columns(name: str, help: str) -> Any:
 @click.option("--src", metavar="COL", help="The edges' source column.")
 @click.option("--dst", metavar="COL", help="The edges' destination column.")
 @click.option("--weight", metavar="COL", help="The edges' weight column.")
+@click.option("--time", metavar="COL", help="The column that says when each edge or node came to be.")
+@click.option("--src-type", metavar="NAME", help="The type of the edges' sources, such as user.")
+@click.option("--dst-type", metavar="NAME", help="The type of their destinations, such as item.")
 @click.option(
     "--edge-form",
     type=click.Choice(["adjlist", "ids", "positions"]),

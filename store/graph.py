@@ -1,4 +1,4 @@
-"""A graph on its way into a store. A node is a position in `Nodes.ids`."""
+"""A graph on its way into a store. A node is a position in the `ids` of its type."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,8 +12,11 @@ import pyarrow.compute as pc
 from dglsamp.store.arrays import row_spans, spans
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.features import FeatureBlock, take_or
+from dglsamp.store.format.manifest import ALWAYS, NEVER
 
 EdgeChunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # sources, destinations, weights
+Lookup = np.ndarray | None
+NODE, EDGE = "node", "edge"  # the names of the types, where there is one of each
 CHUNK_EDGES = 1 << 18
 UNUSED = -2  # in a lookup, for a number that no edge has
 _MOST_STRING_BYTES = 2**31 - 1
@@ -38,7 +41,7 @@ class Edges:
     read: Callable[[], Iterator[EdgeChunk]]
     weighted: bool
     where: str = "the edges"
-    lookup: np.ndarray | None = None  # from what `read` yields to nodes; -1 drops the edge
+    lookups: tuple[Lookup, Lookup] = (None, None)  # from each end as read to its node; -1 drops the edge
 
     @staticmethod
     def from_arrays(src: np.ndarray, dst: np.ndarray, weights: np.ndarray | None, where: str) -> "Edges":
@@ -58,18 +61,37 @@ class Edges:
 
         return Edges(read, weights is not None)
 
-    def renumbered(self, new: np.ndarray) -> "Edges":
-        """The same edges with node v called `new[v]`."""
-        if self.lookup is not None:
-            new = np.append(new, np.array([UNUSED, -1], new.dtype))[self.lookup]
-        is_identity = ((new == np.arange(len(new))) | (new == UNUSED)).all()
-        return replace(self, lookup=None if is_identity else new)
+    def renumbered(self, new: np.ndarray, targets: np.ndarray | None = None) -> "Edges":
+        """The same edges with node v called `new[v]`. Destinations of another type go by `targets`."""
+        sources = _composed(self.lookups[0], new)
+        is_shared = (targets is None or targets is new) and self.lookups[0] is self.lookups[1]
+        ends = sources if is_shared else _composed(self.lookups[1], new if targets is None else targets)
+        return replace(self, lookups=(sources, ends))
+
+    def flipped(self) -> "Edges":
+        return replace(self, read=lambda: ((v, u, w) for u, v, w in self.read()), lookups=self.lookups[::-1])
+
+    def unweighted(self) -> "Edges":
+        return replace(self, read=lambda: ((u, v, None) for u, v, _ in self.read()), weighted=False)
+
+    def shifted(self, sources: int, targets: int) -> Iterator[EdgeChunk]:
+        """The chunks, with these numbers added to the ends that are nodes."""
+
+        def plus(nodes: np.ndarray, shift: int) -> np.ndarray:
+            return np.where(nodes < 0, nodes, nodes + np.int64(shift)) if shift else nodes
+
+        return ((plus(src, sources), plus(dst, targets), weights) for src, dst, weights in self)
 
     def __iter__(self) -> Iterator[EdgeChunk]:
-        for src, dst, weights in self.read():
-            if self.lookup is not None:
-                src, dst = self.lookup.take(src), self.lookup.take(dst)
+        for *ends, weights in self.read():
+            src, dst = (end if new is None else new.take(end) for end, new in zip(ends, self.lookups))
             yield src, dst, weights
+
+
+def _composed(lookup: Lookup, new: np.ndarray) -> Lookup:
+    if lookup is not None:
+        new = np.append(new, np.array([UNUSED, -1], new.dtype))[lookup]
+    return None if ((new == np.arange(len(new))) | (new == UNUSED)).all() else new
 
 
 @dataclass(frozen=True)
@@ -97,6 +119,10 @@ class Nodes:
     splits: dict[str, np.ndarray] = field(default_factory=dict)  # scheme: uint8 [n] of SPLIT_CODES
     assignment: np.ndarray | None = None  # each node's partition, or -1
     columns: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # kept as the user gave them
+    times: np.ndarray | None = None  # int64 microseconds; ALWAYS for none, and NEVER for an empty cell
+    dates: dict[str, np.ndarray] = field(default_factory=dict)  # likewise, with NEVER for none
+    keys: dict[str, np.ndarray] = field(default_factory=dict)  # column: which of its ids a node names, or -1
+    float16: bool = False  # store dense features in half the space
 
     @cached_property
     def by_id(self) -> np.ndarray:
@@ -113,16 +139,48 @@ class Nodes:
             {scheme: take_or(codes, rows, 0) for scheme, codes in self.splits.items()},
             None if self.assignment is None else take_or(self.assignment, rows, -1),
             {name: _takeable(column).take(picks) for name, column in self.columns.items()},
+            None if self.times is None else take_or(self.times, rows, ALWAYS),
+            {name: take_or(dates, rows, NEVER) for name, dates in self.dates.items()},
+            {name: take_or(codes, rows, -1) for name, codes in self.keys.items()},
+            self.float16,
         )
 
 
 @dataclass
-class SourceGraph:
-    nodes: Nodes
+class EdgeType:
+    """The edges from one node type to another. `times`, `rows` and `ties` follow the order in which they are read."""
+
+    source: str
+    target: str
     edges: Edges
-    directed: bool = False  # every edge stands for itself alone, and gets no reverse
-    float16: bool = False  # store dense features in half the space
+    directed: bool = False  # within one type: an edge does not stand for its opposite too
+    times: np.ndarray | None = None  # as `Nodes.times`
+    rows: Nodes | None = None  # their features and other columns; the ids only count them
+    ties: np.ndarray | None = (
+        None  # int64, with `rows`. It orders repeats, and equal ones without times merge.
+    )
+    is_key: bool = False  # the source row names the target, and may take its time
+    reverse: str | None = None  # the edge type that already lists the reverses, which may be this one
+    both_ways: bool = False  # each edge is yet to be listed in both directions
+
+
+@dataclass
+class SourceGraph:
+    node_types: dict[str, Nodes]
+    edge_types: dict[str, EdgeType]
+    time_scale: str | None = None  # "dates" or "numbers", if any node or edge has a time
     schema: dict[str, Any] | None = None
+
+    @staticmethod
+    def of(nodes: Nodes, edges: Edges, directed: bool = False) -> "SourceGraph":
+        """One type of each."""
+        return SourceGraph({NODE: nodes}, {EDGE: EdgeType(NODE, NODE, edges, directed)})
+
+    @property
+    def nodes(self) -> Nodes:
+        """Those of the only type."""
+        (nodes,) = self.node_types.values()
+        return nodes
 
 
 def _takeable(column: pa.ChunkedArray) -> pa.ChunkedArray:

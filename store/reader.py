@@ -78,7 +78,10 @@ class Store:
         return ", ".join(one.name for one in self.node_types)
 
     def node_type(self, name: str) -> NodeType:
-        for found in (one for one in self.node_types if one.name == name):
+        is_alias = self.is_homogeneous and name in (self.schema or {}).get(
+            "nodes", ()
+        )  # it is stored as "node"
+        for found in (one for one in self.node_types if one.name == name or is_alias):
             return found
         raise DglsampError(f"{self.path} has no node type {name!r}. It has: {self._type_names()}.")
 

@@ -29,6 +29,7 @@ def write_subgraph(
 
     The result depends on nothing else in the parent, whose classes and encoding it keeps.
     """
+    store.only_type("rows")
     rows = np.unique(np.asarray(rows, np.int64))
     if not len(rows) or rows[0] < 0 or rows[-1] >= store.num_nodes:
         raise DglsampError(f"A subgraph needs at least one row, each from 0 to {store.num_nodes - 1}.")
@@ -39,6 +40,8 @@ def write_subgraph(
         trains = nodes.labels.labelled if nodes.labels else np.ones(len(rows), bool)
         nodes.splits = {GIVEN: trains * np.uint8(fmt.SPLIT_CODES["train"])}
         new = positions(rows, store.num_nodes, fmt.index_dtype(store.num_nodes))
-        return replace(graph, nodes=nodes, edges=graph.edges.renumbered(new))
+        for one in graph.edge_types.values():
+            one.edges = one.edges.renumbered(new)
+        return replace(graph, node_types=dict.fromkeys(graph.node_types, nodes))
 
     return build(lambda work: read(), output, Partitioning(parts, seed), memory=memory)

@@ -2,7 +2,7 @@
 
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,9 @@ from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format import node_table
 from dglsamp.store.format.features import Description, FeatureBlock, as_matrix, feature_names
 from dglsamp.store.format.mapped import UNREADABLE, MappedFiles
+
+if TYPE_CHECKING:
+    from dglsamp.store.ingest.schema import Schema
 
 
 def _meaning(block: Description) -> Description:
@@ -43,6 +46,11 @@ class _Featured:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, {self._entry['count']})"
 
+    def _schema(self) -> "Schema":
+        from dglsamp.store.ingest.schema_file import from_plain
+
+        return from_plain(self._mapped.manifest.get("schema") or {}, Path(), str(self.path))
+
     def _row_names(self) -> pa.Array:
         """What a message calls each row."""
         return pa.array(np.arange(self._entry["count"]))
@@ -71,13 +79,16 @@ class _Featured:
     def features_like(self, encoding: list[Description]) -> list[FeatureBlock]:
         """The features in the `encoding` of another store."""
         from dglsamp.store.ingest.encoders.alike import Recoder  # ingest imports this module
-        from dglsamp.store.ingest.schema_file import from_plain
+        from dglsamp.store.ingest.schema import NodeSchema
 
         if list(map(_meaning, encoding)) == list(map(_meaning, self.encoding)):
             return self.feature_blocks
         columns = cache(lambda: node_table.by_given_name(self.other_columns(), self.schemes))
-        schema = from_plain(self._mapped.manifest.get("schema") or {}, Path(), str(self.path))
-        recoder = Recoder(self.feature_blocks, self._row_names(), str(self.path), columns, schema)
+        schema = self._schema()
+        own = schema.node_type(self.name) if isinstance(self, NodeType) else NodeSchema()
+        recoder = Recoder(
+            self.feature_blocks, self._row_names(), str(self.path), columns, own, schema.date_order
+        )
         is_flagged = any(block.flagged for block in self.feature_blocks)
         blocks = recoder.like(encoding, lambda block: is_flagged and block.has_gaps)
         return [block.as_stored() for block in blocks]
@@ -146,6 +157,41 @@ class NodeType(_Featured):
         """int64 [n, len(date_names)], with NEVER for an empty cell."""
         return self._array(fmt.DATES) if self.date_names else None
 
+    def dates_like(self, names: list[str]) -> np.ndarray | None:
+        """The `dates` that another store calls `names`, even where this one left their columns out."""
+        from dglsamp.store.ingest.encoders.columns import read_dates
+        from dglsamp.store.ingest.schema import ColumnSchema
+
+        if names == self.date_names or not names:
+            return self.dates if names else None
+        found = {} if self.dates is None else dict(zip(self.date_names, self.dates.T))
+        columns, schema = node_table.by_given_name(self.other_columns(), self.schemes), self._schema()
+        declared = {
+            name: one
+            for table in schema.node_type(self.name).tables.values()
+            for name, one in table.columns.items()
+        }
+        for name in set(names).difference(found):
+            if name in columns:
+                scale, entry = self._mapped.manifest.get("time_scale", "dates"), ColumnSchema("time")
+                dates, fits = read_dates(
+                    name, columns[name], self.ids, str(self.path), entry, scale, schema.date_order
+                )
+                found |= {name: dates} if fits else {}
+            elif name in declared and declared[name].why == "empty":
+                found[name] = np.full(self.num_nodes, fmt.NEVER)
+            if name not in found:
+                raise DglsampError(
+                    f"{self.path} lacks the dates {name!r} of {self.name}. Ingest it with --like."
+                )
+        return np.stack([found[name] for name in names], axis=1)
+
+    @cached_property
+    def id_column(self) -> str | None:
+        """What the user's table calls the ids."""
+        table = self._schema().node_type(self.name).tables.get("nodes")
+        return str(table.id) if table and "id" in table.uses() else None
+
     @cached_property
     def labels(self) -> np.ndarray | None:
         """By `label_kind`. "class": int32 [n], positions in `classes` or -1. "classes": int8 [n, C] of 0 and 1,
@@ -157,7 +203,7 @@ class NodeType(_Featured):
             return labels
         limit = 2 if self.multilabel else len(self.classes)
         self._mapped.require(
-            labels.min() >= -1 and labels.max() < limit,
+            labels.min(initial=0) >= -1 and labels.max(initial=0) < limit,
             f"{self._file(fmt.LABELS)} holds a label out of range",
         )
         return labels.view(np.int8) if self.multilabel else labels

@@ -96,11 +96,17 @@ class Workspace:
         self.summary: dict[str, Any] = {}
         self._room = memory // 8
         self._names = count()
+        self._tallies: dict[str, dict[str, int]] = {}
 
     def note(self, text: str) -> None:
         """Tell the user, in the summary, of something decided for them."""
         if text not in (notes := self.summary.setdefault("notes", [])):
             notes.append(text)
+
+    def tally(self, key: str, owner: str, count: int) -> None:
+        """The summary's `key` is the sum of each owner's latest count."""
+        self._tallies.setdefault(key, {})[owner] = count
+        self.summary[key] = sum(self._tallies[key].values())
 
     def new_file(self) -> Path:
         return self.folder / f"spill-{next(self._names)}"

@@ -31,6 +31,7 @@ INDICES = "edges/indices.arrow"
 WEIGHTS = "edges/weights.arrow"
 EDGE_TIMES = "edges/times.arrow"
 
+REVERSE = "rev_"  # starts the name of a relation's reverse
 ALWAYS = -(2**63)  # the time of what has none
 NEVER = 2**63 - 1  # an empty cell among dates
 

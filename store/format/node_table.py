@@ -20,7 +20,7 @@ def file_spans(bounds: np.ndarray, rows_per_file: int = ROWS_PER_FILE) -> Iterat
     count = int(bounds[-1])
     marks = np.arange(0, count, max(rows_per_file, -(-count // MOST_FILES)))
     cuts = np.unique(np.append(bounds[np.searchsorted(bounds, marks)], count)).tolist()
-    for number, (start, stop) in enumerate(zip(cuts, cuts[1:])):
+    for number, (start, stop) in enumerate(zip(cuts, cuts[1:] or cuts)):
         yield f"part-{number:05}.parquet", slice(start, stop)
 
 
@@ -65,12 +65,23 @@ def describe(nodes: Nodes, bounds: np.ndarray, span: slice) -> pa.Table:
         table["label"] = _label_column(nodes.labels, span)
     for name, codes in zip(split_columns(list(nodes.splits)), nodes.splits.values()):
         table[name] = pa.array(_SPLIT_NAMES).take(np.ascontiguousarray(codes[span]))
-    taken = own_columns(list(nodes.splits))
-    for name, column in nodes.columns.items():
+    return pa.table(table | _renamed(nodes.columns, list(nodes.splits), span))
+
+
+def _renamed(
+    columns: dict[str, pa.ChunkedArray], schemes: list[str], span: slice
+) -> dict[str, pa.ChunkedArray]:
+    taken, table = own_columns(schemes), {}
+    for name, column in columns.items():
         while name in taken or name in table:
             name += "_"
         table[name] = column[span]
-    return pa.table(table)
+    return table
+
+
+def of_edges(columns: dict[str, pa.ChunkedArray]) -> pa.Table:
+    """A relation's other columns, which are named as a node type's are."""
+    return pa.table(_renamed(columns, [], slice(None)))
 
 
 def other_columns(contents: list[pa.Buffer], schemes: list[str]) -> dict[str, pa.ChunkedArray]:

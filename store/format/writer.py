@@ -14,7 +14,7 @@ from dglsamp.store.arrays import map_file, row_runs, spans, write_array, write_c
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format import node_table
 from dglsamp.store.format.features import Description, FeatureBlock
-from dglsamp.store.graph import Nodes
+from dglsamp.store.graph import EDGE, NODE, EdgeType, Nodes, SourceGraph
 from dglsamp.store.workspace import Workspace, in_threads
 
 _SPARSE_SHARE = 0.1  # of non-zeros, up to which numbers are stored sparse
@@ -24,7 +24,7 @@ _SAMPLED_NODES = 1024
 
 def _is_sparse(block: FeatureBlock, count: int) -> bool:
     """The values decide, not the form that they came in, so equal graphs give equal stores."""
-    if block.width < _LEAST_SPARSE_WIDTH:
+    if block.width < _LEAST_SPARSE_WIDTH or not count:
         return False
     sample = block.take(np.arange(0, count, -(-count // _SAMPLED_NODES)))
     nonzeros = np.count_nonzero(sample if block.kind == "dense" else sample.data)
@@ -34,70 +34,100 @@ def _is_sparse(block: FeatureBlock, count: int) -> bool:
 class Writer:
     """Each method writes its own files, so they may run on different threads."""
 
-    def __init__(self, folder: Path, nodes: Nodes, bounds: np.ndarray, work: Workspace) -> None:
-        self.folder, self.nodes, self.bounds, self.work = folder, nodes, bounds, work
+    def __init__(
+        self, folder: Path, graph: SourceGraph, bounds: dict[str, np.ndarray], work: Workspace
+    ) -> None:
+        self.folder, self.graph, self.bounds, self.work = folder, graph, bounds, work
         self.files: dict[str, dict[str, Any]] = {}
-        self.encoding: list[Description] = []
-        for name in ("nodes", "edges", "table"):
-            (folder / name).mkdir(parents=True)
+        self._folders = {name: fmt.node_folder(place, len(bounds)) for place, name in enumerate(bounds)}
+        self._encodings: dict[str, list[Description]] = {}
+        self._relations: list[dict[str, Any]] = []
+
+    def _path(self, name: str) -> Path:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.folder / name
 
     def _record(self, name: str, sha256: str, **schema: Any) -> None:
         self.files[name] = {**schema, "bytes": (self.folder / name).stat().st_size, "sha256": sha256}
 
     def _array(self, name: str, array: np.ndarray) -> None:
-        self._record(name, write_array(self.folder / name, array), dtype=array.dtype.name, shape=array.shape)
+        self._record(name, write_array(self._path(name), array), dtype=array.dtype.name, shape=array.shape)
 
-    def edges(self, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray | None) -> None:
-        self._array(fmt.INDPTR, indptr)
-        self._array(fmt.INDICES, indices)
-        if weights is not None:
-            self._array(fmt.WEIGHTS, weights)
+    def _parquet(self, name: str, tables: Iterator[pa.Table]) -> None:
+        node_table.write_parquet(self._path(name), tables)
+        self._record(name, hashlib.sha256(map_file(self.folder / name)).hexdigest())
 
-    def node_data(self) -> None:
-        ids, labels = self.nodes.ids, self.nodes.labels
-        self._record(
-            f"nodes/{fmt.IDS}",
-            write_column(self.folder / "nodes" / fmt.IDS, ids),
-            dtype=str(ids.type),
-            shape=[len(ids)],
-        )
-        self._array(f"nodes/{fmt.SPLITS}", np.stack(list(self.nodes.splits.values()), axis=1))
-        self._array(
-            f"nodes/{fmt.LABELLED}",
-            labels.labelled.view(np.uint8) if labels else np.zeros(len(ids), np.uint8),
-        )
-        if labels:
-            self._array(f"nodes/{fmt.LABELS}", labels.values)
-        for file, span in node_table.file_spans(self.bounds):
-            name = f"table/{file}"
-            pieces = spans(span.stop, self.work.block_bytes // 16, span.start)
-            tables = (node_table.describe(self.nodes, self.bounds, rows) for rows in pieces)
-            node_table.write_parquet(self.folder / name, tables)
-            self._record(name, hashlib.sha256(map_file(self.folder / name)).hexdigest())
+    def edges(
+        self, offsets: np.ndarray, indices: np.ndarray, weights: np.ndarray | None, times: np.ndarray | None
+    ) -> None:
+        arrays = {fmt.INDPTR: offsets, fmt.INDICES: indices, fmt.WEIGHTS: weights, fmt.EDGE_TIMES: times}
+        for name, array in arrays.items():
+            if array is not None:
+                self._array(name, array)
 
-    def features(self, float16: bool) -> None:
-        numbers = [block for block in self.nodes.features if block.kind != "category" and not block.encoder]
-        float16 = float16 or {block.values.dtype for block in numbers} == {np.dtype(np.float16)}
-        count = len(self.nodes.ids)
-        for place, block in enumerate(self.nodes.features):
+    def relation(self, name: str, one: EdgeType, count: int, cut: int, numbers: np.ndarray | None) -> None:
+        """Add the next relation, whose k-th edge in the store is `one.rows`' row `numbers[k]`."""
+        folder, encoding = fmt.relation_folder(len(self._relations)), []
+        if one.rows and numbers is not None:
+            rows = one.rows.reordered(numbers)
+            encoding = self._features(rows, folder)
+            if rows.columns:
+                table = node_table.of_edges(rows.columns)
+                pieces = (
+                    table[span] for span in list(spans(count, self.work.block_bytes // 16)) or [slice(0)]
+                )
+                self._parquet(f"{fmt.table_folder(folder)}/part-00000.parquet", pieces)
+        entry = {"name": name, "source": one.source, "target": one.target, "count": count}
+        entry |= {"directed": one.reverse != name, "cut": cut}
+        entry |= {} if one.reverse in (None, name) else {"reverse": one.reverse}
+        entry |= {"weighted": one.edges.weighted, "timed": one.times is not None, "features": encoding}
+        self._relations.append(entry)
+
+    def node_data(self, name: str) -> None:
+        nodes, folder = self.graph.node_types[name], self._folders[name]
+        ids, labels, file = nodes.ids, nodes.labels, f"{folder}/{fmt.IDS}"
+        self._record(file, write_column(self._path(file), ids), dtype=str(ids.type), shape=[len(ids)])
+        arrays = {
+            fmt.SPLITS: np.stack(list(nodes.splits.values()), axis=1),
+            fmt.LABELLED: labels.labelled.view(np.uint8) if labels else np.zeros(len(ids), np.uint8),
+            fmt.LABELS: labels.values if labels else None,
+            fmt.ROW_TIMES: nodes.times,
+            fmt.DATES: np.stack(list(nodes.dates.values()), axis=1) if nodes.dates else None,
+        }
+        for file, array in arrays.items():
+            if array is not None:
+                self._array(f"{folder}/{file}", array)
+        for file, span in node_table.file_spans(self.bounds[name]):
+            pieces = list(spans(span.stop, self.work.block_bytes // 16, span.start)) or [span]
+            tables = (node_table.describe(nodes, self.bounds[name], rows) for rows in pieces)
+            self._parquet(f"{fmt.table_folder(folder)}/{file}", tables)
+
+    def features(self, name: str) -> None:
+        self._encodings[name] = self._features(self.graph.node_types[name], self._folders[name])
+
+    def _features(self, nodes: Nodes, folder: str) -> list[Description]:
+        numbers = [block for block in nodes.features if block.kind != "category" and not block.encoder]
+        float16 = nodes.float16 or {block.values.dtype for block in numbers} == {np.dtype(np.float16)}
+        count, encoding = len(nodes.ids), []
+        for place, block in enumerate(nodes.features):
             half = float16 and (block.encoder or {}).get("kind") != "time"  # float16 cannot count its units
             kind = (
                 "category" if block.kind == "category" else "sparse" if _is_sparse(block, count) else "dense"
             )
-            self.encoding.append(block.describe() | {"kind": kind, "file": f"nodes/features-{place}"})
-            files = fmt.feature_files(self.encoding[-1]["file"], kind)
+            encoding.append(block.describe() | {"kind": kind, "file": f"{folder}/features-{place}"})
+            files = fmt.feature_files(encoding[-1]["file"], kind)
             if kind == "category":
                 self._array(files[0], block.take(np.arange(count)))
             elif kind == "sparse":
-                self._sparse(files, block, half)
+                self._sparse(files, block, count, half)
             else:
-                chunks = in_threads(block.dense, self._node_runs(block.width))
+                chunks = in_threads(block.dense, self._runs(count, block.width))
                 self._chunks(
                     files[0], np.dtype(np.float16 if half else np.float32), (count, block.width), chunks
                 )
+        return encoding
 
-    def _node_runs(self, width: int) -> Iterator[np.ndarray]:
-        count = len(self.nodes.ids)
+    def _runs(self, count: int, width: int) -> Iterator[np.ndarray]:
         for span in row_runs(count, 16 * width):
             self.work.report("Writing the store", span.start / count)
             yield np.arange(span.start, span.stop)
@@ -105,18 +135,18 @@ class Writer:
     def _chunks(
         self, name: str, dtype: np.dtype, shape: tuple[int, ...], chunks: Iterator[np.ndarray]
     ) -> None:
-        if (size := int(np.prod(shape)) * dtype.itemsize) > shutil.disk_usage(self.folder).free:
+        if (size := int(np.prod(shape)) * dtype.itemsize) > shutil.disk_usage(self._path(name).parent).free:
             raise OSError(errno.ENOSPC, f"the features take {size:,} bytes")
         self._record(
-            name, write_chunks(self.folder / name, dtype, shape, chunks), dtype=dtype.name, shape=shape
+            name, write_chunks(self._path(name), dtype, shape, chunks), dtype=dtype.name, shape=shape
         )
 
-    def _sparse(self, files: list[str], block: FeatureBlock, half: bool) -> None:
+    def _sparse(self, files: list[str], block: FeatureBlock, count: int, half: bool) -> None:
         width = (
             block.width if block.kind == "dense" else 1 + block.values.nnz // max(block.values.shape[0], 1)
         )
         lengths, entries = [np.zeros(1, np.int64)], []
-        for matrix in map(block.sparse, self._node_runs(width)):
+        for matrix in map(block.sparse, self._runs(count, width)):
             matrix.data[:] = matrix.data.astype(np.float16) if half else matrix.data  # as if it were dense
             lengths.append(np.diff(matrix.indptr))
             entries.append(self.work.keep(pa.table({"values": matrix.data, "indices": matrix.indices})))
@@ -127,33 +157,39 @@ class Writer:
         # SciPy would copy int32 indices to match int64 offsets.
         self._array(files[2], indptr.astype(fmt.index_dtype(int(indptr[-1]))))
 
-    def manifest(self, directed: bool, cut: int, schema: dict[str, Any] | None) -> fmt.Manifest:
-        labels = self.nodes.labels
-        node_type = {
-            "name": "node",
-            "folder": "nodes",
-            "count": len(self.nodes.ids),
-            "features": self.encoding,
-            "label_kind": labels and labels.kind,
-            "classes": labels.classes if labels else [],
-            "schemes": list(self.nodes.splits),
-            "part_bounds": self.bounds.tolist(),
+    def _node_type(self, name: str) -> dict[str, Any]:
+        nodes = self.graph.node_types[name]
+        return {
+            "name": name,
+            "folder": self._folders[name],
+            "count": len(nodes.ids),
+            "features": self._encodings[name],
+            "label_kind": nodes.labels and nodes.labels.kind,
+            "classes": nodes.labels.classes if nodes.labels else [],
+            "schemes": list(nodes.splits),
+            "part_bounds": self.bounds[name].tolist(),
+        } | ({"dates": list(nodes.dates)} if nodes.dates else {})
+
+    def manifest(self) -> fmt.Manifest:
+        node_types, edge_types = list(map(self._node_type, self.bounds)), self._relations
+        requires = fmt.requirements([block for one in node_types + edge_types for block in one["features"]])
+        needs = {
+            fmt.TYPES: len(node_types + edge_types) > 2,
+            fmt.TIMES: self.graph.time_scale,
+            fmt.EDGE_FEATURES: any(one["features"] for one in edge_types),
         }
-        edge_type = {
-            "name": "edge",
-            "source": "node",
-            "target": "node",
-            "count": self.files[fmt.INDICES]["shape"][0],
-            "directed": directed,
-            "cut": cut,
-        }
+        if not any(needs.values()):  # so that neither names nor the extensions' keys change its fingerprint
+            node_types[0]["name"] = NODE
+            basic = {key: edge_types[0][key] for key in ("count", "directed", "cut")}
+            edge_types = [{"name": EDGE, "source": NODE, "target": NODE} | basic]
         manifest = {
             "format": fmt.FORMAT,
             "version": fmt.VERSION,
-            "requires": fmt.requirements(self.encoding),
-            "node_types": [node_type],
-            "edge_types": [edge_type],
-            "schema": schema,
+            "requires": requires + [name for name in needs if needs[name]],
+            **({"time_scale": self.graph.time_scale} if self.graph.time_scale else {}),
+            "node_types": node_types,
+            "edge_types": edge_types,
+            "schema": self.graph.schema,
             "files": dict(sorted(self.files.items())),
         }
         return {**manifest, "fingerprint": fmt.fingerprint(manifest)}

@@ -90,6 +90,9 @@ def ingest(
     src: Key | None = None,
     dst: Key | None = None,
     weight: Key | None = None,
+    time: Key | None = None,
+    src_type: str | None = None,
+    dst_type: str | None = None,
     id: Key | None = None,
     label: Key | Sequence[Key] | None = None,
     split: Key | Sequence[Key] | None = None,
@@ -133,7 +136,14 @@ def ingest(
     is_column = isinstance(assignment, int) or (isinstance(assignment, str) and not _names_a_file(assignment))
     text = dict(encoding=encoding, separator=separator, header=header, quotes=quotes, comments=comments)
     columns = dict(
-        src=src, dst=dst, weight=weight, id=id, label=label, split=split, feature_columns=feature_columns
+        src=src,
+        dst=dst,
+        weight=weight,
+        time=time,
+        id=id,
+        label=label,
+        split=split,
+        feature_columns=feature_columns,
     )
     rest = dict(decimal=decimal, form=feature_form, label_separator=label_separator)
     told = TableSchema(
@@ -144,19 +154,22 @@ def ingest(
         schema, _each(edges), {role: _located(one) for role, one in files.items() if one is not None}, told
     )
     flags = dict(directed=directed, same_ids=same_ids, text_ids=text_ids, float16=float16)
-    given: dict[str, Any] = dict(
-        edge_form=edge_form, label_kind=label_kind, missing_nodes=missing_nodes, fill_missing=fill_missing
-    )
-    given |= dict(parts=parts, seed=seed, unlabelled=_values(unlabelled))
+    options.give_types(schema, src_type, dst_type)
+    given: dict[str, Any] = dict(edge_form=edge_form, missing_nodes=missing_nodes, fill_missing=fill_missing)
+    given |= dict(parts=parts, seed=seed)
     given |= dict(date_order=date_order, text_model=schema_file.located_model(text_model, Path()))
-    for column in schema.time_columns().values() if date_order else ():
-        column.order = None
+    for _, table in schema.tables() if date_order else ():
+        table.time_order = None
+        for name in table.of_kind("time"):
+            table.columns[name].order = None
     model = None if like is None else Like.of(like)
     if model:
         model.apply(schema)
     vars(schema).update(
         schema_file.checked(given, "") | {name: True for name, is_on in flags.items() if is_on}
     )
+    for one in schema.node_types.values():
+        vars(one).update(schema_file.checked(dict(label_kind=label_kind, unlabelled=_values(unlabelled)), ""))
     if schema.fill_missing is not None and not math.isfinite(schema.fill_missing):
         raise DglsampError(f"--fill-missing must be a finite number, not {schema.fill_missing}.")
     partitioning = Partitioning(schema.parts, schema.seed)

@@ -46,15 +46,15 @@ def checked_edges(ends: Any, weights: Any, count: int, where: Any) -> Edges:
     return Edges.from_arrays(ends[0], ends[1], None if weights is None else weights.reshape(-1), str(where))
 
 
-def matrix_edges(matrix: Any, where: Any, weighted: bool) -> Edges:
+def matrix_edges(matrix: Any, where: Any, weighted: bool, is_bipartite: bool = False) -> Edges:
     """Entry (u, v) of a SciPy matrix is the edge from u to v. Its values are weights unless all are 1."""
-    if matrix.shape[0] != matrix.shape[1]:
+    if matrix.shape[0] != matrix.shape[1] and not is_bipartite:
         raise DglsampError(
             f"{where} has shape {list(matrix.shape)}, so its rows and columns are two types of node. "
-            "Give a square adjacency matrix."
+            "Name them with --src-type and --dst-type."
         )
     if matrix.format == "coo":
-        entries = checked_edges((matrix.row, matrix.col), matrix.data, matrix.shape[0], where)
+        entries = checked_edges((matrix.row, matrix.col), matrix.data, max(matrix.shape), where)
     else:
         matrix = _compressed(matrix, where, "csc" if matrix.format == "csc" else "csr")
         entries = Edges.from_csc(matrix.indptr, matrix.indices, matrix.data)
@@ -81,7 +81,7 @@ def numbered_nodes(count: int, where: Any, features: Any = None, classes: Any = 
 
 def matrix_graph(matrix: Any, where: Any, features: Any, classes: Any, weighted: bool = False) -> SourceGraph:
     edges = matrix_edges(matrix, where, weighted)
-    return SourceGraph(numbered_nodes(matrix.shape[0], where, features, classes), edges)
+    return SourceGraph.of(numbered_nodes(matrix.shape[0], where, features, classes), edges)
 
 
 def from_matrix(matrix: Any, role: str, where: str) -> NodeFile:

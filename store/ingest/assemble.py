@@ -1,127 +1,156 @@
 """From a schema to a graph: open the files, infer what the schema leaves open, and read them by it."""
 
-from dataclasses import replace
 from pathlib import Path
 
-import pyarrow as pa
-
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import Nodes, SourceGraph
-from dglsamp.store.ingest import arrays, classes, features, ids, layouts, options, summary
-from dglsamp.store.ingest.edges import EdgeList, read_edges
-from dglsamp.store.ingest.encoders.columns import claim_names
-from dglsamp.store.ingest.encoders.spelled import spells_label
-from dglsamp.store.ingest.infer.columns import kinds
-from dglsamp.store.ingest.infer.copies import COPY, label_copies
-from dglsamp.store.ingest.infer.edges import refuse_types
-from dglsamp.store.ingest.infer.nodes import long_form, node_columns
-from dglsamp.store.ingest.join import NodeFile, join_files
+from dglsamp.store.graph import EdgeType, SourceGraph
+from dglsamp.store.ingest import edge_rows, features, layouts, options, summary
+from dglsamp.store.ingest.edges import read_edges
+from dglsamp.store.ingest.join import EdgeList, Mention, places_of
 from dglsamp.store.ingest.like import Like
-from dglsamp.store.ingest.node_tables import from_long_form, read_table
-from dglsamp.store.ingest.readers import files, typed
-from dglsamp.store.ingest.readers.inputs import InputFiles, InputTable
-from dglsamp.store.ingest.schema import NODE_FILES, NONE, ColumnSchema, Schema, TableSchema
+from dglsamp.store.ingest.node_files import NodeFiles
+from dglsamp.store.ingest.readers.inputs import InputFiles
+from dglsamp.store.ingest.schema import EdgeSchema, NodeSchema, Schema, TableSchema
 from dglsamp.store.ingest.schema_file import to_plain
-from dglsamp.store.workspace import Workspace, in_threads
+from dglsamp.store.ingest.times import DATES, Clock
+from dglsamp.store.workspace import Workspace
 
 
-def _open(role: str, schema: TableSchema, named: pa.Array, inputs: InputFiles) -> InputTable | NodeFile:
-    if (matrix := inputs.matrix(schema.file)) is not None:
-        if role == "nodes" and matrix.ndim == 1:
-            return typed.from_arrays([matrix], schema.where(role), inputs.work)
-        return arrays.from_matrix(matrix, role, schema.where(role))
-    if role in ("features", "labels") and isinstance(schema.file, Path) and files.is_json(schema.file):
-        return arrays.from_json(inputs.json(schema.file), role, schema)
-
-    def is_header(row: list[str]) -> bool | None:  # the row is data if the edges name its node
-        return False if (ids.find(pa.array(row, pa.large_string()), named) >= 0).any() else None
-
-    table = inputs.tables[id(schema)] = inputs.table(schema, role, is_header)
-    if not table.names or (role == "features" and not table.height):
-        raise table.fault("it has no rows. Give it one row per node.")
-    table.load(table.names)
-    list(in_threads(lambda name: table[name].range, table.names))  # this parses every column of numbers
-    columns = long_form(table, schema, named) if role == "features" else None
-    return from_long_form(table, schema, columns) if columns else table
+def _take_types(schema: Schema, base: SourceGraph) -> None:
+    """The schema gets the types of a known layout, and keeps what it says of each."""
+    given = schema.node_types
+    if len(given) == len(base.node_types) == 1:
+        given = dict(zip(base.node_types, given.values()))
+    for name in (name for name, one in given.items() if one != NodeSchema() and name not in base.node_types):
+        raise DglsampError(
+            f"The source has the node types {', '.join(base.node_types)}, and no {name!r}. Give a type's files and "
+            "settings under its name, in a schema."
+        )
+    schema.node_types = {name: given.get(name, NodeSchema()) for name in base.node_types}
+    if base.time_scale:
+        schema.time_scale = base.time_scale
 
 
-def _infer(
-    schema: Schema, told: TableSchema, like: Like | None, tables: dict[str, InputTable], named: pa.Array
-) -> dict[str, list[str]]:
-    """Returns each table's columns whose kind was inferred."""
-    options.give_columns(schema, told, tables)
-    labels = [name for one in schema.nodes.values() for name in one.uses().get("label", [])]
-    for role, table in tables.items():
-        one = schema.nodes[role]
-        if like:
-            like.suggest_nodes(table, one, role)
-        if role != "labels" and (labels or "labels" in schema.nodes):
-            one.label = NONE if one.label is None else one.label
-        if role in ("labels", "assignment") or (role == "nodes" and "features" in schema.nodes):
-            one.feature_columns = NONE if one.feature_columns is None else one.feature_columns
-        options.resolve(table, one, told)
-        node_columns(table, one, role, named)
-        labels += one.uses().get("label", []) if table.has_header else []
-        if not schema.same_ids:
-            refuse_types(table, one)
-    labels = [name for name in labels if isinstance(name, str)]
-    return {role: kinds(table, schema.nodes[role], labels) for role, table in tables.items()}
+def _check(schema: Schema, inputs: InputFiles) -> None:
+    """Fail now, not after the other files are read."""
+    for _, table in schema.tables():
+        if table.file is None:
+            raise DglsampError("The schema has a table without a file. Give it one.")
+        if isinstance(table.file, Path):
+            inputs.file(table.file)
+    for name, one in schema.node_types.items():
+        for column, target in one.keys.items():
+            schema.known_type(target, f"The key {column!r} of {name}")
 
 
-def _leave_out_copies(nodes: Nodes, schema: Schema, inferred: dict[str, list[str]]) -> bool:
-    """Whether any column that the user did not ask for is the label in other words."""
-    found = False
-    for role, table in ((role, schema.nodes[role]) for role in inferred if inferred[role]):
-        for place, block in enumerate(one for one in nodes.features if one.where == table.where(role)):
-            names = [block.column] if block.column else [] if place else table.of_kind("number")
-            copies = label_copies(block, nodes.labels) if names and nodes.labels else ()
-            if block.column in inferred[role] and nodes.labels and spells_label(block, nodes.labels):
-                copies = {0}
-            for name in {names[column] for column in copies}.intersection(inferred[role]):
-                table.columns[name], found = ColumnSchema("ignore", why=COPY), True
-    return found
+def _open_nodes(
+    schema: Schema,
+    inputs: InputFiles,
+    lists: dict[str, EdgeList],
+    base: SourceGraph | None,
+    like: Like | None,
+) -> dict[str, NodeFiles]:
+    """Each type's files, with all that the schema left open inferred."""
+    mentions: dict[str, list[Mention]] = {name: [] for name in schema.node_types}
+    referring: dict[str, list[str]] = {name: [] for name in schema.node_types}
+    for name, nodes in base.node_types.items() if base else ():
+        mentions[name].append(Mention("the source", nodes.ids))
+    for name, edges in lists.items():
+        for end, mention in zip(schema.ends(name), edges.mentions):
+            mentions[end].append(mention)
+        for table in schema.edge_types[name].tables:
+            for end, column in zip(schema.ends(name), (table.src, table.dst)):
+                referring[end].append(str(column))
+    types = {
+        name: NodeFiles(
+            name,
+            schema,
+            inputs,
+            list(own),
+            base.node_types[name] if base else None,
+            like.node_type(name) if like else None,
+        )
+        for name, own in mentions.items()
+    }
+    keys = [(name, key, one.own.keys[name]) for one in types.values() for name, key in one.keys.items()]
+    for column, key, target in keys:
+        types[target].mentions.append(key.mention)
+        referring[target].append(column)
+    shares = options.share_columns(schema, inputs.told, {name: one.tables for name, one in types.items()})
+    tables = [*shares.values(), *(table for _, table in schema.tables())]
+    has_label = any("label" in one.uses() for one in tables) or "labels" in dict(schema.tables())
+    for name, one in types.items():
+        one.infer(
+            shares[name], referring[name], not has_label, schema.is_timed or bool(base and base.time_scale)
+        )
+        one.mentions = mentions[name]
+    for _, key, target in keys:
+        key.read(types[target].id_cells)
+        types[target].mentions.append(key.mention)
+    return types
+
+
+def _table_edges(name: str, edges: EdgeList, types: dict[str, NodeFiles], schema: Schema) -> EdgeType:
+    source, target = schema.ends(name)
+    places = [
+        places_of(types[end].named[mention], types[end].nodes)
+        for end, mention in zip((source, target), edges.mentions)
+    ]
+    return EdgeType(source, target, edges.edges.renumbered(*places), times=edges.times)
+
+
+def _add_keys(edge_types: dict[str, EdgeType], types: dict[str, NodeFiles]) -> None:
+    for source, one in types.items():
+        for column, key in one.keys.items():
+            if (name := f"{source}_{column}") in edge_types:
+                raise DglsampError(
+                    f"The key {column!r} of {source} makes a second relation {name!r}. Rename one."
+                )
+            target = one.own.keys[column]
+            edges = key.edges(one.nodes.keys[column], types[target].nodes.ids)
+            edge_types[name] = EdgeType(source, target, edges, directed=True, is_key=True)
 
 
 def assemble(schema: Schema, told: TableSchema, like: Like | None, work: Workspace) -> SourceGraph:
     """Completes `schema`."""
     inputs, source = InputFiles(work, told), schema.source
-    base = layouts.read_source(schema, inputs)
-    schema.nodes = {role: schema.nodes[role] for role in NODE_FILES if role in schema.nodes}
+    if base := layouts.read_source(schema, inputs):
+        _take_types(schema, base)
     options.give_formats(schema, told)
-    for _, table in schema.tables():  # fail now, not after the other files are read
-        if table.file is None:
-            raise DglsampError("The schema has a table without a file. Give it one.")
-        if isinstance(table.file, Path):
-            inputs.file(table.file)
-    edges = EdgeList(base.nodes.ids, base.edges) if base else read_edges(schema, inputs, like)
-    opened = {role: _open(role, one, edges.named, inputs) for role, one in schema.nodes.items()}
-    tables = {role: table for role, table in opened.items() if isinstance(table, InputTable)}
-    inferred = _infer(schema, told, like, tables, edges.named)
-
-    def read() -> tuple[SourceGraph, dict[str, NodeFile]]:
-        given = {"source": NodeFile(base.nodes, "the source")} if base else {}
-        for role, file in opened.items():
-            given[role] = file if isinstance(file, NodeFile) else read_table(file, schema.nodes[role], schema)
-        if "labels" in given and "label" in schema.without:
-            given["labels"].nodes.labels = None
-        elif "labels" in given and not any(given[role].nodes.labels for role in opened):
-            raise DglsampError(f"{given['labels'].where} holds no labels. Name their column with --label.")
-        claim_names(given, schema)
-        graph = join_files(edges, given, schema, work)
-        graph.nodes.labels = classes.settle(graph.nodes, schema, work)
-        return replace(base or graph, nodes=graph.nodes, edges=graph.edges), given
-
-    graph, given = read()
-    if _leave_out_copies(graph.nodes, schema, inferred):
-        graph, given = read()
-    if not len(graph.nodes.ids):
+    _check(schema, inputs)
+    clock = Clock(schema, schema.time_scale)
+    names = [] if base else list(schema.edge_types)
+    lists = {
+        name: read_edges(schema, inputs, name, like.relation(name) if like else None, clock) for name in names
+    }
+    types = _open_nodes(schema, inputs, lists, base, like)
+    for one in types.values():
+        one.join(clock)
+        one.nodes.float16 |= schema.float16
+    if not any(len(one.nodes.ids) for one in types.values()):
         raise DglsampError("The graph has no nodes. Check that the files hold rows below their headers.")
-    graph.directed, graph.float16 = graph.directed or schema.directed, graph.float16 or schema.float16
-    graph.nodes.features = features.finish(graph, schema, inferred, like, work)
-    summary.summarise(schema, source, inputs, given)
-    for role in tables:
-        tables[role].release()
-    if tables and told.label is None and graph.nodes.labels is None:
-        work.note("No label column was found. If there is one, name it with --label.")
-    graph.schema = graph.schema if graph.schema and not schema.nodes else to_plain(schema)
+    is_timed = schema.is_timed or (base and base.time_scale)
+    schema.time_scale = (clock.scale or DATES) if is_timed else None
+
+    edge_types = (
+        base.edge_types if base else {name: _table_edges(name, lists[name], types, schema) for name in lists}
+    )
+    for name, edge_type in edge_types.items():
+        own, earlier = schema.edge_types.get(name, EdgeSchema()), like.relation(name) if like else None
+        is_directed = schema.directed if own.directed is None else own.directed
+        edge_type.directed = edge_type.directed or is_directed
+        if edge_type.rows:
+            edge_type.rows.features = features.finish(edge_type.rows, NodeSchema(), schema, {}, earlier, work)
+        elif name in lists and (table := lists[name].other_columns):
+            edge_rows.add_rows(edge_type, table, own, schema, earlier)
+        if earlier and earlier.encoding and not edge_type.rows:
+            raise DglsampError(f"--like has features for the edges {name!r}, and these lack their columns.")
+    _add_keys(edge_types, types)
+    graph = SourceGraph({name: one.finish() for name, one in types.items()}, edge_types, schema.time_scale)
+    features.check_text_model(graph, schema, like is not None)
+    if like:
+        like.check(graph)
+    summary.summarise(schema, source, inputs, types)
+    has_tables = any(one.tables for one in schema.node_types.values())
+    graph.schema = base.schema if base and base.schema and not has_tables else to_plain(schema)
     return graph

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,11 @@ import pyarrow as pa
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format.publish import FIRST_FOLDER, check_output, publish, staging
+from dglsamp.store.format.segments import Segments
 from dglsamp.store.format.writer import Writer
-from dglsamp.store.graph import Nodes, SourceGraph, positions
-from dglsamp.store.ingest import csc, splits
+from dglsamp.store.graph import EdgeType, Nodes, SourceGraph, positions
+from dglsamp.store.ingest import csc, relations, splits
+from dglsamp.store.ingest.inherited import inherit_times, row_times
 from dglsamp.store.progress import Report
 from dglsamp.store.reader import Store
 from dglsamp.store.workspace import Workspace, parse_memory
@@ -65,70 +67,118 @@ def build(
     return {**info, "store": str(output), **work.summary, "notes": notes}
 
 
-def _own_assignment(nodes: Nodes) -> np.ndarray:
-    assert nodes.assignment is not None
-    if (lacking := np.flatnonzero(nodes.assignment < 0)).size:
-        raise DglsampError(
-            f"--assignment gives no partition to {len(lacking):,} nodes, such as {nodes.ids[lacking[0]]}. "
-            "Give every node one."
-        )
-    return np.unique(nodes.assignment, return_inverse=True)[1]
+def _own_assignment(types: list[Nodes]) -> np.ndarray:
+    given = [np.full(len(nodes.ids), -1) if nodes.assignment is None else nodes.assignment for nodes in types]
+    for nodes, parts in zip(types, given):
+        if (lacking := np.flatnonzero(parts < 0)).size:
+            raise DglsampError(
+                f"--assignment gives no partition to {len(lacking):,} nodes, such as {nodes.ids[lacking[0]]}. "
+                "Give every node one."
+            )
+    return np.unique(np.concatenate(given), return_inverse=True)[1]
 
 
-def _link_and_partition(
-    graph: SourceGraph, partitioning: Partitioning, work: Workspace
-) -> tuple[csc.Adjacency, np.ndarray]:
-    """Puts the graph's nodes in the order of their ids, and returns their out-edges and their partitions.
+def _order_by_id(graph: SourceGraph, seed: int, work: Workspace) -> None:
+    """Everything random happens in this order, so the order of the input's rows leaves no trace."""
+    new = {}
+    for name, nodes in graph.node_types.items():
+        new[name] = positions(nodes.by_id, len(nodes.ids), fmt.index_dtype(len(nodes.ids)))
+        nodes = graph.node_types[name] = nodes.reordered(nodes.by_id)
+        nodes.splits = splits.settle(nodes, name if len(graph.node_types) > 1 else None, seed, work)
+    for one in graph.edge_types.values():
+        one.edges = one.edges.renumbered(new[one.source], new[one.target])
 
-    Everything random happens in that order, so the order of the input's rows leaves no trace.
-    """
-    count = len(graph.nodes.ids)
+
+def _account(name: str, one: EdgeType, counts: dict[str, int], is_alone: bool, work: Workspace) -> None:
+    for key, count in counts.items():
+        work.tally(key, name, count)
+    if not is_alone:
+        work.summary.setdefault("edge_rows", {})[name] = counts
+    if not counts["edge_rows_kept"]:
+        work.note("The graph has no edges." if is_alone else f"The relation {name} has no edges.")
+    if one.edges.weighted and counts["repeats_merged"]:
+        work.note("Each repeated edge kept its largest weight.")
+
+
+def _partition(
+    graph: SourceGraph, out: csc.Adjacency | None, partitioning: Partitioning, work: Workspace
+) -> np.ndarray:
+    """The partition of each node, through all the types. `out` is the type-blind graph, if that is at hand."""
+    types = list(graph.node_types.values())
+    count = sum(len(nodes.ids) for nodes in types)
     parts = partitioning.parts or min(max(round(count / NODES_PER_PART), 1), MOST_DEFAULT_PARTS)
     if parts > count:
         raise DglsampError(
             f"{count:,} nodes cannot fill {parts:,} partitions. Give --parts {count} or fewer."
         )
-    by_id = graph.nodes.by_id
-    nodes = graph.nodes = graph.nodes.reordered(by_id)
-    nodes.splits = splits.settle(nodes, partitioning.seed, work)
-    given = _own_assignment(nodes) if nodes.assignment is not None and partitioning.parts is None else None
-
-    work.report("Linking the edges")
-    edges = graph.edges.renumbered(positions(by_id, count, fmt.index_dtype(count)))
-    del graph.edges, by_id
-    out, counts = csc.out_edges(edges, count, not graph.directed, work)
-    work.summary.update(counts)
-    if not len(out.indices):
-        work.note("The graph has no edges.")
-    if edges.weighted and counts["repeats_merged"]:
-        work.note("Each repeated edge kept its largest weight.")
-    if given is not None or parts == 1:
-        return out, np.zeros(count, np.int32) if given is None else given
+    if partitioning.parts is None and any(nodes.assignment is not None for nodes in types):
+        return _own_assignment(types)
+    if parts == 1:
+        return np.zeros(count, np.int32)
     from dglsamp.store.partition import partition
 
-    both_ways = csc.out_edges(edges, count, True, work)[0] if graph.directed else out
-    del edges  # the edge list makes room for the partitioner
+    if out is None:
+        edges = relations.type_blind(list(graph.edge_types.values()), relations.first_rows(graph.node_types))
+        out = csc.out_edges(edges, count, True, work)[0]
     pa.default_memory_pool().release_unused()
     work.report(f"Cutting {count:,} nodes into {parts:,} partitions")
-    return out, partition(both_ways.indptr, both_ways.indices, parts, partitioning.seed, work.memory // 2)
+    return partition(out.indptr, out.indices, parts, partitioning.seed, work.memory // 2)
+
+
+def _placements(graph: SourceGraph, assignment: np.ndarray) -> dict[str, relations.Placement]:
+    parts, placements = int(assignment.max()) + 1, {}
+    for name, first in relations.first_rows(graph.node_types).items():
+        own = assignment[first : first + len(graph.node_types[name].ids)]
+        bounds = np.append(0, np.bincount(own, minlength=parts).cumsum())
+        placements[name] = relations.Placement(first, np.argsort(own, kind="stable"), bounds)
+    return placements
+
+
+def _link_early(graph: SourceGraph, stored: dict[str, EdgeType], work: Workspace) -> csc.Adjacency | None:
+    """A graph's one plain, symmetric relation is also what the partitioner needs, so it is linked only once."""
+    (name, one), *others = stored.items()
+    if others or len(graph.node_types) > 1 or graph.time_scale or one.rows or not one.both_ways:
+        return None
+    out, counts = csc.out_edges(one.edges, len(graph.nodes.ids), True, work)
+    _account(name, one, counts, True, work)
+    one.edges = graph.edge_types[name].edges = replace(one.edges, read=lambda: iter(()), lookups=(None, None))
+    return out  # the edge list has made room for the partitioner
 
 
 def _write(
     read: Callable[[Workspace], SourceGraph], folder: Path, partitioning: Partitioning, work: Workspace
 ) -> fmt.Manifest:
     graph = read(work)
-    out, assignment = _link_and_partition(graph, partitioning, work)
-    order = np.argsort(assignment, kind="stable")
-    bounds = np.append(0, np.bincount(assignment).cumsum())
-    graph.nodes = graph.nodes.reordered(order)
-    writer = Writer(folder, graph.nodes, bounds, work)
+    inherit_times(graph, work)
+    _order_by_id(graph, partitioning.seed, work)
+    work.report("Linking the edges")
+    stored = relations.with_reverses(graph)
+    out = _link_early(graph, stored, work)
+    placements = _placements(graph, _partition(graph, out, partitioning, work))
+    times = {name: row_times(graph, name) for name in placements} if graph.time_scale else {}
+    graph.node_types = {name: graph.node_types[name].reordered(one.order) for name, one in placements.items()}
+    writer = Writer(folder, graph, {name: one.bounds for name, one in placements.items()}, work)
     work.report("Writing the store")
     with ThreadPoolExecutor(2) as pool:
-        node_files = [pool.submit(writer.features, graph.float16), pool.submit(writer.node_data)]
-        adjacency, cut = csc.in_edges(out, not graph.directed, order, bounds, work)
-        del out
-        writer.edges(adjacency.indptr, adjacency.indices, adjacency.weights)
-        del adjacency
-        for written in node_files:
-            written.result()
-    return writer.manifest(graph.directed, cut, graph.schema)
+        jobs = [pool.submit(job, name) for name in placements for job in (writer.features, writer.node_data)]
+        linked = []
+        for name, one in stored.items():
+            if out is None:
+                adjacency, cut, counts = relations.link(one, placements, times.get(one.source), work)
+                if name in graph.edge_types:
+                    _account(name, one, counts, len(graph.edge_types) == 1, work)
+            else:
+                place = placements[one.target]
+                (adjacency, cut), out = csc.in_edges(out, place.order, place.bounds, work), None
+            writer.relation(name, one, len(adjacency.indices), cut, adjacency.numbers)
+            adjacency = replace(adjacency, numbers=None)
+            linked.append(relations.set_aside(adjacency, work) if len(stored) > 1 else adjacency)
+        targets = [list(placements).index(one.target) for one in stored.values()]
+        segments = Segments([len(one.order) for one in placements.values()], targets)
+        firsts = [placements[one.source].first for one in stored.values()]
+        adjacency = relations.interleaved(linked, firsts, segments, work)
+        writer.edges(adjacency.indptr, adjacency.indices, adjacency.weights, adjacency.times)
+        del adjacency, linked
+        for job in jobs:
+            job.result()
+    return writer.manifest()

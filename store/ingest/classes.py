@@ -11,7 +11,7 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import Labels, Nodes
 from dglsamp.store.ingest.labels import check_size, encode, with_classes
 from dglsamp.store.ingest.readers.table import listed
-from dglsamp.store.ingest.schema import Schema
+from dglsamp.store.ingest.schema import NodeSchema
 from dglsamp.store.workspace import Workspace
 
 _FEW_CLASSES = 30
@@ -22,7 +22,7 @@ def _without(classes: list[Any], values: list[Any]) -> list[Any]:
     return [name for name in classes if str(name) not in unwanted]
 
 
-def _minus_one_means_no_label(labels: Labels, nodes: Nodes, schema: Schema) -> bool:
+def _minus_one_means_no_label(labels: Labels, nodes: Nodes, schema: NodeSchema) -> bool:
     names = list(map(str, schema.classes or labels.classes))
     if labels.kind != "class" or schema.label_kind == "number" or "-1" not in map(str, labels.classes):
         return False
@@ -82,7 +82,7 @@ def _in_order(labels: Labels, classes: list[Any], work: Workspace) -> Labels:
     return with_classes(labels, classes if len(set(map(type, classes))) == 1 else list(map(str, classes)))
 
 
-def settle(nodes: Nodes, schema: Schema, work: Workspace) -> Labels | None:
+def settle(nodes: Nodes, schema: NodeSchema, work: Workspace) -> Labels | None:
     """The labels as the schema says, which is completed here."""
     if (labels := nodes.labels) is None:
         return None

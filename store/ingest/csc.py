@@ -27,6 +27,8 @@ class Adjacency:
     indptr: np.ndarray
     indices: np.ndarray
     weights: np.ndarray | None
+    times: np.ndarray | None = None
+    numbers: np.ndarray | None = None  # each edge's place in the list that it came from
 
 
 Linked = tuple[Adjacency, int, int, int]  # and the numbers of edges read, of loops, and of edges dropped
@@ -126,23 +128,23 @@ def out_edges(
     are_few = all(_are_few(count, work) for count in accumulate(len(src) for src, _, _ in edges.read()))
     link = _link_few if are_few else _link_many
     adjacency, read, loops, dropped = link(edges, num_nodes, both_ways, work)
-    kept = len(adjacency.indices) // (1 + both_ways)
-    counts = {
+    return adjacency, edge_counts(read, loops, dropped, kept=len(adjacency.indices) // (1 + both_ways))
+
+
+def edge_counts(read: int, loops: int, dropped: int, kept: int) -> dict[str, int]:
+    return {
         "edge_rows_read": read,
         "edge_rows_dropped": dropped,
         "self_loops_dropped": loops,
         "repeats_merged": read - dropped - loops - kept,
         "edge_rows_kept": kept,
     }
-    return adjacency, counts
 
 
-def in_edges(
-    out: Adjacency, symmetric: bool, order: np.ndarray, bounds: np.ndarray, work: Workspace
-) -> tuple[Adjacency, int]:
-    """Row v lists the sources of v, with node `order[v]` now called v. Also returns the edges cut."""
+def in_edges(out: Adjacency, order: np.ndarray, bounds: np.ndarray, work: Workspace) -> tuple[Adjacency, int]:
+    """A symmetric graph with node `order[v]` now called v, and the number of edges cut."""
     new = positions(order, len(order), out.indices.dtype)
-    if _are_few(len(out.indices) // (1 + symmetric), work):
+    if _are_few(len(out.indices) // 2, work):
         sources, targets = new.repeat(np.diff(out.indptr)), new[out.indices]
         parts = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
         return _sorted(targets, sources, out.weights, len(order)), int(
@@ -150,13 +152,8 @@ def in_edges(
         )
     from dglsamp.store.ingest import csc_kernels
 
-    if symmetric:
-        degrees = np.diff(out.indptr)
-    else:
-        degrees = np.zeros(len(order), np.int64)
-        csc_kernels.in_degrees(out.indices, degrees)
     indptr = np.zeros(len(order) + 1, np.int64)
-    np.cumsum(degrees[order], out=indptr[1:])
+    np.cumsum(np.diff(out.indptr)[order], out=indptr[1:])
     indices = work.empty(out.indices.shape, out.indices.dtype)
     old_weights = _NO_WEIGHTS if out.weights is None else out.weights
     weights = work.empty(old_weights.shape, np.float32)

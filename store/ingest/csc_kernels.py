@@ -82,12 +82,6 @@ def merge(
 
 
 @compiled()
-def in_degrees(indices: np.ndarray, degrees: np.ndarray) -> None:
-    for node in indices:
-        degrees[node] += 1
-
-
-@compiled()
 def transpose(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -125,3 +119,20 @@ def transpose(
                         new_weights[places[k]] = weights[start + k]
                     cut += (targets[k] < low) | (targets[k] >= high)
     return cut
+
+
+@compiled()
+def hand_down(
+    indptr: np.ndarray, indices: np.ndarray, latest_first: np.ndarray, times: np.ndarray, none: int
+) -> None:
+    """Give each node's time to all that it reaches through nodes whose time is `none`. The first to arrive stays."""
+    stack = np.empty(len(times), np.int64)
+    for root in latest_first:
+        stack[0], size = root, 1
+        while size:
+            size -= 1
+            node = stack[size]
+            for heir in indices[indptr[node] : indptr[node + 1]]:
+                if times[heir] == none:
+                    times[heir], stack[size] = times[root], heir
+                    size += 1

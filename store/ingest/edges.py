@@ -10,23 +10,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import CHUNK_EDGES, Edges, check_weights
-from dglsamp.store.ingest import arrays, ids, names
+from dglsamp.store.graph import CHUNK_EDGES, EDGE, Edges, check_weights
+from dglsamp.store.ingest import arrays, edge_rows, ids, names, options
 from dglsamp.store.ingest.infer.columns import decimal_mark
-from dglsamp.store.ingest.infer.edges import edge_columns, refuse_types
+from dglsamp.store.ingest.infer.edges import edge_columns, ends_by_types, refuse_types
 from dglsamp.store.ingest.join import EdgeList
-from dglsamp.store.ingest.like import Like
+from dglsamp.store.ingest.like import LikeType
 from dglsamp.store.ingest.readers import cells, files, typed
 from dglsamp.store.ingest.readers.inputs import InputFiles, InputTable, Judge
-from dglsamp.store.ingest.schema import NONE, ColumnSchema, Schema, TableSchema
+from dglsamp.store.ingest.schema import NONE, ColumnSchema, NodeSchema, Schema, TableSchema
+from dglsamp.store.ingest.times import Clock
+from dglsamp.store.workspace import Workspace
 
 
-def _is_header(schema: Schema, inputs: InputFiles, row: list[str]) -> bool | None:
+def _is_header(schema: NodeSchema, inputs: InputFiles, row: list[str]) -> bool | None:
     """The row is data if a table of nodes has both its ids, and a header if the node table has neither."""
-    role = next((role for role in ("nodes", "labels") if role in schema.nodes), None)
-    if role is None or inputs.matrix(schema.nodes[role].file) is not None:
+    role = next((role for role in ("nodes", "labels") if role in schema.tables), None)
+    if role is None or inputs.matrix(schema.tables[role].file) is not None:
         return None
-    found = inputs.table(replace(schema.nodes[role], header=False), role).occurring(row[:2])
+    found = inputs.table(replace(schema.tables[role], header=False), role).occurring(row[:2])
     return False if found == set(row[:2]) else True if not found and role == "nodes" else None
 
 
@@ -54,7 +56,7 @@ def _chunks(table: InputTable, schema: TableSchema) -> list[pa.Table]:
     columns = {"src": table[schema.src].column, "dst": table[schema.dst].column}
     if schema.weight != NONE:
         mark = decimal_mark(table, schema.weight, schema, table[schema.weight])
-        schema.columns[schema.weight] = ColumnSchema("number", mark)
+        schema.columns |= {schema.weight: ColumnSchema("number", mark)} if mark == "," else {}
         columns["weight"] = table[schema.weight].numbers(mark)
     chunks, row = [], 0
     for batch in filter(len, pa.table(columns).to_batches(4 * CHUNK_EDGES)):
@@ -70,6 +72,11 @@ def _chunks(table: InputTable, schema: TableSchema) -> list[pa.Table]:
     return chunks
 
 
+def _joined(times: list[pa.ChunkedArray], work: Workspace) -> np.ndarray:
+    parts = [np.asarray(part) for part in times]
+    return np.concatenate(parts, out=work.empty((sum(map(len, parts)),), np.int64))
+
+
 def _refuse_shared_ids(schema: TableSchema, named: pa.Array, edges: Edges) -> None:
     """Ends named for different kinds of thing must not share an id: user 1 is not item 1."""
     spaces = {names.id_space(schema.src), names.id_space(schema.dst)}
@@ -79,39 +86,93 @@ def _refuse_shared_ids(schema: TableSchema, named: pa.Array, edges: Edges) -> No
     for shared in np.flatnonzero(sides.all(0))[:1]:
         raise DglsampError(
             f"{edges.where}: {schema.src!r} and {schema.dst!r} look like two types of node, and both have the id "
-            f"{named[shared]}. Give each type ids of its own (u1, i1), or pass --same-ids if they are the same nodes."
+            f"{named[shared]}. Name the types with --src-type and --dst-type, or pass --same-ids if they are "
+            "the same nodes."
         )
 
 
-def read_edges(schema: Schema, inputs: InputFiles, like: Like | None = None, exact: bool = False) -> EdgeList:
-    """With `exact`, text ids stay text even where all are numbers."""
-    chunks, where = [], ", ".join(one.where("edges") for one in schema.edges)
-    for place, one in enumerate(schema.edges):
-        if not isinstance(table := _open(one, inputs, partial(_is_header, schema, inputs)), InputTable):
-            if schema.edges[1:]:
+def _matrix_edges(matrix: Any, one: TableSchema, inputs: InputFiles, is_bipartite: bool) -> EdgeList:
+    where = one.where("edges")
+    is_market = isinstance(one.file, Path) and not files.npz_keys(inputs.file(one.file))
+    sources, targets = (pc.add(ids.row_numbers(size, where), int(is_market)) for size in matrix.shape)
+    edges = arrays.matrix_edges(matrix, where, one.weight != NONE, is_bipartite)
+    return EdgeList(sources, edges, is_market, targets if is_bipartite else None)
+
+
+def _settle_columns(
+    table: InputTable, name: str, place: int, schema: Schema, told: TableSchema, like: LikeType | None
+) -> None:
+    """Fill in the roles of the edge type's table number `place`."""
+    tables, (source, target) = schema.edge_types[name].tables, schema.ends(name)
+    one = tables[place]
+    options.give_time(table, one, told)
+    for earlier in (*tables[:place], *(like.schema.tables.values() if like else ())):
+        if table.has_header == (earlier.header is not False):
+            one.borrow(earlier, table.find)
+    if source != target:
+        own_ids = (schema.node_types[end].tables.get("nodes", TableSchema()).id for end in (source, target))
+        ends_by_types(table, one, list(zip((source, target), own_ids)))
+    edge_columns(table, one)
+    options.take_time_order(one)
+    if not schema.same_ids and not schema.is_relational:
+        refuse_types(table, one)
+    for role, what in (("weight", "weights"), ("time", "times")):
+        if (role in one.uses()) != (role in tables[0].uses()):
+            raise DglsampError(
+                f"Only some of {tables[0].where('edges')}, {table.where} have {what}. Add them, or pass --{role} none."
+            )
+    if like and like.weighted and one.weight == NONE:
+        raise table.fault("--like has weighted edges, and these have none. Name them with --weight.")
+
+
+def read_edges(
+    schema: Schema,
+    inputs: InputFiles,
+    name: str = EDGE,
+    like: LikeType | None = None,
+    clock: Clock | None = None,
+    exact: bool = False,
+) -> EdgeList:
+    """The edge type `name`. With `exact`, text ids stay text even where all are numbers."""
+    if not (own := schema.edge_types[name].tables):
+        raise DglsampError(f"The edge type {name!r} has no file. Give it one, or give a node table `keys`.")
+    source, target = schema.ends(name)
+    chunks, where, tables, times = [], ", ".join(one.where("edges") for one in own), [], []
+    others: list[str] = []
+    judge = partial(_is_header, schema.node_types[source], inputs) if source == target else None
+    for place, one in enumerate(own):
+        if not isinstance(table := _open(one, inputs, judge), InputTable):
+            if own[1:]:
                 raise DglsampError(f"{where}: an adjacency matrix holds all the edges. Give it alone.")
-            is_market = isinstance(one.file, Path) and not files.npz_keys(inputs.file(one.file))
-            named = pc.add(ids.row_numbers(table.shape[0], where), int(is_market))
-            return EdgeList(named, arrays.matrix_edges(table, where, one.weight != NONE), is_market)
-        for earlier in (*schema.edges[:place], *(like.schema.edges if like else ())):
-            if table.has_header == (earlier.header is not False):
-                one.borrow(earlier, table.find)
-        edge_columns(table, one)
-        if not schema.same_ids:
-            refuse_types(table, one)
-        if (weighted := one.weight != NONE) != (schema.edges[0].weight != NONE):
-            raise DglsampError(f"Only some of {where} have weights. Add them, or pass --weight none.")
-        if like and like.weighted and not weighted:
-            raise table.fault("--like has weighted edges, and these have none. Name them with --weight.")
+            return _matrix_edges(table, one, inputs, source != target)
+        _settle_columns(table, name, place, schema, inputs.told, like)
         chunks += _chunks(table, one)
-        one.columns |= {name: ColumnSchema("ignore") for name in table.names if name not in one.roles()}
+        if clock and "time" in one.uses():
+            times.append(inputs.work.keep_column(pa.array(clock.read(table, one))))
+        found = edge_rows.candidates(table, one, schema, like)
+        others = others if place else found
+        tables.append(table)
         inputs.tables[id(one)] = table
-        table.release()
-    named, edges = ids.number_edges(chunks, weighted, where, inputs.work, exact)
-    if not schema.same_ids:
-        _refuse_shared_ids(schema.edges[0], named, edges)
-    if not table.declared_nodes:
-        return EdgeList(named, edges)
-    counts_from_one = ids.find(pa.array([0]), named)[0] < 0
-    everyone = pc.add(ids.row_numbers(table.declared_nodes, where), int(counts_from_one))
-    return EdgeList(everyone, edges.renumbered(ids.find(named, everyone)), counts_from_one)
+        if not others:
+            table.release()
+    named, edges = ids.number_edges(
+        chunks, own[0].weight != NONE, where, inputs.work, exact or source != target, bool(times or others)
+    )
+    targets, counts_from_one = None, False
+    if source != target:
+        named, targets, edges = ids.by_end(named, edges, exact)
+    elif table.declared_nodes:
+        counts_from_one = bool(ids.find(pa.array([0]), named)[0] < 0)
+        everyone = pc.add(ids.row_numbers(table.declared_nodes, where), int(counts_from_one))
+        named, edges = everyone, edges.renumbered(ids.find(named, everyone))
+    if not schema.same_ids and len(schema.node_types) == 1:
+        _refuse_shared_ids(own[0], named, edges)
+    edge_times = _joined(times, inputs.work) if times else None
+    return EdgeList(
+        named,
+        edges,
+        counts_from_one,
+        targets,
+        edge_times,
+        edge_rows.stacked(tables, others) if others else None,
+    )

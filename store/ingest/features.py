@@ -8,23 +8,23 @@ import numpy as np
 from dglsamp.store.arrays import row_runs, runs
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.features import FeatureBlock
-from dglsamp.store.graph import SourceGraph
+from dglsamp.store.graph import Nodes, SourceGraph
 from dglsamp.store.ingest.encoders import gaps
 from dglsamp.store.ingest.encoders.alike import Recoder
-from dglsamp.store.ingest.encoders.columns import encode_columns
+from dglsamp.store.ingest.encoders.columns import encode_columns, take_dates
 from dglsamp.store.ingest.encoders.offsets import shifted
-from dglsamp.store.ingest.like import Like
+from dglsamp.store.ingest.like import LikeType
 from dglsamp.store.ingest.readers.table import listed
-from dglsamp.store.ingest.schema import ColumnSchema, Schema
+from dglsamp.store.ingest.schema import ColumnSchema, NodeSchema, Schema
 from dglsamp.store.workspace import Workspace, in_threads
 
 
-def _has_gaps(block: FeatureBlock, graph: SourceGraph) -> bool:
+def _has_gaps(block: FeatureBlock, nodes: Nodes) -> bool:
     """Whether it holds NaN. All else must be finite. Rows that belong to no node do not count."""
     values = block.values.data if block.kind == "sparse" else block.values
-    if values.dtype.kind != "f" and (block.kind == "category" or not graph.float16):
+    if values.dtype.kind != "f" and (block.kind == "category" or not nodes.float16):
         return False
-    dtype = "float16" if graph.float16 else "float32"
+    dtype = "float16" if nodes.float16 else "float32"
     limit = float(np.finfo(dtype).max)
 
     def is_sound(rows: np.ndarray) -> bool:
@@ -33,20 +33,20 @@ def _has_gaps(block: FeatureBlock, graph: SourceGraph) -> bool:
     if all(in_threads(lambda span: is_sound(values[span]), runs(values))):
         return False
     found = False
-    for span in row_runs(len(graph.nodes.ids), 8 * block.width):
+    for span in row_runs(len(nodes.ids), 8 * block.width):
         rows = block.dense(np.arange(span.start, span.stop)).astype(np.float64)
         for row, column in np.argwhere(abs(rows) > limit)[:1]:
             name, value = block.names[column] if block.names else int(column), rows[row, column]
-            where = f"{block.where}, column {name!r}, node {graph.nodes.ids[span.start + row]}"
-            remedy = "Rescale the column" + (", or leave out --float16." if graph.float16 else ".")
+            where = f"{block.where}, column {name!r}, node {nodes.ids[span.start + row]}"
+            remedy = "Rescale the column" + (", or leave out --float16." if nodes.float16 else ".")
             raise DglsampError(f"{where}: the feature {value:g} is not a finite {dtype}. {remedy}")
         found = found or bool(np.isnan(rows).any())
     return found
 
 
-def _number_columns(block: FeatureBlock, schema: Schema) -> list[ColumnSchema]:
+def _number_columns(block: FeatureBlock, schema: NodeSchema) -> list[ColumnSchema]:
     """What the schema says of the block's columns, if they are a table's own columns of numbers."""
-    for role, table in schema.nodes.items():
+    for role, table in schema.tables.items():
         names = table.of_kind("number")
         if (table.where(role), len(names), "dense") == (block.where, block.width, block.kind):
             return [table.columns[name] for name in names] if block.names in (None, names) else []
@@ -54,27 +54,34 @@ def _number_columns(block: FeatureBlock, schema: Schema) -> list[ColumnSchema]:
 
 
 def _filled(
-    blocks: list[FeatureBlock], graph: SourceGraph, schema: Schema, work: Workspace
+    blocks: list[FeatureBlock], nodes: Nodes, own: NodeSchema, schema: Schema, work: Workspace
 ) -> Iterator[FeatureBlock]:
     for block in blocks:
-        has_gaps, flag_count = not block.encoder and _has_gaps(block, graph), 0
+        has_gaps, flag_count = not block.encoder and _has_gaps(block, nodes), 0
         if block.is_settled or block.kind == "category":
             yield block
             continue
         if schema.fill_missing is None:
-            block, flag_count = gaps.fit(
-                block, has_gaps, graph.nodes.by_id, _number_columns(block, schema), work
-            )
+            block, flag_count = gaps.fit(block, has_gaps, nodes.by_id, _number_columns(block, own), work)
         else:
             block = replace(block, fill_missing=float(schema.fill_missing))
         yield from gaps.fill(block, has_gaps, flag_count, work)
 
 
 def finish(
-    graph: SourceGraph, schema: Schema, inferred: dict[str, list[str]], like: Like | None, work: Workspace
+    nodes: Nodes,
+    own: NodeSchema,
+    schema: Schema,
+    inferred: dict[str, list[str]],
+    like: LikeType | None,
+    work: Workspace,
 ) -> list[FeatureBlock]:
     """`inferred` names each table's columns that the user did not ask for."""
-    nodes, blocks = graph.nodes, [shifted(block, work) for block in graph.nodes.features]
+    if schema.time_scale:  # an offset would round the past by the future
+        blocks = nodes.features
+        take_dates(nodes, own, schema, inferred, like.date_names if like else None, work)
+    else:
+        blocks = [shifted(block, work) for block in nodes.features]
     if like:
         fill = None if schema.fill_missing is None else float(schema.fill_missing)
         recoder = Recoder(
@@ -82,21 +89,22 @@ def finish(
             nodes.ids,
             "The input",
             nodes.columns.copy,
-            schema,
+            own,
+            schema.date_order,
             like.schema,
             schema.text_model,
             fill,
             work,
         )
-        blocks = recoder.like(like.encoding, lambda block: _has_gaps(block, graph))
+        blocks = recoder.like(like.encoding, lambda block: _has_gaps(block, nodes))
     else:
-        blocks = [*_filled(blocks, graph, schema, work), *encode_columns(nodes, schema, inferred, work)]
-    if schema.text_model and not any("model" in (block.encoder or {}) for block in blocks):
-        remedy = "The encoding of --like has none." if like else "Give a column the kind `text` in a schema."
-        raise DglsampError(f"No column is free text for --text-model to embed. {remedy}")
+        blocks = [
+            *_filled(blocks, nodes, own, schema, work),
+            *encode_columns(nodes, own, schema, inferred, work),
+        ]
     for block in blocks:
         if block.filled or block.flagged:
-            _has_gaps(block, graph)  # the fill must be finite too
+            _has_gaps(block, nodes)  # the fill must be finite too
         if block.offsets:
             names = block.names or range(block.width)
             columns = listed([name for name, offset in zip(names, block.offsets) if offset], 6)
@@ -104,3 +112,14 @@ def finish(
                 f"{block.where}: {columns} is stored less an offset, so that float32 keeps its differences."
             )
     return blocks
+
+
+def check_text_model(graph: SourceGraph, schema: Schema, is_like: bool) -> None:
+    owners = [*graph.node_types.values(), *(one.rows for one in graph.edge_types.values() if one.rows)]
+    if schema.text_model and not any(
+        "model" in (block.encoder or {}) for one in owners for block in one.features
+    ):
+        remedy = (
+            "The encoding of --like has none." if is_like else "Give a column the kind `text` in a schema."
+        )
+        raise DglsampError(f"No column is free text for --text-model to embed. {remedy}")

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import index_dtype
 from dglsamp.store.graph import UNUSED, EdgeChunk, Edges
@@ -156,7 +157,7 @@ def _small_integer_limit(chunks: list[pa.Table], work: Workspace) -> int | None:
     return limit if limit <= affordable else None
 
 
-def _join(chunks: list[pa.Table], work: Workspace) -> tuple[pa.Array, list[pa.Table]]:
+def _join(chunks: list[pa.Table], in_order: bool, work: Workspace) -> tuple[pa.Array, list[pa.Table]]:
     """Number the distinct text ids and look up both ends of every edge, in DuckDB, which spills."""
     import duckdb
 
@@ -174,7 +175,15 @@ def _join(chunks: list[pa.Table], work: Workspace) -> tuple[pa.Array, list[pa.Ta
     try:
         with duckdb.connect(config=config) as engine:
             engine.execute("SET enable_progress_bar = false")
-            engine.register("edges", pa.concat_tables(chunks))
+            edges = pa.concat_tables(chunks)
+            places = (
+                work.keep_column(pa.array(np.arange(s.start, s.stop))) for s in spans(len(edges), 1 << 20)
+            )
+            if in_order:
+                edges = edges.append_column(
+                    "place", pa.chunked_array(c for one in places for c in one.chunks)
+                )
+            engine.register("edges", edges)
             distinct = engine.sql("SELECT DISTINCT unnest([src, dst]) FROM edges")
             ids = pa.table(distinct).column(0).cast(_TEXT).combine_chunks()
             engine.register(
@@ -184,6 +193,7 @@ def _join(chunks: list[pa.Table], work: Workspace) -> tuple[pa.Array, list[pa.Ta
             coded = engine.sql(
                 f"SELECT a.code AS src, b.code AS dst{weight} FROM edges "
                 "LEFT JOIN ids a ON a.id = edges.src LEFT JOIN ids b ON b.id = edges.dst"
+                + (" ORDER BY place" if in_order else "")
             )
             batches = pa.RecordBatchReader.from_stream(coded)
             return ids, [work.keep(pa.Table.from_batches([batch])) for batch in batches]
@@ -192,12 +202,20 @@ def _join(chunks: list[pa.Table], work: Workspace) -> tuple[pa.Array, list[pa.Ta
 
 
 def number_edges(
-    chunks: list[pa.Table], weighted: bool, where: str, work: Workspace, as_written: bool = False
+    chunks: list[pa.Table],
+    weighted: bool,
+    where: str,
+    work: Workspace,
+    as_written: bool = False,
+    in_order: bool = False,
 ) -> tuple[pa.Array, Edges]:
-    """The ids that the edges name, and the edges as positions in them. Chunks hold src, dst and weight."""
+    """The ids that the edges name, and the edges as positions in them. Chunks hold src, dst and weight.
+
+    Only with `in_order` do the edges keep their order.
+    """
     load_kernels_meanwhile(sum(map(len, chunks)), work)
     if any(column.type == _TEXT for chunk in chunks for column in chunk.columns):
-        written, coded = _join(chunks, work)
+        written, coded = _join(chunks, in_order, work)
         ids = pc.unique(finished := written if as_written else finish(written))
         return ids, Edges(_chunk_reader(coded), weighted, where).renumbered(find(finished, ids))
     limit = _small_integer_limit(chunks, work)
@@ -217,4 +235,19 @@ def number_edges(
     list(in_threads(mark, _chunk_reader(chunks)()))
     named = np.flatnonzero(seen)
     lookup = np.where(seen, seen.cumsum(dtype=np.int32) - 1, np.int32(UNUSED))
-    return pa.array(named), Edges(_chunk_reader(chunks), weighted, where, lookup)
+    return pa.array(named), Edges(_chunk_reader(chunks), weighted, where, (lookup, lookup))
+
+
+def by_end(written: pa.Array, edges: Edges, as_written: bool) -> tuple[pa.Array, pa.Array, Edges]:
+    """For edges between two types: the ids of the sources, those of the destinations, and the edges in them."""
+    is_used = np.zeros((2, len(written)), bool)
+    for src, dst, _ in edges:
+        is_used[0, src] = is_used[1, dst] = True
+    named, lookups = [], []
+    for used in is_used:
+        own = written.filter(used)
+        finished = own if as_written else finish(exact_integers(own) or own)
+        named.append(pc.unique(finished))
+        lookups.append(np.full(len(written), UNUSED, index_dtype(len(written))))
+        lookups[-1][used] = find(finished, named[-1])
+    return named[0], named[1], edges.renumbered(*lookups)

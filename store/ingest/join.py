@@ -1,7 +1,6 @@
-"""Joins the edges and the node files by id."""
+"""Joins a node type's files, and the edges and keys that name its nodes, by id."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,17 +10,34 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import index_dtype
 from dglsamp.store.graph import Edges, Nodes, SourceGraph
 from dglsamp.store.ingest import ids
-from dglsamp.store.ingest.readers.table import listed
+from dglsamp.store.ingest.readers.table import InputTable, listed
 from dglsamp.store.ingest.schema import Schema
 from dglsamp.store.workspace import Workspace
 
-Mentions = list[tuple[str, pa.Array]]  # each file, and the ids that it names
+
+@dataclass(frozen=True, eq=False)
+class Mention:
+    """The ids of one type that some edges or a key name."""
+
+    where: str
+    named: pa.Array
+    counts_from_one: bool = False  # it declares the nodes 1 to n, as Matrix Market does
+    is_key: bool = False
 
 
-class EdgeList(NamedTuple):
+@dataclass
+class EdgeList:
     named: pa.Array  # the ids that the edges name
     edges: Edges  # as positions in `named`
-    counts_from_one: bool = False  # it declares the nodes 1 to n, as Matrix Market does
+    counts_from_one: bool = False
+    targets: pa.Array | None = None  # in place of `named` for the destinations, if they are of another type
+    times: np.ndarray | None = None
+    other_columns: InputTable | None = None  # if any may be a feature
+    mentions: list[Mention] = field(init=False)
+
+    def __post_init__(self) -> None:
+        ends = [self.named] if self.targets is None else [self.named, self.targets]
+        self.mentions = [Mention(self.edges.where, named, self.counts_from_one) for named in ends]
 
 
 @dataclass
@@ -36,7 +52,19 @@ class NodeFile:
     doubt: str | None = None  # as in `InputTable`
 
 
-def _row_order(files: dict[str, NodeFile], bare: list[NodeFile], edges: EdgeList) -> tuple[pa.Array, str]:
+def _union(groups: list[pa.Array]) -> pa.Array:
+    return pc.unique(pa.concat_arrays(ids.alike(pa.array([], pa.int64()), *groups)))
+
+
+def all_named(mentions: list[Mention]) -> pa.Array:
+    return mentions[0].named if len(mentions) == 1 else _union([one.named for one in mentions])
+
+
+def places_of(named: pa.Array, nodes: Nodes) -> np.ndarray:
+    return ids.find(named, nodes.ids).astype(index_dtype(len(nodes.ids)))
+
+
+def _row_order(files: dict[str, NodeFile], bare: list[NodeFile], edges: Mention) -> tuple[pa.Array, str]:
     """The nodes that the rows of the `bare` files, which have no ids, stand for; and those in words."""
     first, count = bare[0], len(bare[0].nodes.ids)
     if "source" in files:  # a store's rows are in no order that the user knows
@@ -58,9 +86,10 @@ def _row_order(files: dict[str, NodeFile], bare: list[NodeFile], edges: EdgeList
     return first.nodes.ids, "the nodes from 0 up"
 
 
-def _give_ids(files: dict[str, NodeFile], edges: EdgeList, work: Workspace) -> None:
+def _give_ids(files: dict[str, NodeFile], mentions: list[Mention], work: Workspace) -> None:
     """A file without ids follows the node table's rows. With no such table, row i is the node i."""
     if bare := [file for file in files.values() if not file.has_ids]:
+        edges = Mention("", all_named(mentions), any(one.counts_from_one for one in mentions))
         everyone, order = _row_order(files, bare, edges)
     for file in bare:
         if len(file.nodes.ids) != len(everyone):
@@ -72,10 +101,10 @@ def _give_ids(files: dict[str, NodeFile], edges: EdgeList, work: Workspace) -> N
         file.nodes = replace(file.nodes, ids=everyone)
 
 
-def _all_ids(mentions: Mentions, roster: NodeFile, policy: str, work: Workspace) -> pa.Array:
+def _all_ids(mentions: list[Mention], roster: NodeFile, policy: str, work: Workspace) -> pa.Array:
     """The roster's ids; and by `policy`, those that only others mention."""
     known, unknown = roster.nodes.ids, []
-    for where, given in mentions:
+    for where, given in ((one.where, one.named) for one in mentions):
         unknown.append(absent := given[:0] if given is known else given.filter(ids.find(given, known) < 0))
         if len(absent) and policy == "error":
             order = "" if roster.has_ids else f"Without ids, its rows are the nodes 0 to {len(known) - 1}. "
@@ -84,19 +113,21 @@ def _all_ids(mentions: Mentions, roster: NodeFile, policy: str, work: Workspace)
                 f"{listed(absent.sort()[:5].to_pylist())}. {order}Name the right --id, or pass --missing-nodes "
                 "drop to leave them out, or --missing-nodes add to give them zero features and no label."
             )
-    if len(extra := pc.unique(pa.concat_arrays(ids.alike(*unknown)))):
-        work.summary["nodes_added" if policy == "add" else "nodes_dropped"] = len(extra)
+    if len(extra := _union(unknown)):
+        work.tally("nodes_added" if policy == "add" else "nodes_dropped", roster.where, len(extra))
     return pa.concat_arrays(ids.alike(known, extra)) if policy == "add" and len(extra) else known
 
 
-def join(edges: EdgeList, files: dict[str, NodeFile], missing_nodes: str, work: Workspace) -> SourceGraph:
+def _join_nodes(
+    named: list[Mention], files: dict[str, NodeFile], missing_nodes: str, work: Workspace
+) -> Nodes:
     """`files` holds a file for each role, and later ones overrule the source."""
-    mentions = [(edges.edges.where, edges.named), *((file.where, file.nodes.ids) for file in files.values())]
+    mentions = [*named, *(Mention(file.where, file.nodes.ids) for file in files.values())]
     complete = (one for one in files.values() if one.lists_all and (one.nodes.features or not one.has_ids))
     if roster := files.get("source") or files.get("nodes") or next(complete, None):
         nodes = Nodes(_all_ids(mentions, roster, missing_nodes, work))
     else:
-        nodes = Nodes(pc.unique(pa.concat_arrays(ids.alike(*(named for _, named in mentions)))))
+        nodes = Nodes(_union([one.named for one in mentions]))
     splits = []
     for role, file in files.items():
         known = file.nodes
@@ -115,41 +146,53 @@ def join(edges: EdgeList, files: dict[str, NodeFile], missing_nodes: str, work: 
         nodes.labels, nodes.splits = known.labels or nodes.labels, known.splits or nodes.splits
         nodes.assignment = nodes.assignment if known.assignment is None else known.assignment
         nodes.columns |= {f"{n}_" if n in nodes.columns else n: column for n, column in known.columns.items()}
-    places = ids.find(edges.named, nodes.ids).astype(index_dtype(len(nodes.ids)))
-    return SourceGraph(nodes, edges.edges.renumbered(places))
+        nodes.times = nodes.times if known.times is None else known.times
+        nodes.dates, nodes.keys = nodes.dates | known.dates, nodes.keys | known.keys
+        nodes.float16 |= known.float16
+    return nodes
 
 
-def _named_by_row(edges: EdgeList, table: NodeFile, work: Workspace) -> EdgeList:
+def join(edges: EdgeList, files: dict[str, NodeFile], missing_nodes: str, work: Workspace) -> SourceGraph:
+    """A graph of one type, from files whose ids are sound."""
+    nodes = _join_nodes(edges.mentions, files, missing_nodes, work)
+    return SourceGraph.of(nodes, edges.edges.renumbered(places_of(edges.named, nodes)))
+
+
+def _named_by_row(edges: Mention, table: NodeFile, work: Workspace) -> Mention:
     """Edges of small integers beside a node table of nothing but names refer to its rows."""
     named, given = edges.named, table.nodes.ids
+    if edges.is_key:
+        return edges
     if pa.types.is_integer(given.type) or not len(named) or not ids.are_row_numbers(named, len(given)):
         return edges
     if pc.any(pc.match_substring_regex(given, r"^[\d\s.,+-]+$")).as_py() or np.asarray(named).min() > 0:
         return edges  # they may be ids after all, or count from 1
     work.note(f"The edges hold row numbers of {table.where}, counted from 0.")
-    return edges._replace(named=given.take(named))
+    return replace(edges, named=given.take(named))
 
 
-def join_files(edges: EdgeList, given: dict[str, NodeFile], schema: Schema, work: Workspace) -> SourceGraph:
-    """`join`, for the user's own files, whose ids may be absent or faulty."""
+def join_files(
+    edges: list[Mention], given: dict[str, NodeFile], schema: Schema, work: Workspace
+) -> tuple[Nodes, dict[Mention, pa.Array]]:
+    """The nodes of the user's own files, whose ids may be absent or faulty; and the ids that each mention means."""
     files = {role: replace(file) for role, file in given.items()}
-    if "nodes" in files and "source" not in files:
-        edges = _named_by_row(edges, files["nodes"], work)
-    mentions = [(edges.edges.where, edges.named)]
-    mentions += [(file.where, file.nodes.ids) for file in files.values() if file.has_ids]
+    has_table = "nodes" in files and "source" not in files
+    meant = [_named_by_row(one, files["nodes"], work) if has_table else one for one in edges]
+    mentions = meant + [Mention(file.where, file.nodes.ids) for file in files.values() if file.has_ids]
     are_trusted = schema.text_ids or "source" in files
-    if not are_trusted and (twice := ids.respellings(*(named for _, named in mentions))):
+    if not are_trusted and (twice := ids.respellings(*(one.named for one in mentions))):
         raise DglsampError(
             f"The ids {listed(twice, 5)} are each written in two Unicode forms that look alike (NFC and NFD). "
             "Normalise the files to one form, or pass --text-ids if they are different nodes."
         )
-    _give_ids(files, edges, work)
-    graph = join(edges, files, schema.missing_nodes, work)
-    if not are_trusted and len(odd := ids.strays(graph.nodes.ids)):
-        found = np.array([ids.find(odd, named) >= 0 for _, named in mentions])
-        for place in np.flatnonzero(~(found[0] & found[1:].any(0))):  # unless the edges and a node file agree
+    _give_ids(files, meant, work)
+    nodes = _join_nodes(meant, files, schema.missing_nodes, work)
+    if not are_trusted and len(odd := ids.strays(nodes.ids)):
+        found = np.array([ids.find(odd, one.named) >= 0 for one in mentions])
+        is_confirmed = found[: len(meant)].any(0) & found[len(meant) :].any(0)  # by the edges and a node file
+        for place in np.flatnonzero(~is_confirmed):
             raise DglsampError(
-                f"{mentions[found[:, place].argmax()][0]}: {odd[place].as_py()!r} is unlike the other ids. "
+                f"{mentions[found[:, place].argmax()].where}: {odd[place].as_py()!r} is unlike the other ids. "
                 "Correct or remove its row, check the --separator, or pass --text-ids if it is a node."
             )
-    return graph
+    return nodes, {one: own.named for one, own in zip(edges, meant)}

@@ -14,6 +14,7 @@ WEIGHT = _set("weight weights edgeweight")
 LABEL = _set("label labels class classes target y classlabel nodelabel classid labelid classname labelname")
 LIKELY_LABEL = _set("category subject topic")
 SPLIT = _set("split splits datasplit")
+TIME = _set("time timestamp date datetime")
 PART = _set("part partition cluster community shard partid partitionid clusterid assignment")
 FEATURE_KEY = _set("feature featureid featureindex featureidx featurename featid")
 SPLIT_WORDS = {
@@ -86,6 +87,22 @@ def is_usual(cell: str) -> bool:
 
 def is_id_like(name: str) -> bool:
     return is_row_counter(name) or plain(name) in (*ID, "index") or not ID_WORDS.isdisjoint(words(name)[-1:])
+
+
+def _singular(name: str) -> str:
+    return re.sub(r"(ie|y|e)$", "", name.removesuffix("s")).removesuffix("s")
+
+
+def refers_to(name: str, node_type: str) -> bool:
+    """Whether a column is called like the ids of a type: `driverId` or `driver`, for `drivers`."""
+    return _singular("".join(word for word in words(name) if word not in ID_WORDS)) == _singular(
+        plain(node_type)
+    )
+
+
+def speaks_of_time(name: str) -> bool:
+    """Whether a column is called like `shipped_at` or `signup_ts`."""
+    return not TIME.isdisjoint(words(name)) or words(name)[-1:] in (("at",), ("ts",))
 
 
 def is_row_counter(name: str) -> bool:

@@ -16,7 +16,7 @@ from dglsamp.store.ingest.infer.columns import decimal_mark
 from dglsamp.store.ingest.join import NodeFile
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import InputTable
-from dglsamp.store.ingest.schema import ENCODED_KINDS, NONE, Schema, TableSchema
+from dglsamp.store.ingest.schema import ENCODED_KINDS, NONE, NodeSchema, TableSchema
 from dglsamp.store.workspace import in_threads
 
 _PADDED = r"[+-]?0\d.*"  # 007 is a code, not a number
@@ -64,7 +64,7 @@ def vectors(table: InputTable, name: str) -> np.ndarray:
     return matrix
 
 
-def _add_features(nodes: Nodes, table: InputTable, schema: TableSchema) -> None:
+def add_features(nodes: Nodes, table: InputTable, schema: TableSchema) -> None:
     """Numbers come first, then vectors, then categories. Times and texts are encoded once the files are joined."""
     blocks, kept = nodes.features, [name for name in schema.left_out() if table[name].kind != "empty"]
     nodes.columns = {name: table[name].column for name in kept + schema.of_kind(*ENCODED_KINDS)}
@@ -79,7 +79,7 @@ def _add_features(nodes: Nodes, table: InputTable, schema: TableSchema) -> None:
         categories.add(nodes, table, name, schema.columns[name].values)
 
 
-def _labels(table: InputTable, schema: TableSchema, whole: Schema) -> Labels | None:
+def read_labels(table: InputTable, schema: TableSchema, whole: NodeSchema) -> Labels | None:
     name, *others = schema.label
     if others:
         classes = schema.label if table.has_header else list(range(len(schema.label)))
@@ -114,7 +114,7 @@ def split_codes(table: InputTable, name: str) -> np.ndarray:
     return codes[places]
 
 
-def _merge_repeats(nodes: Nodes, table: InputTable, schema: TableSchema, whole: Schema) -> Nodes:
+def _merge_repeats(nodes: Nodes, table: InputTable, schema: TableSchema, whole: NodeSchema) -> Nodes:
     """One row per id. Rows of one id must be the same, unless they list a node's classes one by one."""
     first = ids.find(nodes.ids, nodes.ids)
     repeats = np.flatnonzero(is_repeat := first != np.arange(len(first)))
@@ -138,10 +138,10 @@ def _merge_repeats(nodes: Nodes, table: InputTable, schema: TableSchema, whole: 
     return nodes.reordered(np.flatnonzero(~is_repeat)) if len(repeats) else nodes
 
 
-def read_table(table: InputTable, schema: TableSchema, whole: Schema) -> NodeFile:
+def read_table(nodes: Nodes, table: InputTable, schema: TableSchema, whole: NodeSchema) -> NodeFile:
+    """`nodes` has one for each row, with its id, time and keys."""
     has_ids = schema.id != NONE
-    nodes = Nodes(ids.of_column(table[schema.id]) if has_ids else ids.row_numbers(table.height))
-    nodes.labels = None if schema.label == NONE else _labels(table, schema, whole)
+    nodes.labels = None if schema.label == NONE else read_labels(table, schema, whole)
     if isinstance(schema.split, dict):
         masks = {split: numbers(table, schema, [name])[:, 0] > 0 for split, name in schema.split.items()}
         masks.setdefault("train", ~np.any(list(masks.values()), 0))  # what is not held out trains
@@ -151,7 +151,7 @@ def read_table(table: InputTable, schema: TableSchema, whole: Schema) -> NodeFil
     if schema.part not in (None, NONE):
         parts = table[schema.part]  # numbered in the order of their names; a word among numbers is a fault
         nodes.assignment = labels.encode(parts.numbers() if parts.kind == "number" else parts.categories)[0]
-    _add_features(nodes, table, schema)
+    add_features(nodes, table, schema)
     nodes = _merge_repeats(nodes, table, schema, whole) if has_ids else nodes
     return NodeFile(nodes, table.where, has_ids, merged=table.height - len(nodes.ids), doubt=table.doubt)
 

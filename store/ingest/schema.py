@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.manifest import REVERSE
+from dglsamp.store.graph import EDGE, NODE
 
 NONE = "none"  # there is no such column
 COUNTER = "a row counter"
@@ -13,7 +15,7 @@ NODE_FILES = ("nodes", "features", "labels", "assignment")
 ENCODED_KINDS = ("time", "text")  # encoded once the tables are joined
 USED_KINDS = ("number", "vector", "category", *ENCODED_KINDS)
 TEXT_KEYS = ("encoding", "separator", "header", "quotes", "comments", "decimal")
-ROLES = ("src", "dst", "weight", "id", "label", "split", "part")
+ROLES = ("src", "dst", "weight", "id", "label", "split", "part", "time")
 
 
 @dataclass
@@ -48,6 +50,9 @@ class TableSchema:
     label_separator: str | None = None
     split: Any = None  # a column, or a mask column for each of train, val and test
     part: Any = None
+    time: Any = None
+    time_order: str | None = None  # of day, month and year in that column
+    keys: dict[Any, str] | None = None  # column: the node type whose ids it holds
     feature_columns: Any = None
     columns: dict[str, ColumnSchema] = field(default_factory=dict)
 
@@ -74,7 +79,9 @@ class TableSchema:
                 )
 
     def roles(self) -> list[Any]:
-        return [name for columns in self.uses().values() for name in columns]
+        """The columns that have a role. A key may be the id too."""
+        keys = [name for name in self.keys or () if name != self.id]
+        return [name for columns in self.uses().values() for name in columns] + keys
 
     def mentioned(self) -> set[str]:
         """The column names that it mentions: a first row that holds one is a header."""
@@ -85,7 +92,8 @@ class TableSchema:
         }
 
     def of_kind(self, *kinds: str) -> list[str]:
-        return [name for name, column in self.columns.items() if column.kind in kinds]
+        roles = self.roles()  # a weight's entry only says how it is written
+        return [name for name, column in self.columns.items() if column.kind in kinds and name not in roles]
 
     def left_out(self) -> list[str]:
         return [
@@ -94,19 +102,48 @@ class TableSchema:
 
 
 @dataclass
-class Schema:
-    source: Any = None  # a known layout, which then stands for the edges and the node table
-    edge_form: str | None = None  # of the source
-    without: list[str] = field(default_factory=list)  # the source's label, split, features or weight
-    edges: list[TableSchema] = field(default_factory=list)
-    nodes: dict[str, TableSchema] = field(default_factory=dict)  # by their names in NODE_FILES
+class NodeSchema:
+    """One node type. It may have no table."""
+
+    tables: dict[str, TableSchema] = field(default_factory=dict)  # by their names in NODE_FILES
     label_kind: str | None = None
     classes: list[Any] | None = None
     unlabelled: list[Any] | None = None  # the values that mean no label
+
+    @property
+    def keys(self) -> dict[Any, str]:
+        return self.tables.get("nodes", TableSchema()).keys or {}
+
+    def time_columns(self) -> dict[str, ColumnSchema]:
+        return {name: table.columns[name] for table in self.tables.values() for name in table.of_kind("time")}
+
+
+@dataclass
+class EdgeSchema:
+    """One edge type. The types of its ends may be left out where there is only one."""
+
+    tables: list[TableSchema] = field(default_factory=list)
+    src_type: str | None = None
+    dst_type: str | None = None
+    directed: bool | None = None  # in place of the schema's
+
+    def as_rows(self) -> NodeSchema:
+        """Its columns become features as a node table's do. The first table speaks for all."""
+        return NodeSchema({"edges": self.tables[0]} if self.tables else {})
+
+
+@dataclass
+class Schema:
+    source: Any = None  # a known layout, which then stands for the edges and the node tables
+    edge_form: str | None = None  # of the source
+    without: list[str] = field(default_factory=list)  # the source's label, split, features or weight
+    node_types: dict[str, NodeSchema] = field(default_factory=lambda: {NODE: NodeSchema()})
+    edge_types: dict[str, EdgeSchema] = field(default_factory=lambda: {EDGE: EdgeSchema()})
     directed: bool = False
     missing_nodes: str = "error"
     fill_missing: float | None = None
     date_order: str | None = None
+    time_scale: str | None = None
     text_model: str | None = None
     float16: bool = False
     same_ids: bool = False
@@ -114,11 +151,69 @@ class Schema:
     parts: int | None = None
     seed: int = 0
 
-    def tables(self) -> list[tuple[str, TableSchema]]:
-        return [*(("edges", table) for table in self.edges), *self.nodes.items()]
+    @staticmethod
+    def of_edges(table: TableSchema) -> "Schema":
+        return Schema(edge_types={EDGE: EdgeSchema([table])})
 
-    def time_columns(self) -> dict[str, ColumnSchema]:
-        return {name: table.columns[name] for table in self.nodes.values() for name in table.of_kind("time")}
+    @property
+    def nodes(self) -> dict[str, TableSchema]:
+        """The tables of the first node type: the only one, for options and layouts that know no types."""
+        return next(iter(self.node_types.values())).tables
+
+    @property
+    def edges(self) -> list[TableSchema]:
+        """Likewise, those of the first edge type."""
+        return next(iter(self.edge_types.values()), EdgeSchema()).tables
+
+    @edges.setter
+    def edges(self, tables: list[TableSchema]) -> None:
+        self.edge_types.setdefault(next(iter(self.edge_types), EDGE), EdgeSchema()).tables = tables
+
+    @property
+    def has_keys(self) -> bool:
+        return any(one.keys for one in self.node_types.values())
+
+    @property
+    def is_relational(self) -> bool:
+        """Whether it has several types or relations, so that no one table is what the graph is about."""
+        return len(self.node_types) > 1 or len(self.edge_types) > 1 or self.has_keys
+
+    @property
+    def is_timed(self) -> bool:
+        return any("time" in table.uses() for _, table in self.tables())
+
+    def tables(self) -> list[tuple[str, TableSchema]]:
+        edges = [("edges", table) for one in self.edge_types.values() for table in one.tables]
+        return edges + [item for one in self.node_types.values() for item in one.tables.items()]
+
+    def node_type(self, name: str) -> NodeSchema:
+        """What it says of a store's node type, which is nothing for one from a known layout."""
+        return named_or_only(self.node_types, name) or NodeSchema()
+
+    def edge_type(self, name: str) -> EdgeSchema:
+        """Likewise for a relation, or its reverse."""
+        found = self.edge_types.get(name) or self.edge_types.get(name.removeprefix(REVERSE))
+        return found or (None if self.is_relational else named_or_only(self.edge_types, name)) or EdgeSchema()
+
+    def ends(self, name: str) -> tuple[str, str]:
+        """The node types that an edge type joins."""
+        one, only = self.edge_types[name], None if len(self.node_types) > 1 else next(iter(self.node_types))
+        source, target = one.src_type or only, one.dst_type or only
+        if source is None or target is None:
+            raise DglsampError(
+                f"The edge type {name!r} needs src_type and dst_type, as there are several node types."
+            )
+        return self.known_type(source, f"The edge type {name!r}"), self.known_type(
+            target, f"The edge type {name!r}"
+        )
+
+    def known_type(self, name: str, user: str) -> str:
+        if name not in self.node_types:
+            raise DglsampError(
+                f"{user} names the node type {name!r}, and the types are {', '.join(self.node_types)}. Correct "
+                f"it, or add `{name}: {{}}` under nodes for a type without a table."
+            )
+        return name
 
     def provide(self, role: str, table: TableSchema) -> None:
         """A source's own table, unless the user gave one. What the schema says of a table without a file stays."""
@@ -131,8 +226,13 @@ class Schema:
             vars(known).update({key: one for key, one in vars(table).items() if getattr(known, key) is None})
 
 
+def named_or_only[T](types: dict[str, T], name: str) -> T | None:
+    """The name of a graph's only type does not matter."""
+    return types.get(name) if len(types) != 1 else next(iter(types.values()))
+
+
 def typed_graph(where: Any, remedy: str = "") -> DglsampError:
     return DglsampError(
-        f"{where} has several node or edge types, and a store holds one of each. Ingest one type, or give "
-        f"every node an id of its own{remedy or ' and pass plain tables'}."
+        f"{where} has several node or edge types. Give each type a table of its own, and name them in a "
+        f"schema{remedy}."
     )

@@ -2,25 +2,28 @@
 
 import os
 import re
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.graph import NODE
 from dglsamp.store.ingest.encoders.instants import ORDERS
 from dglsamp.store.ingest.schema import (
     NODE_FILES,
     TEXT_KEYS,
     USED_KINDS,
     ColumnSchema,
+    EdgeSchema,
+    NodeSchema,
     Schema,
     TableSchema,
-    typed_graph,
 )
 
 _CHOICES = {
     "kind": (*USED_KINDS, "ignore"),
-    **dict.fromkeys(("order", "date_order"), ORDERS),
+    **dict.fromkeys(("order", "date_order", "time_order"), ORDERS),
+    "time_scale": ("dates", "numbers"),
     "decimal": (".", ","),
     "form": ("rows", "long", "vectors", "indices"),
     "edge_form": ("adjlist", "ids", "positions"),
@@ -35,12 +38,13 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("values", "classes", "unlabelled", "without"), list),
     **dict.fromkeys(("offset", "fill", "fill_missing"), int | float),
     **dict.fromkeys(("file", "source", "encoding", "separator", "label_separator", "text_model"), str),
-    **dict.fromkeys(("id", "src", "dst", "weight", "part"), str | int),
+    **dict.fromkeys(("id", "src", "dst", "weight", "part", "time", "src_type", "dst_type"), str | int),
     **dict.fromkeys(("label", "feature_columns"), str | int | list),
-    **{"split": str | int | list | dict, "columns": dict, "parts": int, "seed": int},
+    **{"split": str | int | list | dict, "columns": dict, "keys": dict, "parts": int, "seed": int},
 }
 _LABEL_KEYS = ("label_kind", "classes", "unlabelled")
-_EDGE_KEYS = ("file", *TEXT_KEYS, "src", "dst", "weight", "columns")
+_EDGE_KEYS = ("file", *TEXT_KEYS, "src", "dst", "weight", "time", "time_order", "columns")
+_EDGE_TYPE_KEYS = ("src_type", "dst_type", "directed")
 _NODE_KEYS = tuple(one.name for one in fields(TableSchema) if one.name not in ("src", "dst", "weight"))
 _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
 
@@ -60,8 +64,8 @@ def checked(values: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def _settings(record: Any, blank: Any) -> dict[str, Any]:
-    """The fields of a dataclass that differ from those of `blank`, without its paths."""
-    given = {key: value for key, value in vars(record).items() if key not in ("file", "source")}
+    """The fields of a dataclass that differ from those of `blank`, without its paths and tables."""
+    given = {key: value for key, value in vars(record).items() if key not in ("file", "source", "tables")}
     return {key: value for key, value in given.items() if value != getattr(blank, key)}
 
 
@@ -85,12 +89,19 @@ def to_plain(schema: Schema, folder: Path | None = None) -> dict[str, Any]:
             }
         return entry
 
-    rest = _settings(replace(schema, edges=[], nodes={}), Schema())
-    files = {role: table(one) for role, one in schema.nodes.items()}
-    node = files.pop("nodes", {}) | files | {key: rest.pop(key) for key in _LABEL_KEYS if key in rest}
-    edges = [table(one) for one in schema.edges]
-    plain = located("source", schema.source) | ({"nodes": {"node": node}} if node else {})
-    return plain | ({"edges": {"edge": edges if edges[1:] else edges[0]}} if edges else {}) | rest
+    def node_type(one: NodeSchema) -> dict[str, Any]:
+        files = {role: table(own) for role, own in one.tables.items()}
+        return files.pop("nodes", {}) | files | _settings(one, NodeSchema())
+
+    def edge_type(one: EdgeSchema) -> Any:
+        entries = [table(own) | _settings(one, EdgeSchema()) for own in one.tables]
+        return entries if entries[1:] else entries[0]
+
+    nodes = {name: node_type(one) for name, one in schema.node_types.items()}
+    edges = {name: edge_type(one) for name, one in schema.edge_types.items() if one.tables}
+    types = {"nodes": {} if nodes == {NODE: {}} else nodes, "edges": edges}
+    rest = _settings(schema, Schema(node_types=schema.node_types, edge_types=schema.edge_types))
+    return located("source", schema.source) | {key: one for key, one in types.items() if one} | rest
 
 
 def _entry(entry: Any, known: Any, where: str) -> dict[str, Any]:
@@ -98,10 +109,6 @@ def _entry(entry: Any, known: Any, where: str) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise DglsampError(f"{where} must be a mapping of keys to values, not {entry!r}.")
     for key, value in entry.items():
-        if key in ("keys", "time"):
-            raise DglsampError(
-                f"{where}: `{key}` is not supported: a store holds one node type, and no times."
-            )
         if key not in known:
             raise DglsampError(f"{where} has the unknown key {key!r}. The keys are {', '.join(known)}.")
         if value is not None and not isinstance(value, _TYPES.get(key, object)):
@@ -130,6 +137,9 @@ def _table(entry: Any, known: tuple[str, ...], folder: Path, where: str) -> Tabl
     table.file = table.file and folder / Path(table.file).expanduser()
     if isinstance(table.split, dict):
         _entry(table.split, ("train", "val", "test"), f"{where}, split")
+    for column, name in (table.keys or {}).items():
+        if not isinstance(name, str):
+            raise DglsampError(f"{where}: the key {column!r} must name a node type, not {name!r}.")
     table.columns = {
         _text(name, where): _column(one, f"{where}, column {name!r}") for name, one in table.columns.items()
     }
@@ -142,35 +152,53 @@ def located_model(name: Any, folder: Path) -> str | None:
     return name and str(path.resolve() if path.is_dir() else name)
 
 
-def _only_type(types: Any, forms: Any, where: str) -> Any:
-    if not isinstance(types, dict) or not all(isinstance(one, forms) for one in types.values()):
+def _types(types: Any, forms: Any, where: str) -> dict[str, Any]:
+    if not isinstance(types, dict) or not all(isinstance(one, forms | None) for one in types.values()):
         raise DglsampError(
             f"{where} must name a type and then its table, as in `paper: {{file: papers.csv}}`."
         )
-    if len(types) > 1:
-        raise typed_graph(where)
-    return next(iter(types.values()), {}).copy()
+    return {_text(name, where): one or {} for name, one in types.items()}
+
+
+def _node_type(entry: dict[str, Any], folder: Path, where: str) -> NodeSchema:
+    entry = dict(entry)
+    one = NodeSchema(**_entry({key: entry.pop(key, None) for key in _LABEL_KEYS}, _LABEL_KEYS, where))
+    one.unlabelled = one.unlabelled and [_text(value, where) for value in one.unlabelled]
+    files = {role: entry.pop(role) for role in NODE_FILES[1:] if role in entry}
+    if entry:
+        one.tables["nodes"] = _table(entry, _NODE_KEYS, folder, where)
+    known = tuple(key for key in _NODE_KEYS if key not in ("keys", "time", "time_order"))
+    one.tables |= {role: _table(files[role], known, folder, f"{where}, {role}") for role in files}
+    return one
+
+
+def _edge_type(entries: Any, folder: Path, where: str) -> EdgeSchema:
+    tables, shared = [], dict[str, Any]()
+    for entry in filter(None, entries if isinstance(entries, list) else [entries]):
+        entry = dict(entry) if isinstance(entry, dict) else {"file": entry}
+        own = _entry({key: entry.pop(key, None) for key in _EDGE_TYPE_KEYS}, _EDGE_TYPE_KEYS, where)
+        for key, value in own.items():
+            value = value if key == "directed" else str(value)
+            if shared.setdefault(key, value) != value:
+                raise DglsampError(f"{where}: its tables differ in {key}. Give each an edge type of its own.")
+        for path in entry["file"] if isinstance(entry.get("file"), list) else [entry.get("file")]:
+            tables.append(_table(entry | {"file": path}, (*_EDGE_KEYS, *_EDGE_TYPE_KEYS), folder, where))
+    return EdgeSchema(tables, **shared)
 
 
 def from_plain(plain: Any, folder: Path, where: str) -> Schema:
-    top = _entry(plain, [key for key in vars(Schema()) if key not in _LABEL_KEYS], where)
-    node_types = top.pop("nodes", {})
-    node = _only_type(node_types, dict, f"{where}, nodes")
-    edges = _only_type(top.pop("edges", {}), dict | list, f"{where}, edges")
-    schema = Schema(**top, **_entry({key: node.pop(key, None) for key in _LABEL_KEYS}, _LABEL_KEYS, where))
+    settings = [key for key in vars(Schema()) if not key.endswith("_types")]
+    top = _entry(plain, ["nodes", "edges", *settings], where)
+    nodes = _types(top.pop("nodes", {}), dict, f"{where}, nodes")
+    edges = _types(top.pop("edges", {}), dict | list, f"{where}, edges")
+    schema = Schema(**top)
     schema.source = schema.source and folder / Path(schema.source).expanduser()
     schema.text_model = located_model(schema.text_model, folder)
-    schema.unlabelled = schema.unlabelled and [_text(value, where) for value in schema.unlabelled]
-    files = {role: node.pop(role) for role in NODE_FILES[1:] if role in node}
-    for role, entry in (({"nodes": node} if node else {}) | files).items():
-        schema.nodes[role] = _table(entry, _NODE_KEYS, folder, f"{where}, {role}")
-    for entry in filter(None, edges if isinstance(edges, list) else [edges]):
-        entry = dict(entry) if isinstance(entry, dict) else {"file": entry}
-        ends = {str(entry.pop(key)) for key in ("src_type", "dst_type") if key in entry}
-        if len(ends.union(map(str, node_types))) > 1:
-            raise typed_graph(where)
-        for path in entry["file"] if isinstance(entry.get("file"), list) else [entry.get("file")]:
-            schema.edges.append(_table(entry | {"file": path}, _EDGE_KEYS, folder, f"{where}, edges"))
+    edge_types = {name: _edge_type(one, folder, f"{where}, edges, {name}") for name, one in edges.items()}
+    node_types = {name: _node_type(one, folder, f"{where}, nodes, {name}") for name, one in nodes.items()}
+    ends = (end for one in edge_types.values() for end in (one.src_type, one.dst_type) if end)
+    schema.node_types = node_types or {end: NodeSchema() for end in ends} or schema.node_types
+    schema.edge_types = edge_types if edge_types or schema.has_keys else schema.edge_types
     return schema
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import SPLIT_CODES
-from dglsamp.store.graph import Nodes
+from dglsamp.store.graph import Labels, Nodes
 from dglsamp.store.workspace import Workspace
 
 GIVEN = "given"
@@ -61,25 +61,52 @@ def stratified(strata: np.ndarray, seed: int) -> np.ndarray:
     return codes
 
 
-def _strata(nodes: Nodes) -> np.ndarray:
-    if nodes.labels is None:
-        return np.zeros(len(nodes.ids), np.int32)
-    values = nodes.labels.values
-    if nodes.labels.kind != "classes":
-        return values if nodes.labels.classes else nodes.labels.labelled - 1
+def by_time(labels: Labels | None, times: np.ndarray | None) -> np.ndarray | None:
+    """The earliest 60% of the labelled rows train and the latest 20% test, as nearly as whole times allow.
+
+    None unless they have three different times.
+    """
+    if labels is None or times is None:
+        return None
+    _, ranks, sizes = np.unique(times[labels.labelled], return_inverse=True, return_counts=True)
+    if len(sizes) < len(SPLIT_CODES):
+        return None
+    shares = sizes.cumsum() / len(ranks)
+    last_train = int(abs(shares[:-2] - 0.6).argmin())
+    middle = (1 + shares[last_train]) / 2
+    last_val = last_train + 1 + int(abs(shares[last_train + 1 : -1] - middle).argmin())
+    codes = np.zeros(len(times), np.uint8)
+    codes[labels.labelled] = 1 + (ranks > last_train) + (ranks > last_val)
+    return codes
+
+
+def strata_of(labels: Labels) -> np.ndarray:
+    values = labels.values
+    if labels.kind != "classes":
+        return values if labels.classes else labels.labelled - 1
     strata = np.zeros(len(values), np.int32)
     for label in np.argsort(
         -np.count_nonzero(values > 0, axis=0), kind="stable"
     ):  # each node's rarest label wins
         strata[values[:, label] > 0] = label + 1
-    return np.where(nodes.labels.labelled, strata, -1)
+    return np.where(labels.labelled, strata, -1)
 
 
-def settle(nodes: Nodes, seed: int, work: Workspace) -> dict[str, np.ndarray]:
-    """The schemes to store: the given ones without their unlabelled nodes, or else a random one."""
+def settle(nodes: Nodes, name: str | None, seed: int, work: Workspace) -> dict[str, np.ndarray]:
+    """The schemes to store: the given ones without their unlabelled nodes, or else a made one.
+
+    `name` is the type's, where there are several.
+    """
     if not nodes.splits:
-        work.note(f"No split was given, so a stratified 60/20/20 split was made with seed {seed}.")
-        return {"random": stratified(_strata(nodes), seed)}
+        start = f"No split was given{f' for {name}' if name else ''}, so a"
+        if (codes := by_time(nodes.labels, nodes.times)) is not None:
+            work.note(f"{start} 60/20/20 split was made by time, in which the earliest train.")
+            return {"time": codes}
+        if nodes.labels or name is None:
+            why = ": a split by time needs three times" if nodes.labels and nodes.times is not None else ""
+            work.note(f"{start} stratified 60/20/20 split was made with seed {seed}{why}.")
+        strata = strata_of(nodes.labels) if nodes.labels else np.zeros(len(nodes.ids), np.int32)
+        return {"random": stratified(strata, seed)}
     if nodes.labels is None:
         return nodes.splits
     labelled = nodes.labels.labelled

@@ -4,8 +4,8 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dglsamp.store.graph import Edges
-from dglsamp.store.ingest import csc
+from dglsamp.store.graph import Edges, EdgeType
+from dglsamp.store.ingest import csc, relations
 from dglsamp.store.workspace import Workspace
 from tests.store.views import both_ways, edges_of, pairs_of, parts_of
 
@@ -43,7 +43,12 @@ def test_rows_equal_a_dictionary_of_the_edges(tmp_path_factory, data, count, sym
 
     order = np.random.default_rng(count).permutation(count)
     new, half = np.argsort(order), count // 2
-    into, cut = csc.in_edges(out, symmetric, order, np.array([0, half, count]), work)
+    bounds = np.array([0, half, count])
+    if symmetric:
+        into, cut = csc.in_edges(out, order, bounds, work)
+    else:
+        one = EdgeType("a", "a", Edges.from_arrays(*columns, "edges"), directed=True)
+        into, cut, _ = relations.link(one, {"a": relations.Placement(0, order, bounds)}, None, work)
     assert rows_of(into) == sorted((new[v], new[u], weight) for (u, v), weight in expected.items())
     assert cut == sum((new[u] < half) != (new[v] < half) for u, v in expected)
 

@@ -14,7 +14,7 @@ from dglsamp.store.ingest.encoders import gaps, times, words
 from dglsamp.store.ingest.encoders.columns import read_times
 from dglsamp.store.ingest.encoders.embeddings import TextModel
 from dglsamp.store.ingest.readers.cells import Column
-from dglsamp.store.ingest.schema import ColumnSchema, Schema
+from dglsamp.store.ingest.schema import ColumnSchema, NodeSchema
 from dglsamp.store.workspace import Workspace
 
 
@@ -26,8 +26,9 @@ class Recoder:
     ids: pa.Array
     where: str
     columns: Callable[[], dict[str, pa.ChunkedArray]]
-    schema: Schema
-    earlier: Schema = field(default_factory=Schema)  # settles the order of dates that prove none
+    schema: NodeSchema
+    date_order: str | None
+    earlier: NodeSchema = field(default_factory=NodeSchema)  # settles the order of dates that prove none
     text_model: str | None = None  # where the model lies now
     fill_missing: float | None = None
     work: Workspace | None = None
@@ -48,7 +49,7 @@ class Recoder:
         column = self._column(name := encoder["column"])
         if encoder["kind"] == "time":
             order = self.earlier.time_columns().get(name, ColumnSchema("time")).order
-            found = read_times(name, column, self.ids, self.where, self.schema, order)
+            found = read_times(name, column, self.ids, self.where, self.schema, self.date_order or order)
             return times.encode(found, encoder, self.where)
         if encoder["kind"] == "words":
             return words.encode(column, encoder, self.where)

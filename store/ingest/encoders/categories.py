@@ -24,7 +24,7 @@ def most_frequent(values: pa.Array, counts: np.ndarray) -> pa.Table:
 def _counted(table: InputTable, name: str, id: str) -> tuple[pa.Array, np.ndarray]:
     """The column's values, and how many nodes have each."""
     column = table[name].categories
-    if id != NONE and len(table[id].distinct) < table.height:
+    if id not in (None, NONE) and len(table[id].distinct) < table.height:
         column = column.take(pc.index_in(table[id].distinct, table[id].column))  # each id's first row
     values, counts = pc.value_counts(column.drop_null()).flatten()
     return values, np.asarray(counts)

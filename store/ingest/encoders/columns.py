@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.features import FeatureBlock
+from dglsamp.store.format.manifest import NEVER
 from dglsamp.store.graph import Nodes
 from dglsamp.store.ingest.encoders import instants, times, words
 from dglsamp.store.ingest.encoders.embeddings import TextModel
@@ -15,15 +16,16 @@ from dglsamp.store.ingest.encoders.spelled import spells_label
 from dglsamp.store.ingest.infer.copies import COPY, label_copies
 from dglsamp.store.ingest.join import NodeFile
 from dglsamp.store.ingest.readers import cells
-from dglsamp.store.ingest.schema import ENCODED_KINDS, ColumnSchema, Schema
+from dglsamp.store.ingest.schema import ENCODED_KINDS, ColumnSchema, NodeSchema, Schema
+from dglsamp.store.ingest.times import NUMBERS, are_clocks, read
 from dglsamp.store.workspace import Workspace
 
 
-def claim_names(files: dict[str, NodeFile], schema: Schema) -> None:
+def claim_names(files: dict[str, NodeFile], schema: NodeSchema) -> None:
     """Encoders find their columns by name. So of several with one name, the last that gives features keeps it."""
     owners = {
         name: role
-        for role, table in schema.nodes.items()
+        for role, table in schema.tables.items()
         for name in table.of_kind("category", *ENCODED_KINDS)
     }
     for role, file in files.items():
@@ -32,9 +34,9 @@ def claim_names(files: dict[str, NodeFile], schema: Schema) -> None:
         nodes.columns = {f"{name}_" if name in lost else name: one for name, one in nodes.columns.items()}
         nodes.features = [one for one in nodes.features if (one.encoder or {}).get("column") not in lost]
         for name in lost.intersection(
-            schema.nodes[role].of_kind(*ENCODED_KINDS) if role in schema.nodes else ()
+            schema.tables[role].of_kind(*ENCODED_KINDS) if role in schema.tables else ()
         ):
-            schema.nodes[role].columns[name] = ColumnSchema("ignore", why="in another table too")
+            schema.tables[role].columns[name] = ColumnSchema("ignore", why="in another table too")
 
 
 def read_times(
@@ -42,11 +44,11 @@ def read_times(
     column: cells.Column,
     ids: pa.Array,
     where: str,
-    schema: Schema,
-    earlier_order: str | None = None,
+    schema: NodeSchema,
+    hint: str | None,
 ) -> np.ndarray:
     """The column's instants. Completes its `order` in the schema."""
-    entry, hint = schema.time_columns().get(name, ColumnSchema("time")), schema.date_order or earlier_order
+    entry = schema.time_columns().get(name, ColumnSchema("time"))
     found, entry.order = instants.read(
         column, lambda row: f"{where}, column {name!r}, node {ids[row]}", entry.order, hint
     )
@@ -58,11 +60,17 @@ def _is_copy(values: np.ndarray, nodes: Nodes) -> bool:
 
 
 def _time_block(
-    name: str, nodes: Nodes, where: str, schema: Schema, is_inferred: bool, work: Workspace
+    name: str,
+    nodes: Nodes,
+    where: str,
+    schema: NodeSchema,
+    hint: str | None,
+    is_inferred: bool,
+    work: Workspace,
 ) -> FeatureBlock | str:
     """The block, or the reason to leave the column out."""
     try:
-        moments = read_times(name, nodes.columns[name], nodes.ids, where, schema)
+        moments = read_times(name, nodes.columns[name], nodes.ids, where, schema, hint)
     except DglsampError as error:
         if not is_inferred:
             raise
@@ -73,6 +81,68 @@ def _time_block(
     if is_inferred and _is_copy(np.where(gaps, np.nan, moments), nodes):
         return COPY
     return times.encode(moments, times.fit(name, moments), where)
+
+
+def read_dates(
+    name: str,
+    column: cells.Column,
+    ids: pa.Array,
+    where: str,
+    entry: ColumnSchema,
+    scale: str,
+    hint: str | None,
+) -> tuple[np.ndarray, bool]:
+    """The column's times, with NEVER for an empty cell, and whether they are on the `scale`. Completes `entry`."""
+    found, own_scale, entry.order = read(
+        column, lambda row: f"{where}, column {name!r}, node {ids[row]}", scale == NUMBERS, entry.order, hint
+    )
+    return found, own_scale in (None, scale)
+
+
+def take_dates(
+    nodes: Nodes,
+    own: NodeSchema,
+    schema: Schema,
+    inferred: dict[str, list[str]],
+    wanted: list[str] | None,
+    work: Workspace,
+) -> None:
+    """In a store with times a date stays exact, and is no feature. `wanted` names those of an earlier store."""
+    for role, table in own.tables.items():
+        for name in (
+            table.of_kind("time") if wanted is None else set(table.of_kind("time")).intersection(wanted)
+        ):
+            where, is_inferred, why = table.where(role), name in inferred.get(role, ()), None
+            try:
+                dates, fits = read_dates(
+                    name,
+                    nodes.columns[name],
+                    nodes.ids,
+                    where,
+                    table.columns[name],
+                    str(schema.time_scale),
+                    schema.date_order,
+                )
+            except DglsampError:
+                if is_inferred:
+                    continue  # `encode_columns` meets the same fault, and leaves the column out
+                raise
+            if wanted is None and are_clocks(dates) and not (fits and schema.time_scale == NUMBERS):
+                continue
+            if not fits and not is_inferred:
+                raise DglsampError(
+                    f"{where}: {name!r} is not on the scale of the store's times. Give it another kind."
+                )
+            if is_inferred:
+                is_copy = fits and _is_copy(np.where(dates == NEVER, np.nan, dates), nodes)
+                why = COPY if is_copy else None if fits else "not on the scale of the store's times"
+            if why:
+                table.columns[name] = ColumnSchema("ignore", why=why)
+            else:
+                nodes.dates[name] = dates
+    for name in set(wanted or ()).difference(nodes.dates):
+        raise DglsampError(f"The input lacks the dates {name!r}, which --like has.")
+    nodes.dates = nodes.dates if wanted is None else {name: nodes.dates[name] for name in wanted}
 
 
 def _text_block(
@@ -97,15 +167,17 @@ def _text_block(
 
 
 def encode_columns(
-    nodes: Nodes, schema: Schema, inferred: dict[str, list[str]], work: Workspace
+    nodes: Nodes, own: NodeSchema, schema: Schema, inferred: dict[str, list[str]], work: Workspace
 ) -> Iterator[FeatureBlock]:
     """A column that gives no feature, or is `inferred` and unclear or the label's copy, is left out in the schema."""
     model = cache(lambda: TextModel(str(schema.text_model))) if schema.text_model else None
-    for role, table in schema.nodes.items():
+    for role, table in own.tables.items():
         for name in [*table.of_kind("time"), *table.of_kind("text")]:
+            if name in nodes.dates:
+                continue
             where, is_inferred = table.where(role), name in inferred.get(role, ())
             if table.columns[name].kind == "time":
-                result = _time_block(name, nodes, where, schema, is_inferred, work)
+                result = _time_block(name, nodes, where, own, schema.date_order, is_inferred, work)
             else:
                 result = _text_block(name, nodes, where, is_inferred, model, work)
             if isinstance(result, str):

@@ -35,7 +35,7 @@ _YEAR_100, _YEAR_1900 = np.array(["0100", "1900"], "M8[us]").view(np.int64)
 ORDERS = tuple(_ORDERED)
 
 
-def _text(column: cells.Column) -> cells.Column:
+def given_text(column: cells.Column) -> cells.Column:
     text = cells.text(column)
     return pc.if_else(cells.matches(text, _EMPTY), None, text)
 
@@ -49,7 +49,7 @@ def _has_time_type(column: cells.Column) -> bool:
 def are_times(column: cells.Column) -> bool:
     if not cells.is_text(column):
         return _has_time_type(column)
-    return (pc.mean(cells.matches(_text(column), _PATTERN)).as_py() or 0) >= _LEAST_SHARE
+    return (pc.mean(cells.matches(given_text(column), _PATTERN)).as_py() or 0) >= _LEAST_SHARE
 
 
 def _microseconds(times: cells.Column) -> np.ndarray:
@@ -73,15 +73,20 @@ def _parsed(text: cells.Column, formats: list[str]) -> np.ndarray:
     return _microseconds(found.take(pc.index_in(text, distinct)))
 
 
+def unix_unit(low: float, high: float) -> int | None:
+    """How many of these numbers make a second, if their range is that of Unix times."""
+    units = (1, 10**3, 10**6, 10**9)
+    return next(
+        (unit for unit in units if 10**8 * unit <= high < 10**10 * unit and low > -(10**10) * unit), None
+    )
+
+
 def _from_numbers(numbers: cells.Column) -> cells.Column:
     """Unix times in any unit as timestamps, 20240131 as a date's text, and other numbers as they are."""
     low, high = cells.extremes(pa.chunked_array([cells.whole(numbers := cells.floats(numbers))]))
     numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
-    for per_second in (1, 10**3, 10**6, 10**9):
-        if 10**8 * per_second <= high < 10**10 * per_second and low > -(10**10) * per_second:
-            return (
-                pc.round(pc.multiply(numbers, SECOND / per_second)).cast(pa.int64()).cast(pa.timestamp("us"))
-            )
+    if per_second := unix_unit(low, high):
+        return pc.round(pc.multiply(numbers, SECOND / per_second)).cast(pa.int64()).cast(pa.timestamp("us"))
     return pc.replace_substring_regex(numbers.cast(pa.string()), r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
 
 
@@ -140,7 +145,7 @@ def read(
     `order` must fit every cell, whereas `hint` only chooses among several that do. A time with an offset is in UTC.
     """
     if not _has_time_type(column):
-        column = _text(column)
+        column = given_text(column)
         if column.null_count == len(column):
             return np.full(len(column), NO_TIME), None
         column = _from_numbers(numbers) if (numbers := cells.cast_or_none(column, pa.float64())) else column

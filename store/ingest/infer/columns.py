@@ -9,7 +9,7 @@ from dglsamp.store.ingest.encoders.instants import are_times
 from dglsamp.store.ingest.encoders.offsets import offsets
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import InputTable
-from dglsamp.store.ingest.schema import COUNTER, ENCODED_KINDS, ColumnSchema, TableSchema
+from dglsamp.store.ingest.schema import COUNTER, ENCODED_KINDS, USED_KINDS, ColumnSchema, TableSchema
 
 CHOSEN = "chosen"  # stands for the kind of a column that is to be a feature
 
@@ -85,19 +85,27 @@ def _reason_to_leave_out(table: InputTable, name: str, labels: list[str]) -> str
     return "distinct long integers, like ids" if are_ids else None
 
 
-def _encode(table: InputTable, name: str, schema: TableSchema, is_asked_for: bool) -> None:
+def _encode(table: InputTable, name: str, schema: TableSchema, is_asked_for: bool, is_timed: bool) -> None:
     column, given = schema.columns[name], table[name]
     is_typed = given.kind != "empty" and not cells.is_text(given.column)
     if column.kind in (CHOSEN, *ENCODED_KINDS) and given.kind == "other":
         raise table.fault(f"{name!r} holds neither numbers nor categories, times or text. Leave it out.")
     if column.kind == CHOSEN:
         column.kind = "number" if given.kind == "empty" else given.kind
-        if column.kind in ENCODED_KINDS:
+        if (
+            is_timed
+            and not is_asked_for
+            and names.speaks_of_time(name)
+            and given.range[0] >= 5e8
+            and given.may_be_time
+        ):
+            column.kind = "time"  # Unix times, which may lie in the future as any date may
+        elif column.kind in ENCODED_KINDS:
             column.kind = "time" if are_times(given.column) else categories.kind_of(table, name, schema.id)
     if column.kind == "number":
         numbers = given.numbers(mark := decimal_mark(table, name, schema, given))
         ends = given.range if numbers is given.plain else cells.extremes(numbers)
-        offset = float(offsets(*np.array(ends))) or None
+        offset = None if is_timed else float(offsets(*np.array(ends))) or None  # it would round by the future
         column.decimal, column.offset = mark, offset if column.offset is None else column.offset
     elif column.kind == "vector" and is_typed and given.kind != "vector":
         raise table.fault(f"{name!r} holds no lists of numbers. Give it another kind.")
@@ -107,7 +115,19 @@ def _encode(table: InputTable, name: str, schema: TableSchema, is_asked_for: boo
         schema.columns[name] = categories.fit(table, name, schema.id, is_asked_for)
 
 
-def kinds(table: InputTable, schema: TableSchema, labels: list[str]) -> list[str]:
+def read_mixed_as_text(table: InputTable, schema: TableSchema) -> None:
+    """Among a database's many columns, words among numbers are codes such as `DNF`, and no reason to stop."""
+    taken = {*schema.roles(), *schema.columns}
+    for name in (name for name in table.names if name not in taken and schema.feature_columns is None):
+        if table[name].kind == "number" and (word := table[name].first_word) is not None:
+            table[name].kind = "text"
+            table.work.note(
+                f"{table.where}: {name!r} has words such as {word!r} among its numbers, so it is read as text. "
+                "If they are faults, correct or empty them."
+            )
+
+
+def kinds(table: InputTable, schema: TableSchema, labels: list[str], is_timed: bool) -> list[str]:
     """Returns the columns whose kind was inferred. `labels` names the label columns of all tables."""
     taken = {*schema.roles(), *schema.columns}
     inferred = [name for name in table.names if name not in taken]
@@ -115,6 +135,6 @@ def kinds(table: InputTable, schema: TableSchema, labels: list[str]) -> list[str
         why = _reason_to_leave_out(table, name, labels) if schema.feature_columns is None else "not asked for"
         schema.columns[name] = ColumnSchema("ignore" if why else CHOSEN, why=why)
     schema.feature_columns, unasked = None, set(inferred)
-    for name in schema.columns:
-        _encode(table, name, schema, name not in unasked)
+    for name in schema.of_kind(CHOSEN, *USED_KINDS):
+        _encode(table, name, schema, name not in unasked, is_timed)
     return inferred

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dglsamp.store.ingest import names
 from dglsamp.store.ingest.readers.cells import Cells
 from dglsamp.store.ingest.readers.table import InputTable, listed
-from dglsamp.store.ingest.schema import NONE, TableSchema, typed_graph
+from dglsamp.store.ingest.schema import NONE, USED_KINDS, TableSchema, typed_graph
 
 
 def _overlap(one: Cells, other: Cells) -> bool:
@@ -80,11 +80,25 @@ def _konect_kind(table: InputTable) -> str | None:
     return next((found[1] for _, line in table.above if (found := re.match(r"% (a?sym|bip)\b", line))), None)
 
 
+def ends_by_types(table: InputTable, schema: TableSchema, hints: list[tuple[str, object]]) -> None:
+    """An open end is the column called after its type, or as that type's id is. `hints` has those two per end."""
+    for end, (node_type, id) in zip(("src", "dst"), hints):
+        free = [name for name in table.names if name not in schema.roles()]
+        found = [n for n in free if names.refers_to(n, node_type) or (n == id and names.plain(n) != "id")]
+        if getattr(schema, end) is None and table.has_header and len(found) == 1:
+            setattr(schema, end, found[0])
+
+
 def edge_columns(table: InputTable, schema: TableSchema) -> None:
     if not table.names:
         raise table.fault("it is empty. For a graph without edges, give it the header src,dst.")
     roles = {key: table.column(name, f"--{key}") for key, (name,) in schema.uses().items()}
     taken = [*roles.values(), *(table.column(name, "the schema") for name in schema.of_kind("ignore"))]
+    taken += [
+        name
+        for key in schema.of_kind(*USED_KINDS)
+        if (name := table.find(key)) and names.plain(name) not in names.WEIGHT
+    ]
     free = [name for name in table.names if name not in taken and not names.is_row_counter(name)]
     weights = [name for name in names.among(free, names.WEIGHT) if table[name].kind != "empty"]
     if schema.weight is None and weights[1:]:
@@ -102,9 +116,10 @@ def edge_columns(table: InputTable, schema: TableSchema) -> None:
             raise table.ambiguous("the other end of an edge", free, f"--{open_ends[0]}")
     roles |= dict(zip(open_ends, free))
     if len(set(roles.values())) < len(roles):
-        raise table.fault("--src, --dst and --weight must be different columns.")
+        raise table.fault("--src, --dst, --weight and --time must be different columns.")
     weight = weights[0] if weights and schema.weight is None else NONE
     schema.src, schema.dst, schema.weight = roles["src"], roles["dst"], roles.get("weight", weight)
+    schema.time = roles.get("time", schema.time)
 
 
 def refuse_types(table: InputTable, schema: TableSchema) -> None:
@@ -114,4 +129,7 @@ def refuse_types(table: InputTable, schema: TableSchema) -> None:
     of_ends = set().union(*(found for name, found in zip(columns, values) if names.end_of(name)))
     if _konect_kind(table) == "bip" or any(len(found) > 1 for found in (*values, of_ends)):
         where = f"{table.where} ({listed(columns or ['% bip'])})"
-        raise typed_graph(where, "; or pass --same-ids to merge them")
+        raise typed_graph(
+            where,
+            ". For one relation between two types, pass --src-type and --dst-type; to merge them, --same-ids",
+        )

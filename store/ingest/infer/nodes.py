@@ -87,7 +87,7 @@ def _label(table: InputTable, free: list[str], role: str) -> list[str] | str:
     return found or usual[:1] or NONE
 
 
-def _label_separator(table: InputTable, name: str, schema: TableSchema) -> str | None:
+def label_separator(table: InputTable, name: str, schema: TableSchema) -> str | None:
     """The mark between several classes in one cell."""
     distinct, is_number = cells.categories(table[name].distinct).drop_null(), table[name].kind == "number"
     values = set(distinct.to_pylist())
@@ -142,6 +142,51 @@ def long_form(table: InputTable, schema: TableSchema, named: pa.Array) -> list[s
     return order if schema.form == "long" else None
 
 
+def _own_id(table: InputTable, free: list[str], node_type: str, referring: list[str]) -> str | None:
+    """The column called as the type's ids are, or else the only one called like an id whose values all differ."""
+    distinct = [n for n in free if table[n].may_be_ids and len(table[n].distinct) == table.height]
+    keys = [name for name in free if names.is_id_like(name) and not names.is_row_counter(name)]
+    called = set(map(names.plain, referring))
+    for found in (
+        [name for name in free if names.plain(name) == "id"],
+        [name for name in keys if names.refers_to(name, node_type)],
+        [name for name in distinct if names.plain(name) in called],
+        [] if referring else [name for name in keys if name in distinct],
+    ):
+        if len(found) == 1:
+            return found[0]
+    return None
+
+
+def database_columns(
+    table: InputTable,
+    schema: TableSchema,
+    node_type: str,
+    referring: list[str],
+    may_be_labelled: bool,
+    has_labels: bool,
+) -> None:
+    """Among several tables, most have no label and no split, whatever their columns look like.
+
+    `referring` names the columns that hold this type's ids. `has_labels` says that another file has its labels.
+    """
+    free = [name for name in table.names if name not in (*schema.roles(), *schema.columns)]
+    if schema.id is None and table.has_header:
+        schema.id = _own_id(table, free, node_type, referring) or (
+            NONE if schema.keys and not referring else None
+        )
+    if schema.id is None and table.has_header and referring:  # a row may extend another's, and share its id
+        shared = [name for name in schema.keys or () if len(table[name].distinct) == table.height]
+        schema.id = next((name for name in shared if name in referring), None)
+    if schema.label is None:
+        found = [
+            name for name in free if name.lower() in ("label", "labels") and _could_be_label(table, name)
+        ]
+        schema.label = found if may_be_labelled and len(found) == 1 else NONE
+    if schema.split is None and schema.label == NONE and not has_labels:
+        schema.split = NONE
+
+
 def node_columns(table: InputTable, schema: TableSchema, role: str, named: pa.Array) -> None:
     """Fills in the roles that `schema`, whose columns are the table's own names, leaves open."""
 
@@ -156,6 +201,6 @@ def node_columns(table: InputTable, schema: TableSchema, role: str, named: pa.Ar
     is_linqs = table.where.endswith(".content") and not table.has_header  # its label is the last column
     schema.label = schema.label or (table.names[-1:] if is_linqs else _label(table, free(), role))
     if len(set(schema.roles())) < len(schema.roles()):
-        raise table.fault("the id, the label and the split must be different columns.")
+        raise table.fault("the id, the label, the split, the time and the keys must be different columns.")
     if schema.label != NONE and not schema.label[1:] and cells.is_text(table[schema.label[0]].column):
-        schema.label_separator = schema.label_separator or _label_separator(table, schema.label[0], schema)
+        schema.label_separator = schema.label_separator or label_separator(table, schema.label[0], schema)

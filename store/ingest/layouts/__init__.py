@@ -1,7 +1,6 @@
 """Known layouts. A reader takes (path, inputs, schema), and returns a graph or gives the schema its tables."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from dglsamp.store.ingest.infer.folder import find_files, is_data
 from dglsamp.store.ingest.layouts import dgl, graph_files, graphsage, matrices, ogb, planetoid, stored
 from dglsamp.store.ingest.readers.files import magic, npz_keys
 from dglsamp.store.ingest.readers.inputs import InputFiles
-from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
+from dglsamp.store.ingest.schema import NONE, NodeSchema, Schema, TableSchema, named_or_only
 from dglsamp.store.reader import Store
 
 
@@ -44,6 +43,8 @@ def _layout_of(path: Path, schema: Schema) -> str | None:
 
 
 def _read(source: Any, schema: Schema, inputs: InputFiles) -> SourceGraph | None:
+    if source is None and schema.is_relational:
+        return None
     if isinstance(source, Store):
         return stored.from_store(source, inputs.work)
     if hasattr(source, "ndata"):
@@ -93,17 +94,18 @@ def read_source(schema: Schema, inputs: InputFiles) -> SourceGraph | None:
             raise DglsampError("`without` is for a known layout. For a table, say `weight: none`.")
         schema.without = ["label"] if told.label == NONE and "labels" in schema.nodes else schema.without
         return None
-    for option in ["edges"] if schema.edges else {"src", "dst", "weight"}.intersection(told.uses()):
+    for option in ["edges"] if schema.edges else {"src", "dst", "weight", "time"}.intersection(told.uses()):
         raise DglsampError(f"--{option} is for plain tables, and SOURCE has its own edges. Leave one out.")
     off = schema.without = [part for part, key in keys.items() if key == NONE or part in schema.without]
-    is_stored = graph.nodes.assignment is not None and not {"nodes", "labels"}.intersection(schema.nodes)
-    if is_stored and graph.nodes.labels:  # they are settled, so -1 among them is a class
-        schema.unlabelled = schema.unlabelled or []
-        schema.label_kind = schema.label_kind or graph.nodes.labels.kind
-    if "weight" in off:
-        read = graph.edges.read
-        graph.edges = replace(graph.edges, read=lambda: ((u, v, None) for u, v, _ in read()), weighted=False)
-    graph.nodes.labels = None if "label" in off else graph.nodes.labels
-    graph.nodes.splits = {} if "split" in off else graph.nodes.splits
-    graph.nodes.features = [] if "features" in off or "features" in schema.nodes else graph.nodes.features
+    for name, nodes in graph.node_types.items():
+        own = named_or_only(schema.node_types, name) if len(graph.node_types) == 1 else None
+        own = own or schema.node_types.setdefault(name, NodeSchema())
+        is_stored = nodes.assignment is not None and not {"nodes", "labels"}.intersection(own.tables)
+        if is_stored and nodes.labels:  # they are settled, so -1 among them is a class
+            own.unlabelled, own.label_kind = own.unlabelled or [], own.label_kind or nodes.labels.kind
+        nodes.labels = None if "label" in off else nodes.labels
+        nodes.splits = {} if "split" in off else nodes.splits
+        nodes.features = [] if "features" in off or "features" in own.tables else nodes.features
+    for one in graph.edge_types.values() if "weight" in off else ():
+        one.edges = one.edges.unweighted()
     return graph

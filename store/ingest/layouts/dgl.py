@@ -26,7 +26,7 @@ def from_graph(graph: Any, inputs: InputFiles, schema: Schema) -> SourceGraph:
     nodes, ends = numbered_nodes(count, where, features, labels), list(map(as_array, graph.edges()))
     masks = {name: ndata.get(f"{name}_mask", f"{name}id_mask") for name in SPLIT_CODES}
     nodes.splits = from_masks({name: mask for name, mask in masks.items() if mask is not None}, count, where)
-    return SourceGraph(nodes, checked_edges(ends, edata.get("weight"), count, where))
+    return SourceGraph.of(nodes, checked_edges(ends, edata.get("weight"), count, where))
 
 
 def read_saved(path: Path, inputs: InputFiles, schema: Schema) -> SourceGraph:

@@ -61,7 +61,7 @@ def read_heterophilous(path: Path, inputs: InputFiles, schema: Schema) -> Source
     nodes = numbered_nodes(count, path, features, file.get("node_labels"))
     masks = {name: file[f"{name}_masks"] for name in SPLIT_CODES if f"{name}_masks" in file.keys}
     nodes.splits = from_masks(masks, count, path)
-    return SourceGraph(nodes, checked_edges(pairs.T if pairs.shape[1] == 2 else pairs, None, count, path))
+    return SourceGraph.of(nodes, checked_edges(pairs.T if pairs.shape[1] == 2 else pairs, None, count, path))
 
 
 def read_matlab(path: Path, inputs: InputFiles, schema: Schema) -> SourceGraph:

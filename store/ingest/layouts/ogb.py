@@ -47,7 +47,8 @@ def read(folder: Path, inputs: InputFiles, schema: Schema) -> SourceGraph:
         features = data.get("node_feat")
         labels = inputs.npz(path)["node_label"] if (path := raw / "node-label.npz").exists() else None
     else:
-        named, links, _ = edges.read_edges(Schema(edges=[_csv(raw, "edge")]), inputs)
+        listed = edges.read_edges(Schema.of_edges(_csv(raw, "edge")), inputs)
+        named, links = listed.named, listed.edges
         arrays.checked_edges([np.asarray(named)] * 2, None, count, links.where)
         links = links.renumbered(np.asarray(named))
         features, labels = (_array(_csv(raw, stem), inputs) for stem in ("node-feat", "node-label"))
@@ -56,4 +57,4 @@ def read(folder: Path, inputs: InputFiles, schema: Schema) -> SourceGraph:
         sets = {name: _array(_csv(scheme, stem), inputs) for name, stem in _SPLIT_FILES.items()}
         if sets := {name: rows for name, rows in sets.items() if rows is not None}:
             nodes.splits[scheme.name] = splits.from_members(sets, count, scheme)
-    return SourceGraph(nodes, links)
+    return SourceGraph.of(nodes, links)

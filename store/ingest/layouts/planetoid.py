@@ -69,4 +69,4 @@ def read(folder: Path, inputs: InputFiles, schema: Schema) -> SourceGraph:
         members = {"train": range(train), "val": range(train, min(train + _VALIDATION, known)), "test": test}
         nodes.splits[scheme] = splits.from_members(members, count, folder)
     pairs = np.array([(node, other) for node, row in neighbours.items() for other in row])
-    return SourceGraph(nodes, arrays.checked_edges(pairs.T, None, count, folder))
+    return SourceGraph.of(nodes, arrays.checked_edges(pairs.T, None, count, folder))

@@ -231,6 +231,14 @@ class Cells:
         """Enough to judge a column of numbers by: under its first possible mark, and without its faulty cells."""
         return self._read("." if self.plain else self.decimal_marks[:1] or ".")
 
+    @property
+    def first_word(self) -> str | None:
+        """The first cell of a column of numbers that holds something else."""
+        if self.plain is not None:
+            return None
+        given = text(self.column)
+        return next(iter(given.filter(pc.invert(matches(given, NUMBER)))[:1].to_pylist()), None)
+
     @cached_property
     def range(self) -> tuple[float, float]:
         """NaN for a column that holds no numbers."""

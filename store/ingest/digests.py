@@ -1,0 +1,86 @@
+"""A hash of each row's content, which orders rows without regard to their order in the file."""
+
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from dglsamp.store.arrays import spans
+from dglsamp.store.ingest import names
+from dglsamp.store.ingest.encoders.instants import are_times
+from dglsamp.store.ingest.readers import cells
+from dglsamp.store.ingest.readers.table import InputTable
+from dglsamp.store.ingest.schema import TableSchema
+
+_PIECE_ROWS = 1 << 14
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    words = (words + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    words = (words ^ (words >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return words ^ (words >> np.uint64(32))
+
+
+def _of_runs(words: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """One hash per run of words."""
+    ends = lengths.cumsum()
+    places = np.arange(len(words)) - (ends - lengths).repeat(lengths)
+    sums = np.append(np.uint64(0), _mixed(_mixed(words) + places.view(np.uint64)).cumsum())
+    return sums[ends] - sums[ends - lengths]
+
+
+def _of_cells(column: pa.Array) -> np.ndarray:
+    """Numbers count by their values, whatever their type."""
+    if cells.is_list(column):
+        return _of_runs(
+            _of_cells(column.flatten()), np.asarray(column.value_lengths().fill_null(0), np.int64)
+        )
+    if (
+        pa.types.is_floating(column.type)
+        or pa.types.is_integer(column.type)
+        or pa.types.is_boolean(column.type)
+    ):
+        values = np.asarray(cells.floats(column)) + 0.0
+        return np.where(np.isnan(values), np.nan, values).view(np.uint64)
+    text = column.cast(pa.large_string()).fill_null("")
+    offsets = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
+    letters = np.frombuffer(text.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return _of_runs(letters.astype(np.uint64), np.diff(offsets))
+
+
+def digest(table: InputTable, columns: Iterable[str]) -> np.ndarray:
+    """int64 [rows]. The order of the columns does not matter."""
+    total = table.work.empty((table.height,), np.uint64)
+    for name in columns:
+        if (given := table[name]).kind == "other":
+            continue
+        column, salt = (
+            given.likely_numbers if given.kind == "number" else given.column,
+            zlib.crc32(name.encode()),
+        )
+        for span in spans(table.height, _PIECE_ROWS):
+            total[span] += _mixed(_mixed(_of_cells(cells.whole(column[span]))) + np.uint64(salt))
+    return total.view(np.int64)
+
+
+def lasting_columns(table: InputTable, schema: TableSchema) -> list[str]:
+    """Those without a role, and without dates: a date may be filled in after its row's time."""
+    free = [name for name in table.names if name not in schema.roles() and not names.is_row_counter(name)]
+    dates = schema.of_kind("time")
+    return [
+        n
+        for n in free
+        if n not in dates and not (table[n].kind in ("time", "text") and are_times(table[n].column))
+    ]
+
+
+def row_ids(table: InputTable, schema: TableSchema) -> pa.Array:
+    """Distinct ids for a table that has keys and no ids: a hash of a row's keys and time, and its rank among such."""
+    named = digest(table, [*(schema.keys or ()), *schema.uses().get("time", ())]).view(np.uint64)
+    everything = digest(table, [name for name in table.names if not names.is_row_counter(name)])
+    starts = (named >> np.uint64(12)).view(np.int64)  # exact as a float, and with room to count on
+    order = np.lexsort((everything, digest(table, lasting_columns(table, schema)), starts))
+    counted, found = np.arange(len(order)), np.empty(len(order), np.int64)
+    found[order] = np.maximum.accumulate(starts[order] - counted) + counted
+    return pa.array(found)

@@ -1,0 +1,245 @@
+"""Stores of several node types and relations, with times, against plain Python."""
+
+import pickle
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.manifest import ALWAYS, NEVER
+from dglsamp.store.ingest import ingest
+from dglsamp.store.reader import Store
+from tests.store import shop
+from tests.store.shop import edges_of, microseconds, segments_of, times_of
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return shop.tables()
+
+
+@pytest.fixture(scope="module")
+def store(frames, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    summary = ingest(shop.write(folder, frames), folder / "store")
+    store = Store(folder / "store")
+    store.summary = summary
+    return store
+
+
+@pytest.fixture
+def database(tmp_path):
+    """Ingest a schema's text, with each table's text under its file's stem."""
+
+    def database(schema, options=(), **tables):
+        for name, text in tables.items():
+            (tmp_path / f"{name}.csv").write_text(text)
+        (tmp_path / "schema.yaml").write_text(schema)
+        ingest(tmp_path / "schema.yaml", tmp_path / "store", overwrite=True, **dict(options))
+        return Store(tmp_path / "store")
+
+    return database
+
+
+def column(frame, key, name):
+    return dict(zip(frame[key], map(microseconds, frame[name])))
+
+
+def test_keys_are_relations_whose_edges_have_their_sources_times(store, frames):
+    joined, placed = (
+        column(frames["customers"], "customer_id", "joined"),
+        column(frames["orders"], "order_id", "placed"),
+    )
+    pairs = list(zip(frames["orders"].order_id, frames["orders"].customer_id))
+    assert edges_of(store, "order_customer_id") == Counter((u, v, placed[u]) for u, v in pairs)
+    assert edges_of(store, "rev_order_customer_id") == Counter((v, u, joined[v]) for u, v in pairs)
+    referred = frames["customers"].dropna(subset="referrer")
+    pairs = list(zip(referred.customer_id, referred.referrer))
+    assert edges_of(store, "customer_referrer") == Counter((u, v, joined[u]) for u, v in pairs)
+    assert edges_of(store, "rev_customer_referrer") == Counter((v, u, joined[v]) for u, v in pairs)
+
+
+def test_timed_repeats_are_kept_with_their_features(store, frames):
+    joined, found = column(frames["customers"], "customer_id", "joined"), segments_of(store)
+    views = [
+        (u, v, microseconds(at), (n, how == "desk", how == "phone"))
+        for u, v, at, n, how in frames["views"].values
+    ]
+    assert len({view[:3] for view in views}) < len(views)
+    forward = Counter((u, v, time, row) for v, edges in found["viewed"].items() for u, time, _, row in edges)
+    backward = Counter(
+        (u, v, time, row) for u, edges in found["rev_viewed"].items() for v, time, _, row in edges
+    )
+    assert forward == Counter((u, v, max(at, joined[u]), row) for u, v, at, row in views)
+    assert backward == Counter(views)
+
+
+def test_untimed_repeats_merge_and_an_edge_table_within_a_type_is_symmetric(store, frames):
+    heaviest = frames["tags"].groupby(["sku", "tag"]).weight.max().to_dict()
+    found, joined = segments_of(store), column(frames["customers"], "customer_id", "joined")
+    assert {(u, v): weight for v, edges in found["tagged"].items() for u, _, weight, _ in edges} == heaviest
+    assert edges_of(store, "rev_tagged") == Counter((v, u, ALWAYS) for u, v in heaviest)
+    pairs = {pair for u, v in frames["friends"].values if u != v for pair in ((u, v), (v, u))}
+    assert edges_of(store, "knows") == Counter((u, v, joined[u]) for u, v in pairs)
+    assert {edge[2] for edges in found["knows"].values() for edge in edges} == {1}
+
+
+def test_every_relation_has_its_reverse(store):
+    for one in store.relations:
+        reverse = store.relations[one.reverse]
+        assert (reverse.source, reverse.target, reverse.reverse) == (one.target, one.source, one.index)
+        assert (reverse is one) == (one.name == "knows")
+    assert {one.target for one in store.relations} == set(range(len(store.node_types)))
+    assert not store.directed and not store.is_homogeneous
+
+
+def test_a_segment_is_in_the_order_of_time_and_then_of_ids(store):
+    for segments in segments_of(store).values():
+        for edges in segments.values():
+            assert (order := [(time, source) for source, time, _, _ in edges]) == sorted(order)
+    degrees = Counter()
+    for one in store.relations:
+        for row, edges in enumerate(segments_of(store)[one.name].values()):
+            degrees[store.node_types[one.target].first + row] += len(edges)
+    assert np.diff(store.indptr).tolist() == [degrees[row] for row in range(store.num_nodes)]
+
+
+def test_keys_times_and_dates_are_no_features(store, frames):
+    assert store.node_type("line").feature_names == ["quantity"]
+    orders, tags = store.node_type("order"), store.node_type("tag")
+    assert {name.split(":")[0] for name in orders.feature_names} == {"total", "note"}
+    shipped = [NEVER if pd.isna(at) else microseconds(at) for at in frames["orders"].shipped]
+    assert orders.date_names == ["shipped"] and orders.dates[:, 0].tolist() == [
+        shipped[k] for k in orders.ids.to_pylist()
+    ]
+    assert tags.features is tags.labels is tags.times is None and sorted(tags.ids.to_pylist()) == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
+
+
+def test_a_row_without_a_time_takes_its_keys(store, frames):
+    placed = column(frames["orders"], "order_id", "placed")
+    lines = times_of(store, "line")
+    assert len(lines) == len(frames["lines"])
+    assert edges_of(store, "line_order_id") == Counter(
+        (u, v, placed[v]) for u, v, _ in edges_of(store, "line_order_id")
+    )
+    assert Counter(lines.values()) == Counter(placed[order] for order in frames["lines"].order_id)
+
+
+def test_a_made_split_goes_by_time(store):
+    customers = store.node_type("customer")
+    train, val, test = (customers.times[customers.split(name)] for name in ("train", "val", "test"))
+    assert train.max() < val.min() and val.max() < test.min()
+    assert len(train) + len(val) + len(test) == 40 and 20 <= len(train) <= 28
+
+
+def test_per_node_attributes_need_a_type(store):
+    with pytest.raises(DglsampError, match="several node types"):
+        store.labels  # noqa: B018
+    with pytest.raises(DglsampError, match="no node type 'client'. It has: customer"):
+        store.node_type("client")
+    assert pickle.loads(pickle.dumps(store.node_type("order"))).ids == store.node_type("order").ids
+
+
+def test_the_order_of_rows_and_a_small_memory_leave_no_trace(tmp_path):
+    frames = shop.tables(1, size=600)
+    shuffled = {name: frame.sample(frac=1, random_state=0) for name, frame in frames.items()}
+    first = ingest(shop.write(tmp_path / "a", frames), tmp_path / "a/store", parts=1)
+    second = ingest(shop.write(tmp_path / "b", shuffled), tmp_path / "b/store", parts=1, memory="16MB")
+    assert first["fingerprint"] == second["fingerprint"]
+
+
+def test_a_draft_and_the_store_itself_give_the_same_store(store, frames, tmp_path):
+    ingest(shop.write(tmp_path, frames), draft=tmp_path / "draft.yaml")
+    assert ingest(tmp_path / "draft.yaml", tmp_path / "drafted")["fingerprint"] == store.fingerprint
+    assert ingest(store.path, tmp_path / "copy")["fingerprint"] == store.fingerprint
+
+
+TWO_TABLES = "nodes:\n  a: {file: a.csv}\n  b: {file: b.csv, keys: {a_id: a}}\n"
+
+
+@pytest.mark.parametrize("empty", ["", "NULL", "\\N"])
+@pytest.mark.parametrize("written", ["{}", "{}.0"])
+def test_an_empty_key_makes_no_edge(database, empty, written):
+    rows = f"id,a_id\n1,{written.format(2)}\n2,{empty}\n3,{written.format(1)}\n"
+    store = database(TWO_TABLES, a="id,x\n1,5\n2,6\n", b=rows)
+    assert edges_of(store, "b_a_id") == Counter([(1, 2, None), (3, 1, None)])
+
+
+def test_a_key_may_name_the_id_na(database):
+    store = database(TWO_TABLES, a="id\nNA\nNO\n", b="id,a_id\n1,NA\n2,NULL\n")
+    assert edges_of(store, "b_a_id") == Counter([(1, "NA", None)])
+
+
+def test_a_dangling_key_follows_missing_nodes(database):
+    tables = {"a": "id,x\n1,5\n2,6\n", "b": "id,a_id\n1,2\n9,9\n"}
+    with pytest.raises(
+        DglsampError, match=r"key 'a_id', names 1 node\(s\) that are not in .*a.csv, such as 9"
+    ):
+        database(TWO_TABLES, **tables)
+    assert edges_of(database(TWO_TABLES, {"missing_nodes": "drop"}, **tables), "b_a_id") == {(1, 2, None): 1}
+    added = database(TWO_TABLES, {"missing_nodes": "add"}, **tables)
+    assert (
+        edges_of(added, "b_a_id") == {(1, 2, None): 1, (9, 9, None): 1}
+        and added.node_type("a").num_nodes == 3
+    )
+
+
+def test_times_pass_along_chains_and_cycles_of_keys(database):
+    schema = """nodes:
+      like: {file: likes.csv, keys: {post: post, user: user}}
+      post: {file: posts.csv, time: at, keys: {parent: post, user: user}}
+      user: {file: users.csv, time: at}"""
+    posts = "id,parent,user,at\n1,,1,2005\n2,1,1,\n3,2,2,\n4,5,1,\n5,4,2,\n6,3,2,2001\n7,6,1,\n"
+    tables = {
+        "posts": posts,
+        "users": "id,at\n1,2000\n2,2007\n",
+        "likes": "id,post,user\n1,2,1\n2,6,2\n3,,\n",
+    }
+    store = database(schema, **tables)
+    years = {1: 2005, 2: 2005, 3: 2007, 4: 2007, 5: 2007, 6: 2001, 7: 2001}
+    assert times_of(store, "post") == {id: year * 10**6 for id, year in years.items()}
+    assert times_of(store, "like") == {1: 2005 * 10**6, 2: 2007 * 10**6, 3: ALWAYS}
+    with pytest.raises(DglsampError, match="time of the post 8 is empty"):
+        database(schema, **tables | {"posts": posts + "8,,,\n"})
+
+
+@pytest.mark.parametrize(
+    "moment", ["2024-01-02", "2024-01-02T01:00:00+01:00", "1704153600", "1704153600000", "20240102"]
+)
+def test_times_are_read_on_one_scale(database, moment):
+    schema = "nodes: {n: {file: n.csv, time: at}}\nedges: {e: {file: e.csv, time: at}}"
+    store = database(schema, n="id,at\n1,2023-05-01\n2,2023-05-01\n", e=f"src,dst,at\n1,2,{moment}\n")
+    assert store.times.tolist() == [1704153600 * 10**6] * 2 and store.time_scale == "dates"
+    with pytest.raises(DglsampError, match="holds plain numbers, and .*e.csv, column 'at', holds dates"):
+        database(schema, n="id,at\n1,2023\n2,2023\n")
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ("nodes: {a: {file: a.csv}, b: {file: b.csv, keys: {a_id: c}}}", "names the node type 'c'"),
+        ("nodes: {a: {file: a.csv}, b: {file: b.csv, keys: {c_id: a}}}", "no column 'c_id' for its keys"),
+        (
+            "nodes: {a: {file: a.csv}, b: {file: b.csv, keys: {a_id: a}, columns: {a_id: number}}}",
+            "cannot be a feature",
+        ),
+        (
+            "nodes: {a: {file: a.csv}, b: {file: b.csv, keys: {a_id: a}}, c: {}}",
+            "'c' has no table, and no edge",
+        ),
+        ("nodes: {a: {file: a.csv}, b: {file: b.csv}}", "has no file"),
+        ("nodes: {a: {file: a.csv, time: clock}, b: {file: b.csv, keys: {a_id: a}}}", "times of day"),
+        ("nodes: {a: {file: a.csv, time: word}, b: {file: b.csv, keys: {a_id: a}}}", "'x' is no date"),
+    ],
+)
+def test_a_faulty_database_gets_its_message(database, schema, message):
+    with pytest.raises(DglsampError, match=message):
+        database(schema, a="id,clock,word\n1,10:30,x\n", b="id,a_id\n1,1\n")
