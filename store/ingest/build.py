@@ -125,13 +125,13 @@ def _partition(
     return partition(out.indptr, out.indices, parts, partitioning.seed, work.memory // 2)
 
 
-def _placements(graph: SourceGraph, assignment: np.ndarray) -> dict[str, relations.Placement]:
-    parts, placements = int(assignment.max()) + 1, {}
+def _orders(graph: SourceGraph, assignment: np.ndarray) -> dict[str, relations.RowOrder]:
+    parts, orders = int(assignment.max()) + 1, {}
     for name, first in relations.first_rows(graph.node_types).items():
         own = assignment[first : first + len(graph.node_types[name].ids)]
         bounds = np.append(0, np.bincount(own, minlength=parts).cumsum())
-        placements[name] = relations.Placement(first, np.argsort(own, kind="stable"), bounds)
-    return placements
+        orders[name] = relations.RowOrder(first, np.argsort(own, kind="stable"), bounds)
+    return orders
 
 
 def _link_early(graph: SourceGraph, stored: dict[str, EdgeType], work: Workspace) -> csc.Adjacency | None:
@@ -154,28 +154,28 @@ def _write(
     work.report("Linking the edges")
     stored = relations.with_reverses(graph)
     out = _link_early(graph, stored, work)
-    placements = _placements(graph, _partition(graph, out, partitioning, work))
-    times = {name: row_times(graph, name) for name in placements} if graph.time_scale else {}
-    graph.node_types = {name: graph.node_types[name].reordered(one.order) for name, one in placements.items()}
-    writer = Writer(folder, graph, {name: one.bounds for name, one in placements.items()}, work)
+    orders = _orders(graph, _partition(graph, out, partitioning, work))
+    times = {name: row_times(graph, name) for name in orders} if graph.time_scale else {}
+    graph.node_types = {name: graph.node_types[name].reordered(one.order) for name, one in orders.items()}
+    writer = Writer(folder, graph, {name: one.bounds for name, one in orders.items()}, work)
     work.report("Writing the store")
     with ThreadPoolExecutor(2) as pool:
-        jobs = [pool.submit(job, name) for name in placements for job in (writer.features, writer.node_data)]
+        jobs = [pool.submit(job, name) for name in orders for job in (writer.features, writer.node_data)]
         linked = []
         for name, one in stored.items():
             if out is None:
-                adjacency, cut, counts = relations.link(one, placements, times.get(one.source), work)
+                adjacency, cut, counts = relations.link(one, orders, times.get(one.source), work)
                 if name in graph.edge_types:
                     _account(name, one, counts, len(graph.edge_types) == 1, work)
             else:
-                place = placements[one.target]
+                place = orders[one.target]
                 (adjacency, cut), out = csc.in_edges(out, place.order, place.bounds, work), None
             writer.relation(name, one, len(adjacency.indices), cut, adjacency.numbers)
             adjacency = replace(adjacency, numbers=None)
             linked.append(relations.set_aside(adjacency, work) if len(stored) > 1 else adjacency)
-        targets = [list(placements).index(one.target) for one in stored.values()]
-        segments = Segments([len(one.order) for one in placements.values()], targets)
-        firsts = [placements[one.source].first for one in stored.values()]
+        targets = [list(orders).index(one.target) for one in stored.values()]
+        segments = Segments([len(one.order) for one in orders.values()], targets)
+        firsts = [orders[one.source].first for one in stored.values()]
         adjacency = relations.interleaved(linked, firsts, segments, work)
         writer.edges(adjacency.indptr, adjacency.indices, adjacency.weights, adjacency.times)
         del adjacency, linked

@@ -21,13 +21,14 @@ from dglsamp.store.ingest.readers.table import InputTable, listed
 from dglsamp.store.ingest.schema import NodeSchema, TableSchema
 from dglsamp.store.ingest.schema_file import checked
 from dglsamp.store.ingest.times import on_scale
+from dglsamp.store.ingest.times import store_times as store_times
 from dglsamp.store.reader import Store
 from dglsamp.store.types import NodeType
 from dglsamp.store.workspace import Workspace, parse_memory
 
 
 @dataclass(frozen=True)
-class Examples:
+class ExampleTable:
     """In the order of the file. A node may appear at many times."""
 
     node_type: NodeType
@@ -119,7 +120,7 @@ def _read(
     types: list[NodeType],
     kind: str | None,
     with_labels: bool,
-) -> Examples:
+) -> ExampleTable:
     for name in table.repeated_names:
         raise table.fault(f"it has two columns called {name!r}. Rename or remove one.")
     if not table.height:
@@ -133,13 +134,13 @@ def _read(
     node_type, rows = _locate(table, column, types, times)
     given = pa.table({"id": node_type.ids.take(rows)} | ({"time": table[time].column} if time else {}))
     if not with_labels:
-        return Examples(node_type, rows, times, None, np.zeros(len(rows), np.uint8), given)
+        return ExampleTable(node_type, rows, times, None, np.zeros(len(rows), np.uint8), given)
     split = _column(table, "split", names.SPLIT)
     codes = split_codes(table, split) if split else None
     labels = _labels(table, schema, kind, codes)
     if codes is None or not codes.any():
         codes = _made_split(labels, cells.whole(given["id"]), times, (store.schema or {}).get("seed", 0))
-    return Examples(node_type, rows, times, labels, codes * labels.labelled, given)
+    return ExampleTable(node_type, rows, times, labels, codes * labels.labelled, given)
 
 
 def read_examples(
@@ -148,7 +149,7 @@ def read_examples(
     node_type: str | None = None,
     label_kind: str | None = None,
     with_labels: bool = True,
-) -> Examples:
+) -> ExampleTable:
     """`source` is a table's path, an Arrow table or a data frame, with the columns id, time, label and split."""
     types = store.node_types if node_type is None else [store.node_type(node_type)]
     source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source

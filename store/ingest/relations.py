@@ -15,7 +15,7 @@ from dglsamp.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Placement:
+class RowOrder:
     """Where a type's nodes go in the store. Its row `first + v` is the node `order[v]`."""
 
     first: int
@@ -57,20 +57,20 @@ def type_blind(edge_types: list[EdgeType], firsts: dict[str, int]) -> Edges:
     return Edges(read, False)
 
 
-def _cut(adjacency: csc.Adjacency, source: Placement, target: Placement) -> int:
+def _cut(adjacency: csc.Adjacency, source: RowOrder, target: RowOrder) -> int:
     sources, targets = source.parts(), target.parts()
     edges = Edges.from_csc(adjacency.indptr, adjacency.indices, None)
     return sum(int(np.count_nonzero(sources[src] != targets[dst])) for src, dst, _ in edges)
 
 
 def link(
-    one: EdgeType, placements: dict[str, Placement], source_times: np.ndarray | None, work: Workspace
+    one: EdgeType, orders: dict[str, RowOrder], source_times: np.ndarray | None, work: Workspace
 ) -> tuple[csc.Adjacency, int, dict[str, int]]:
     """The relation's in-edges, in rows of its two types; the edges cut; and the summary's counts.
 
     `one` numbers nodes in the order of their ids, as does `source_times`, which a store with times has.
     """
-    source, target = placements[one.source], placements[one.target]
+    source, target = orders[one.source], orders[one.target]
     count = len(target.order)
     dtype = fmt.index_dtype(count + len(source.order))
     sources, targets = (positions(end.order, len(end.order), dtype) for end in (source, target))

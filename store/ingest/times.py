@@ -114,7 +114,7 @@ def on_scale(column: cells.Column, locate: Locate, store: Any) -> np.ndarray:
     return found
 
 
-def as_times(values: Any, store: Any) -> np.ndarray:
+def store_times(values: Any, store: Any) -> np.ndarray:
     """int64 [n] on the scale of `store`, from one or many datetimes, dates, NumPy datetimes, strings or numbers."""
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         given = values.tolist() if hasattr(values, "numpy") else values  # a tensor

@@ -48,7 +48,7 @@ def test_rows_equal_a_dictionary_of_the_edges(tmp_path_factory, data, count, sym
         into, cut = csc.in_edges(out, order, bounds, work)
     else:
         one = EdgeType("a", "a", Edges.from_arrays(*columns, "edges"), directed=True)
-        into, cut, _ = relations.link(one, {"a": relations.Placement(0, order, bounds)}, None, work)
+        into, cut, _ = relations.link(one, {"a": relations.RowOrder(0, order, bounds)}, None, work)
     assert rows_of(into) == sorted((new[v], new[u], weight) for (u, v), weight in expected.items())
     assert cut == sum((new[u] < half) != (new[v] < half) for u, v in expected)
 

@@ -9,7 +9,7 @@ import pytest
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest import ingest
 from dglsamp.store.ingest.examples import read_examples
-from dglsamp.store.ingest.times import as_times
+from dglsamp.store.ingest.times import store_times
 from dglsamp.store.reader import Store
 from tests.store import shop
 
@@ -96,4 +96,6 @@ def test_faulty_examples_get_their_message(store, given, message):
     ],
 )
 def test_users_times_reach_the_stores_scale(store, moment):
-    assert as_times(moment, store).tolist() == as_times([moment], store).tolist() == [1704153600 * 10**6]
+    assert (
+        store_times(moment, store).tolist() == store_times([moment], store).tolist() == [1704153600 * 10**6]
+    )
