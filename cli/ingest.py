@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
+from dglsamp.cli.info import show_store
 from dglsamp.cli.output import json_option, progress, show
 
 _ONLY_IN_JSON = {"bytes", "format_version", "fingerprint", "inputs", "not_read", "notes"}
-_ONLY_IN_JSON |= {"edge_columns", "encoded_columns", "left_out_columns"}
+_ONLY_IN_JSON |= {"edge_columns", "edge_rows", "encoded_columns", "left_out_columns"}
 
 
 def _file(name: str, help: str, multiple: bool = False) -> Any:
@@ -114,6 +115,6 @@ def command(as_json: bool, edges: tuple[str, ...], **options: Any) -> None:
     if as_json:
         show(summary, as_json)
         return
-    show({key: value for key, value in summary.items() if key not in _ONLY_IN_JSON}, as_json)
+    show_store({key: value for key, value in summary.items() if key not in _ONLY_IN_JSON}, as_json)
     for note in summary["notes"]:
         click.echo(note)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dglsamp.store.arrays import runs
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format.features import Description, FeatureBlock
@@ -152,6 +153,37 @@ class Store:
         """int64 [E]: the later of an edge's own time and its source's, or ALWAYS."""
         return self._mapped.array(fmt.EDGE_TIMES, self.num_edges) if self.time_scale else None
 
+    @property
+    def part_sizes(self) -> np.ndarray:
+        """The number of nodes in each partition, of all types."""
+        return np.sum([np.diff(one.part_bounds) for one in self.node_types], axis=0)
+
+    def _span(self, times: np.ndarray | None) -> list[Any] | None:
+        """The earliest and the latest, as the user would write them."""
+        if times is None or (last := int(times.max(initial=fmt.ALWAYS))) == fmt.ALWAYS:
+            return None
+        first = min(int(times[run].min(initial=last, where=times[run] != fmt.ALWAYS)) for run in runs(times))
+        if self.time_scale == "dates":
+            return np.datetime_as_string(np.array([first, last], "M8[us]"), "auto").tolist()
+        return [time / 10**6 if time % 10**6 else time // 10**6 for time in (first, last)]
+
+    def _typed_info(self) -> dict[str, Any]:
+        names = [one.name for one in self.node_types]
+        return {
+            "times": self._span(self.times),
+            "node_types": {
+                one.name: {"nodes": one.num_nodes, "times": self._span(one.times), "dates": one.date_names}
+                | one.info()
+                for one in self.node_types
+            },
+            "relations": {
+                one.name: {"source": names[one.source], "target": names[one.target]}
+                | {"reverse": None if one.reverse is None else self.relations[one.reverse].name}
+                | one.info()
+                for one in self.relations
+            },
+        }
+
     def description(self) -> dict[str, Any]:
         """What a run keeps of its store, and what `ingest --like` reads from either."""
         types = [one.description() for one in self.node_types]
@@ -167,8 +199,7 @@ class Store:
         }
 
     def info(self) -> dict[str, Any]:
-        sizes = sum(np.diff(one.part_bounds) for one in self.node_types)
-        assert isinstance(sizes, np.ndarray)
+        sizes = self.part_sizes
         return {
             "store": str(self.path),
             "nodes": self.num_nodes,
@@ -179,6 +210,7 @@ class Store:
             "part_sizes": {"smallest": int(sizes.min()), "largest": int(sizes.max())},
             "edge_cut": sum(one["cut"] for one in self.manifest["edge_types"]) / max(self.num_edges, 1),
             **({} if self.node_types[1:] else self.node_types[0].info()),
+            **({} if self.is_homogeneous else self._typed_info()),
             "bytes": sum(file.size for file in self.files.values()),
             "format_version": self.manifest["version"],
             "fingerprint": self.fingerprint,

@@ -62,6 +62,8 @@ class _Featured:
 
     def _values(self, block: Description) -> Any:
         values, *places = map(self._mapped.array, fmt.feature_files(block["file"], block["kind"]))
+        rows = len(places[1]) - 1 if places else len(values)
+        self._mapped.require(rows == self._entry["count"], f"{block['file']} has the wrong number of rows")
         fault = f"{block['file']} holds an index out of range"
         if block["kind"] == "category":
             self._mapped.require(
@@ -292,3 +294,10 @@ class Relation(_Featured):
     def description(self) -> dict[str, Any]:
         keys = ("name", "source", "target", "reverse", "timed", "weighted", "encoding")
         return {key: getattr(self, key) for key in keys}
+
+    def info(self) -> dict[str, Any]:
+        return {
+            "edges": self.num_edges,
+            "weighted": self.weighted,
+            "timed": self.timed,
+        } | self._feature_info()

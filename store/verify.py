@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from dglsamp.store.arrays import CHUNK_BYTES, spans
 from dglsamp.store.format import manifest as fmt
-from dglsamp.store.graph import Edges
 from dglsamp.store.progress import Report, silent
 from dglsamp.store.reader import Store
+from dglsamp.store.types import NodeType, Relation
 from dglsamp.store.workspace import in_threads
 
 
@@ -24,47 +24,106 @@ def verify_checksums(store: Store, report: Report) -> None:
         )
 
 
-def _edge_hash(src: np.ndarray, dst: np.ndarray, weights: np.ndarray | None) -> int:
-    """A sum of mixed 64-bit words, which does not depend on the order of the edges."""
-    mixed = np.zeros(len(src), np.uint64)
-    for word in (src, dst) if weights is None else (src, dst, np.abs(weights).view(np.uint32)):
+def _mixed(*words: np.ndarray) -> np.ndarray:
+    mixed = np.zeros(len(words[0]), np.uint64)
+    for word in words:
         mixed = (mixed + word.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> np.uint64(29)
-    return int(mixed.sum())
+    return mixed
+
+
+def _feature_hashes(one: Relation, edges: np.ndarray) -> list[np.ndarray]:
+    """Per block, a word for each edge's features."""
+    hashes = []
+    for matrix in (block.sparse(edges) for block in one.feature_blocks):
+        sums = np.append(np.uint64(0), _mixed(matrix.indices, matrix.data.view(np.uint32)).cumsum())
+        hashes.append(np.diff(sums[matrix.indptr]))
+    return hashes
+
+
+def _row_times(nodes: NodeType, rows: np.ndarray) -> np.ndarray:
+    return np.full(len(rows), fmt.ALWAYS) if nodes.times is None else nodes.times[rows]
+
+
+def _parts(nodes: NodeType) -> np.ndarray:
+    return np.arange(len(nodes.part_bounds) - 1, dtype=np.int32).repeat(np.diff(nodes.part_bounds))
+
+
+def _verify_relation(store: Store, one: Relation, report: Report) -> tuple[int, int]:
+    """Returns a hash of its edges that ignores their order, and the same for the edges turned round."""
+    source, target = store.node_types[one.source], store.node_types[one.target]
+    source_parts, target_parts = _parts(source), _parts(target)
+    ranks = None if store.times is None else np.asarray(pc.rank(source.ids), np.int64)
+    done = cut = forward = backward = 0
+    for dst, places in store.edge_places(one):
+        report("Checking the edges", (one.index + done / max(one.num_edges, 1)) / len(store.relations))
+        src = store.indices[places] - source.first
+        store.require(source is not target or (src != dst).all(), "it holds a self-loop")
+        words = _feature_hashes(one, np.arange(done, done + len(src)))
+        is_rising = np.diff(src if ranks is None else ranks[src]) >= (0 if one.timed or one.encoding else 1)
+        if store.times is not None:
+            times, earliest = store.times[places], _row_times(source, src)
+            is_sound = (times >= earliest) & (times != fmt.NEVER) if one.timed else times == earliest
+            store.require(is_sound.all(), f"an edge of {one.name} has a time that its source rules out")
+            is_rising = np.where(times[1:] == times[:-1], is_rising, times[1:] > times[:-1])
+            words.append(np.maximum(times, _row_times(target, dst)))  # an edge and its reverse agree on this
+        store.require((is_rising | (np.diff(dst) > 0)).all(), "a segment is unsorted or holds a repeat")
+        if store.weights is not None:
+            weights = np.abs(store.weights[places])
+            store.require(
+                one.weighted or (weights == 1).all(), f"{one.name} has weights, and should have none"
+            )
+            words.append(weights.view(np.uint32))
+        done, cut = done + len(src), cut + int(np.count_nonzero(source_parts[src] != target_parts[dst]))
+        if one.reverse is not None:
+            forward += int(_mixed(src, dst, *words).sum())
+            backward += int(_mixed(dst, src, *words).sum())
+    store.require(cut == store.manifest["edge_types"][one.index]["cut"], "the edge cut is not the manifest's")
+    return forward % 2**64, backward % 2**64
 
 
 def _verify_edges(store: Store, report: Report) -> None:
-    sizes = np.diff(store.part_bounds)
-    store.require(sizes.min() > 0, "a partition is empty")
-    part = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
-    done = cut = imbalance = 0
-    for src, dst, weights in Edges.from_csc(store.indptr, store.indices, store.weights):
-        report("Checking the edges", done / max(store.num_edges, 1))
-        store.require((src != dst).all(), "it holds a self-loop")
-        store.require(((np.diff(src) > 0) | (np.diff(dst) > 0)).all(), "a row is unsorted or holds a repeat")
-        done, cut = done + len(src), cut + int(np.count_nonzero(part[src] != part[dst]))
-        if not store.directed:
-            imbalance += _edge_hash(src, dst, weights) - _edge_hash(dst, src, weights)
     store.require(
-        imbalance % 2**64 == 0, "an undirected edge lacks its reverse, or differs from it in weight"
+        len({len(one.part_bounds) for one in store.node_types}) == 1,
+        "the types differ in their number of partitions",
     )
-    store.require(cut == store.manifest["edge_types"][0]["cut"], "the edge cut is not the manifest's")
+    store.require(store.part_sizes.min() > 0, "a partition is empty")
+    hashes = [_verify_relation(store, one, report) for one in store.relations]
+    for one in store.relations:
+        _verify_features(store, one)
+        if one.reverse is None:
+            store.require(len(store.relations) == 1, f"{one.name} has no reverse")
+            continue
+        reverse = store.relations[one.reverse]
+        is_paired = (reverse.source, reverse.target, reverse.reverse) == (one.target, one.source, one.index)
+        store.require(
+            is_paired and hashes[one.index][0] == hashes[one.reverse][1],
+            f"an edge of {one.name} lacks its reverse, or differs from it in weight, time or features",
+        )
 
 
-def _verify_nodes(store: Store) -> None:
-    store.require(pc.count_distinct(store.ids).as_py() == store.num_nodes, "two rows have the same id")
-    for block in store.feature_blocks:
+def _verify_features(store: Store, owner: NodeType | Relation) -> None:
+    for block in owner.feature_blocks:
         flat = block.values.data if block.kind == "sparse" else block.values.reshape(-1)
         finite = all(np.isfinite(flat[span]).all() for span in spans(len(flat), CHUNK_BYTES))
         store.require(finite, "a feature is not finite")
-    if store.labels is not None and not store.multilabel:
-        known = np.isfinite(store.labels) if store.label_kind == "number" else store.labels >= 0
-        store.require(np.array_equal(known, store.labelled), "labels and their mask disagree")
-    for scheme in store.schemes:
-        codes = store.split_codes(scheme)
-        store.require(codes.max() <= len(fmt.SPLIT_CODES), "a split code is unknown")
+
+
+def _verify_nodes(store: Store, nodes: NodeType) -> None:
+    store.require(pc.count_distinct(nodes.ids).as_py() == nodes.num_nodes, "two rows have the same id")
+    _verify_features(store, nodes)
+    store.require(nodes.times is None or nodes.times.max(initial=0) != fmt.NEVER, "a row's time is empty")
+    store.require(
+        nodes.dates is None or nodes.dates.shape[1] == len(nodes.date_names), "dates lack their names"
+    )
+    if nodes.labels is not None and not nodes.multilabel:
+        known = np.isfinite(nodes.labels) if nodes.label_kind == "number" else nodes.labels >= 0
+        store.require(np.array_equal(known, nodes.labelled), "labels and their mask disagree")
+    for scheme in nodes.schemes:
+        codes = nodes.split_codes(scheme)
+        store.require(codes.max(initial=0) <= len(fmt.SPLIT_CODES), "a split code is unknown")
         store.require(
-            store.labels is None or not codes[~store.labelled].any(), "a split holds an unlabelled node"
+            nodes.labels is None or not codes[~nodes.labelled].any(), "a split holds an unlabelled node"
         )
 
 
@@ -77,7 +136,8 @@ def verify(path: str | os.PathLike, progress: Report | None = None) -> dict[str,
     )
     _verify_edges(store, report)
     report("Checking the nodes")
-    _verify_nodes(store)
+    for nodes in store.node_types:
+        _verify_nodes(store, nodes)
     info = store.info()
     return {"ok": True, "files": len(store.files)} | {
         key: info[key] for key in ("store", "bytes", "fingerprint")

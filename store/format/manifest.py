@@ -13,7 +13,12 @@ FORMAT = "dglsamp-store"
 VERSION = 2
 MANIFEST = "manifest.json"
 EXPORT = "dglsamp-export.json"  # describes an export
-EXPORT_VERSION = 3  # the newest; see `export_version`
+EXPORT_VERSION = 4  # the newest; see `export_version`
+EXPORTED_TIME = "row:time"
+EXPORTED_DATE, EXPORTED_COLUMN = (
+    "date:",
+    "column:",
+)  # start the names of a node's dates and an edge's other columns
 ENCODERS = "encoders"  # the extension for blocks made from gaps, times and text
 TYPES, TIMES, EDGE_FEATURES = "types", "times", "edge_features"
 EXTENSIONS = (ENCODERS, TYPES, TIMES, EDGE_FEATURES)
@@ -74,7 +79,7 @@ def is_exported_sparse(block: dict[str, Any], version: int) -> bool:
 
 
 def export_version(encoding: list[dict[str, Any]]) -> int:
-    """2 where that can hold the features, so that older readers take the export."""
+    """For a store of one type and relation: 2 where that can hold the features, for older readers."""
     is_alike = all(is_exported_sparse(block, 2) == is_exported_sparse(block, 3) for block in encoding)
     return 2 if is_alike and not requirements(encoding) else 3
 

@@ -94,6 +94,11 @@ def _account(name: str, one: EdgeType, counts: dict[str, int], is_alone: bool, w
         work.tally(key, name, count)
     if not is_alone:
         work.summary.setdefault("edge_rows", {})[name] = counts
+        lost = {key: count for key, count in counts.items() if count and key.endswith(("dropped", "merged"))}
+        if lost:
+            work.note(
+                f"{name}: {', '.join(f'{key.replace("_", " ")} {count:,}' for key, count in lost.items())}."
+            )
     if not counts["edge_rows_kept"]:
         work.note("The graph has no edges." if is_alone else f"The relation {name} has no edges.")
     if one.edges.weighted and counts["repeats_merged"]:

@@ -50,7 +50,7 @@ def _open(schema: TableSchema, inputs: InputFiles, judge: Judge | None) -> Any:
     return typed.from_arrays(matrix if len(matrix) == 2 != matrix.shape[1] else matrix.T, where, inputs.work)
 
 
-def _chunks(table: InputTable, schema: TableSchema) -> list[pa.Table]:
+def end_chunks(table: InputTable, schema: TableSchema) -> list[pa.Table]:
     """Tables of src, dst and perhaps weight."""
     table.load(schema.roles())
     columns = {"src": table[schema.src].column, "dst": table[schema.dst].column}
@@ -131,9 +131,8 @@ def read_edges(
     name: str = EDGE,
     like: LikeType | None = None,
     clock: Clock | None = None,
-    exact: bool = False,
 ) -> EdgeList:
-    """The edge type `name`. With `exact`, text ids stay text even where all are numbers."""
+    """The edge type `name`."""
     if not (own := schema.edge_types[name].tables):
         raise DglsampError(f"The edge type {name!r} has no file. Give it one, or give a node table `keys`.")
     source, target = schema.ends(name)
@@ -146,7 +145,7 @@ def read_edges(
                 raise DglsampError(f"{where}: an adjacency matrix holds all the edges. Give it alone.")
             return _matrix_edges(table, one, inputs, source != target)
         _settle_columns(table, name, place, schema, inputs.told, like)
-        chunks += _chunks(table, one)
+        chunks += end_chunks(table, one)
         if clock and "time" in one.uses():
             times.append(inputs.work.keep_column(pa.array(clock.read(table, one))))
         found = edge_rows.candidates(table, one, schema, like)
@@ -156,11 +155,11 @@ def read_edges(
         if not others:
             table.release()
     named, edges = ids.number_edges(
-        chunks, own[0].weight != NONE, where, inputs.work, exact or source != target, bool(times or others)
+        chunks, own[0].weight != NONE, where, inputs.work, source != target, bool(times or others)
     )
     targets, counts_from_one = None, False
     if source != target:
-        named, targets, edges = ids.by_end(named, edges, exact)
+        named, targets, edges = ids.by_end(named, edges)
     elif table.declared_nodes:
         counts_from_one = bool(ids.find(pa.array([0]), named)[0] < 0)
         everyone = pc.add(ids.row_numbers(table.declared_nodes, where), int(counts_from_one))

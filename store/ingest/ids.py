@@ -238,7 +238,7 @@ def number_edges(
     return pa.array(named), Edges(_chunk_reader(chunks), weighted, where, (lookup, lookup))
 
 
-def by_end(written: pa.Array, edges: Edges, as_written: bool) -> tuple[pa.Array, pa.Array, Edges]:
+def by_end(written: pa.Array, edges: Edges) -> tuple[pa.Array, pa.Array, Edges]:
     """For edges between two types: the ids of the sources, those of the destinations, and the edges in them."""
     is_used = np.zeros((2, len(written)), bool)
     for src, dst, _ in edges:
@@ -246,7 +246,7 @@ def by_end(written: pa.Array, edges: Edges, as_written: bool) -> tuple[pa.Array,
     named, lookups = [], []
     for used in is_used:
         own = written.filter(used)
-        finished = own if as_written else finish(exact_integers(own) or own)
+        finished = finish(exact_integers(own) or own)
         named.append(pc.unique(finished))
         lookups.append(np.full(len(written), UNUSED, index_dtype(len(written))))
         lookups[-1][used] = find(finished, named[-1])

@@ -1,11 +1,13 @@
 """A node table's keys: columns that hold the ids of another table's rows, or of its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.graph import Edges
+from dglsamp.store.graph import UNUSED, Edges
 from dglsamp.store.ingest import ids
 from dglsamp.store.ingest.join import Mention
 from dglsamp.store.ingest.readers import cells
@@ -44,7 +46,7 @@ class KeyColumn:
 
     def edges(self, codes: np.ndarray, target_ids: pa.Array) -> Edges:
         """From each node, whose row had these `codes`, to the node that it names."""
-        places = np.full(len(self._cells), -2)
+        places = np.full(len(self._cells), UNUSED)
         places[self._given] = ids.find(self._named, target_ids)
-        sources = np.flatnonzero(np.append(places, -2)[codes] > -2)
-        return Edges.from_arrays(sources, places[codes[sources]], None, self.where)
+        sources = np.flatnonzero(np.append(places, UNUSED)[codes] != UNUSED)
+        return replace(Edges.from_arrays(sources, codes[sources], None, self.where), lookups=(None, places))

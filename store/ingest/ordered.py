@@ -48,7 +48,7 @@ def _kept_edges(
 def in_edges(
     one: EdgeType, targets: int, source_times: np.ndarray | None, dtype: np.dtype, work: Workspace
 ) -> tuple[Adjacency, dict[str, int]]:
-    """Row v lists the sources of v by time, then by source, tie and weight. Also returns the summary's counts.
+    """Row v lists the sources of v by time, then by source, then by content. Also returns the summary's counts.
 
     Repeats stay if the edges have times of their own, or differ in their ties. Others keep the top weight.
     """
@@ -59,7 +59,6 @@ def in_edges(
     buckets = list(row_spans(indptr, min(CHUNK_EDGES, work.block_bytes // 8)))
     first_rows = np.array([rows.start for rows in buckets], np.int64)
 
-    # In the order of sorting, with the edges' numbers last.
     types = dict(target=dtype.name, time="i8", source=dtype.name, tie="i8", weight="f4", number="i8")
     absent = dict(time=source_times is None, tie=one.ties is None, weight=not one.edges.weighted)
     absent["number"] = one.rows is None
@@ -76,9 +75,11 @@ def in_edges(
             column[places] = fields[key][order]
         cursors += sizes
 
+    keys = ["target", "time", "source", *(("tie", "weight") if one.times is None else ("weight", "tie"))]
+
     def sort(rows: slice) -> Fields:
         own = {key: column[indptr[rows.start] : indptr[rows.stop]] for key, column in columns.items()}
-        order = np.lexsort([own[key] for key in reversed(own) if key != "number"])
+        order = np.lexsort([own[key] for key in reversed(keys) if key in own])
         if one.times is None and len(order):
             differs = [np.diff(own[key][order]) != 0 for key in ("target", "source", "tie") if key in own]
             order = order[np.append(np.any(differs, 0), True)]

@@ -1,18 +1,27 @@
 """Stores of several node types and relations, with times, against plain Python."""
 
 import pickle
+import shutil
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
+from click.testing import CliRunner
 
+from dglsamp.cli.main import main
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.export import export
+from dglsamp.store.format import manifest as fmt
+from dglsamp.store.format.features import as_matrix
 from dglsamp.store.format.manifest import ALWAYS, NEVER
 from dglsamp.store.ingest import ingest
 from dglsamp.store.reader import Store
+from dglsamp.store.verify import verify
 from tests.store import shop
 from tests.store.shop import edges_of, microseconds, segments_of, times_of
+from tests.store.test_reader import rewrite
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +33,7 @@ def frames():
 def store(frames, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     summary = ingest(shop.write(folder, frames), folder / "store")
+    verify(folder / "store")
     store = Store(folder / "store")
     store.summary = summary
     return store
@@ -38,6 +48,7 @@ def database(tmp_path):
             (tmp_path / f"{name}.csv").write_text(text)
         (tmp_path / "schema.yaml").write_text(schema)
         ingest(tmp_path / "schema.yaml", tmp_path / "store", overwrite=True, **dict(options))
+        verify(tmp_path / "store")
         return Store(tmp_path / "store")
 
     return database
@@ -156,10 +167,152 @@ def test_the_order_of_rows_and_a_small_memory_leave_no_trace(tmp_path):
     assert first["fingerprint"] == second["fingerprint"]
 
 
-def test_a_draft_and_the_store_itself_give_the_same_store(store, frames, tmp_path):
+def test_a_draft_an_export_and_the_store_itself_give_the_same_store(store, frames, tmp_path):
     ingest(shop.write(tmp_path, frames), draft=tmp_path / "draft.yaml")
     assert ingest(tmp_path / "draft.yaml", tmp_path / "drafted")["fingerprint"] == store.fingerprint
     assert ingest(store.path, tmp_path / "copy")["fingerprint"] == store.fingerprint
+    export(store.path, tmp_path / "export")
+    assert ingest(tmp_path / "export", tmp_path / "exported")["fingerprint"] == store.fingerprint
+
+
+def past_of(store, like, cutoff):
+    """All that a model reads of the rows and edges before `cutoff`, by the users' ids."""
+    found = {}
+    for one, earlier in zip(store.node_types, like.node_types):
+        blocks, dates = one.features_like(earlier.encoding), one.dates_like(earlier.date_names)
+        features = as_matrix(blocks, one.num_nodes) if blocks else np.zeros((one.num_nodes, 0))
+        for row, id in enumerate(one.ids.to_pylist()):
+            if one.times is None or one.times[row] < cutoff:
+                past = [] if dates is None else np.minimum(dates[row], cutoff).tolist()
+                found[one.name, id] = features[row].tobytes(), past
+    for one, (name, segments) in zip(store.relations, segments_of(store, like).items()):
+        for id, edges in segments.items():
+            if (store.node_types[one.target].name, id) in found:
+                found[name, id] = [edge for edge in edges if edge[1] < cutoff]
+    return found
+
+
+@pytest.mark.parametrize("is_like", [False, True])
+def test_an_edited_future_leaves_the_past_as_it_was(store, frames, tmp_path, is_like):
+    cutoff, edited = shop.day(26), {name: frame.copy() for name, frame in frames.items()}
+    customers, orders, views = (edited[name] for name in ("customers", "orders", "views"))
+    customers.loc[customers.joined >= cutoff, ["age", "city"]] = 500, "Bern"
+    orders.loc[orders.shipped >= cutoff, "shipped"] = None
+    orders.loc[orders.placed >= cutoff, ["total", "note", "customer_id"]] = (
+        np.nan,
+        "quite other words here",
+        1,
+    )
+    later = shop.tables(5, size=400)["views"].assign(customer_id=3, sku="p1", seen=shop.day(90), seconds=None)
+    later["device"] = [f"a new device of kind {k % 900}" for k in range(len(later))]
+    edited["views"] = pd.concat([later, views[views.seen < cutoff]])
+    ingest(shop.write(tmp_path, edited), tmp_path / "store", parts=5, like=store.path if is_like else None)
+    changed = Store(tmp_path / "store")
+    assert (
+        changed.node_type("customer").feature_names == store.node_type("customer").feature_names
+    ) == is_like
+    assert past_of(changed, store, microseconds(cutoff)) == past_of(store, store, microseconds(cutoff))
+
+
+def test_like_supplies_keys_and_times_and_needs_every_relation(store, frames, tmp_path):
+    files = {"customer": "customers", "product": "products", "order": "orders", "line": "lines"}
+    schema = {
+        "nodes": {name: {"file": f"{stem}.csv"} for name, stem in files.items()} | {"tag": {}},
+        "parts": 3,
+    }
+    files = {"viewed": "views", "tagged": "tags", "knows": "friends"}
+    schema["edges"] = {name: {"file": f"{stem}.csv"} for name, stem in files.items()}
+    ingest(shop.write(tmp_path, frames, schema), tmp_path / "store", like=store.path)
+    assert segments_of(Store(tmp_path / "store")) == segments_of(store)
+    del schema["edges"]["knows"]
+    with pytest.raises(DglsampError, match="has the relation 'knows', and the input lacks it"):
+        ingest(shop.write(tmp_path, frames, schema), tmp_path / "other", like=store.path)
+
+
+def test_the_summary_accounts_for_every_table(store, frames):
+    entries = {entry["type"]: entry for entry in store.summary["inputs"]}
+    assert {name: entry["rows"] for name, entry in entries.items()} == dict(
+        zip(["customer", "product", "order", "line", "viewed", "tagged", "knows"], map(len, frames.values()))
+    )
+    assert list(entries["order"]["columns"].values()) == [
+        "id",
+        "key to customer",
+        "time",
+        "dates",
+        "features",
+        "text features",
+    ]
+    tagged = store.summary["edge_rows"]["tagged"]
+    assert (
+        tagged["edge_rows_kept"]
+        == 40 - tagged["repeats_merged"]
+        == len(frames["tags"].groupby(["sku", "tag"]))
+    )
+    shown = " ".join(CliRunner().invoke(main, ["info", str(store.path)]).output.split())
+    assert "viewed customer -> product 320 times, 3 features" in shown
+
+
+def in_relation(store, name):
+    """The places of the relation's longest segment."""
+    (one,) = (one for one in store.relations if one.name == name)
+    starts, lengths = store.segments.extents(store.segment_offsets, one.index)
+    return starts[lengths.argmax()] + np.arange(lengths.max())
+
+
+@pytest.mark.parametrize(
+    ("name", "relation", "change", "fault"),
+    [
+        ("indices", "tagged", lambda values: values * 0, "a source that is no product"),
+        ("times", "rev_viewed", lambda values: values[::-1], "unsorted"),
+        ("times", "order_customer_id", lambda values: values - 1, "its source rules out"),
+        ("times", "viewed", lambda values: values + 1, "lacks its reverse"),
+        ("weights", "knows", lambda values: values * 2, "should have none"),
+    ],
+)
+def test_verify_checks_types_and_times(store, tmp_path, name, relation, change, fault):
+    copy = Store(shutil.copytree(store.path, tmp_path / "copy"))
+    array, places = getattr(copy, name).copy(), in_relation(copy, relation)
+    array[places] = change(array[places])
+    rewrite(copy, f"edges/{name}.arrow", array)
+    with pytest.raises(DglsampError, match=fault):
+        verify(copy.path)
+
+
+def test_one_edge_table_joins_two_types(make):
+    ratings = "item_id,user_id,stars,at,returned\n1,1,5,3,2024-01-01\n1,1,4,3,\n2,1,3,1.5,\n"
+    store = make(edges=ratings, src_type="user", dst_type="item", time="at")
+    assert sorted(segments_of(store)["rev_edge"][1]) == [
+        (1, 3_000_000, None, (4,)),
+        (1, 3_000_000, None, (5,)),
+        (2, 1_500_000, None, (3,)),
+    ]
+    assert store.summary["inputs"][0]["columns"]["returned"] == "left out (a date of an edge)"
+    matrix = make(scipy.sparse.eye(2, 3, 1), src_type="user", dst_type="item")
+    assert edges_of(matrix, "edge") == {(0, 1, None): 1, (1, 2, None): 1}
+
+
+def test_times_are_never_guessed_and_need_no_header(make):
+    messages = "a b 20\nb a 10\na b 20\nc c 5\n"
+    assert make(edges="src dst time\n" + messages).is_homogeneous
+    store = make(edges=messages, time=2, directed=True, header=False)
+    assert edges_of(store, "edge") == {("a", "b", 20 * 10**6): 2, ("b", "a", 10 * 10**6): 1}
+    assert store.relations[0].reverse is None and store.manifest["requires"] == [fmt.TIMES]
+    with pytest.raises(DglsampError, match="No table has the column 'when'"):
+        make(edges="src,dst\n1,2\n", time="when")
+
+
+def test_declared_edge_features_keep_repeats_that_differ(database):
+    rows = "src,dst,km,other\n1,2,5,0\n2,1,5,1\n1,2,7,2\n"
+    assert database("edges: {road: {file: e.csv}}", e=rows).is_homogeneous
+    store = database("edges: {road: {file: e.csv, columns: {km: number}}}", e=rows)
+    assert sorted(segments_of(store)["road"][2]) == [(1, None, None, (5,)), (1, None, None, (7,))]
+
+
+def test_empty_types_and_relations_are_ordinary(database, tmp_path):
+    store = database(TWO_TABLES, a="id,x\n1,5\n2,6\n", b="id,a_id,y\n")
+    assert store.node_type("b").num_nodes == store.num_edges == 0
+    export(store.path, tmp_path / "export")
+    assert ingest(tmp_path / "export", tmp_path / "again")["fingerprint"] == store.fingerprint
 
 
 TWO_TABLES = "nodes:\n  a: {file: a.csv}\n  b: {file: b.csv, keys: {a_id: a}}\n"

@@ -8,7 +8,16 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import EXPORT, is_store
 from dglsamp.store.graph import SourceGraph
 from dglsamp.store.ingest.infer.folder import find_files, is_data
-from dglsamp.store.ingest.layouts import dgl, graph_files, graphsage, matrices, ogb, planetoid, stored
+from dglsamp.store.ingest.layouts import (
+    dgl,
+    exported,
+    graph_files,
+    graphsage,
+    matrices,
+    ogb,
+    planetoid,
+    stored,
+)
 from dglsamp.store.ingest.readers.files import magic, npz_keys
 from dglsamp.store.ingest.readers.inputs import InputFiles
 from dglsamp.store.ingest.schema import NONE, NodeSchema, Schema, TableSchema, named_or_only
@@ -22,7 +31,7 @@ def _holds(*patterns: str) -> Callable[[Path], bool]:
 # How each is recognised, and its reader.
 LAYOUTS: dict[str, tuple[Callable, Callable]] = {
     "stored": (is_store, stored.read_store),
-    "exported": (_holds(EXPORT), stored.read_export),
+    "exported": (_holds(EXPORT), exported.read),
     "planetoid": (lambda path: path.match("ind.*.graph") or _holds("ind.*.graph")(path), planetoid.read),
     "ogb": (lambda path: _holds(*ogb.MARKS)(ogb.raw_folder(path)), ogb.read),
     "graphsaint": (_holds("adj_full.npz"), matrices.read_graphsaint),
