@@ -1,6 +1,8 @@
 """The manual's commands and snippets run, and its links lead somewhere."""
 
+import json
 import re
+import runpy
 import shlex
 from importlib import import_module
 from pathlib import Path
@@ -60,6 +62,20 @@ def test_the_commands_and_snippets_run():
     assert names["result"]["epochs"] == 3
     exec(blocks("docs/store-format.md", "python")[0], names)
     assert names["indices"].max() == len(names["nodes"]) - 1
+
+
+def test_the_shop_goes_from_a_database_to_predictions(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script, *commands = "".join(blocks("docs/database.md", "sh")).splitlines()
+    monkeypatch.setattr("sys.argv", script.split()[1:])
+    runpy.run_path(ROOT / script.split()[1], run_name="__main__")
+    run([command + " --epochs 4" * command.startswith("dglsamp train") for command in commands])
+    assert "time: placed_at" in Path("shop/schema.yaml").read_text()
+    assert json.loads(Path("shop/run/result.json").read_text())["beats_baselines"]
+    assert Path("shop/risk.csv").read_text().count("\n") == 1001
+    names = {}
+    exec(blocks("docs/database.md", "python")[0], names)
+    assert len(names["ages"]) and names["ages"].min() > 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

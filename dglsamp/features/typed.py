@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -51,7 +51,8 @@ class TypedReading:
     relations: list[RelationEnds]
     target: int  # the node type that it predicts for
     is_timed: bool
-    usual_age: int  # as a knot
+    usual_age: int = 0  # as a knot
+    longest_lull: int = 0  # between a training example and the last edge before it
 
     @staticmethod
     def described(plain: dict[str, Any]) -> TypedReading:
@@ -96,10 +97,25 @@ class TypedReading:
                 seen = np.flatnonzero(graph.times[graph.relation_positions(number)] < last)
             fitted = scaler(relation, relation.num_edges, seen)
             edges.append(Reading(relation.name, relation.num_features, fitted, int(relation.timed)))
-        span = 0 if last is None else last - int(graph.times.min(initial=last, where=graph.times != ALWAYS))
-        return TypedReading(
-            nodes, edges, graph.types.relations, target, last is not None, (span // 16).bit_length()
-        )
+        reading = TypedReading(nodes, edges, graph.types.relations, target, last is not None)
+        if last is None or examples.times is None:
+            return reading
+        span = last - int(graph.times.min(initial=last, where=graph.times != ALWAYS))
+        lull = int((examples.times[train] - graph.last_before(examples.times[train])).max())
+        return replace(reading, usual_age=(span // 16).bit_length(), longest_lull=max(lull, 1))
+
+    def seeds(self, graph: Topology, examples: Examples, chosen: np.ndarray) -> np.ndarray | TypedNodes:
+        """Where a store falls silent for longer than it ever did in training, its records have ended: the nodes
+        have not all left. So ages stop growing there."""
+        seeds = examples.seeds(graph.types, chosen)
+        if not isinstance(seeds, TypedNodes) or seeds.times is None:
+            return seeds
+        times, kind = seeds.times[self.target], examples.node_type
+        limit = graph.last_before(times) + self.longest_lull
+        if kind.times is not None:
+            limit = np.maximum(limit, kind.times[seeds.nodes[self.target] - kind.first])
+        seeds.times[self.target] = np.minimum(times, limit)
+        return seeds
 
 
 class RowInputs(NamedTuple):

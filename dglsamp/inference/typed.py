@@ -8,6 +8,7 @@ import torch
 from dglsamp.graph.typed_draw import TypedDraw
 from dglsamp.inference.budget import ChunkSize
 from dglsamp.inference.layerwise import Inference, Pieces
+from dglsamp.nn.typed import TypedGNN
 from dglsamp.ops.table import Table
 from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
@@ -59,6 +60,8 @@ class TimedInference(Inference):
     evenly spaced ones.
     """
 
+    model: TypedGNN
+
     def _by_layer(self, model: Any, embeddings: bool) -> Pieces:
         if embeddings and not model.embeds:
             raise DglsampError("with times, --embeddings needs a model with a head, which --plain leaves out")
@@ -74,7 +77,7 @@ class TimedInference(Inference):
             return self._known[span.start]
         inputs, draw = self.inputs, TypedDraw(self.host.graph, repeatable=True)
         assert inputs.sample is not None
-        seeds = inputs.graph.examples.seeds(draw.types, self.nodes[span])
+        seeds = self.model.reading.seeds(draw.graph, inputs.graph.examples, self.nodes[span])
         blocks = inputs.sample(inputs.graph, draw, seeds)
         batch = self.model.placed(blocks, self.device), inputs.first_layer.rows(blocks[0].inputs)
         if blocks[0].num_src * len(self.nodes) <= _KEPT_NODES * (span.stop - span.start):

@@ -63,7 +63,7 @@ class Graph:
         self._storages: dict[tuple, Storage] = {}
 
     def __reduce__(self) -> tuple:
-        return Graph, (self.store, self.unit_loops)
+        return Graph, (self.store, self.unit_loops, self._examples)
 
     def __repr__(self) -> str:
         return f"Graph({str(self.store.path)!r}, nodes={self.num_nodes()}, edges={self.num_edges()})"
@@ -208,7 +208,7 @@ class Graph:
 
     def times_of(self, times: Any) -> np.ndarray:
         """Dates, or numbers like those that were ingested as times, on the store's own scale."""
-        from dglsamp.store.ingest.examples import store_times
+        from dglsamp.store.ingest.times import store_times
 
         return store_times(times, self.store)
 

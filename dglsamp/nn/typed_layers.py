@@ -27,7 +27,7 @@ class RowEncoder(nn.Module):
         self.usual_age, self.drops = usual_age, True
         self.features = Encoder(reading.features, width, False) if reading.features else None
         # Nothing else may tell a featureless row from zeros, at which a layer norm has no direction.
-        self.bias = nn.Parameter(torch.zeros(width) if reading.features else torch.randn(width) / 4)
+        self.bias = nn.Parameter(torch.zeros(width) if reading.features else torch.randn(width) / 10)
         self.age_steps = self.embeddings = None
         if reading.dates:
             self.age_steps = nn.Parameter(
@@ -35,9 +35,7 @@ class RowEncoder(nn.Module):
             )
         if reading.embeddings:
             is_large = reading.embeddings * width > _MOST_DENSE_EMBEDDINGS
-            table = torch.zeros(
-                reading.embeddings, width
-            )  # so that a node that never trained is like a new one
+            table = glorot(reading.embeddings, width)  # the weights of a one-hot id
             self.embeddings = nn.Embedding.from_pretrained(table, freeze=False, sparse=is_large)
 
     def _age_table(self, steps: torch.Tensor) -> torch.Tensor:
