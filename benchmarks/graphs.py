@@ -4,6 +4,7 @@ They share the originals' sizes, not their content. Degrees are heavy-tailed, co
 and leaky, and ids are shuffled, so that no code gets locality for free.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,22 +57,22 @@ def generate(name: str, scale: float = 1.0, seed: int = 0) -> Graph:
     rng = np.random.default_rng(seed)
     degree = shape.edges / shape.nodes
     nodes = max(2, round(shape.nodes * scale))
-    levels = _nested_groups(rng, nodes, community_size=4 * degree)
+    levels = nested_groups(rng, nodes, community_size=4 * degree)
     ids = rng.permutation(nodes).astype(np.int32)
     # A tiny graph cannot hold the full degree.
-    pairs = _pairs(rng, levels, count=max(1, round(nodes * min(degree, nodes / 4) / 2)))
+    pairs = symmetric_pairs(rng, levels, count=max(1, round(nodes * min(degree, nodes / 4) / 2)))
     rng.shuffle(pairs)
     low, high = ids[pairs // nodes], ids[pairs % nodes]
     flip = rng.integers(2, size=len(pairs), dtype=bool)
 
     labels = np.empty(nodes, np.int32)
-    labels[ids] = _labels(rng, levels, shape.classes)
+    labels[ids] = inherited_labels(rng, levels, shape.classes)
     split = None if shape.split is None else rng.choice(3, nodes, p=shape.split).astype(np.int8)
-    features = _features(rng, labels, shape)
+    features = noisy_features(rng, labels, shape.classes, shape.features)
     return Graph(np.where(flip, high, low), np.where(flip, low, high), labels, features, split)
 
 
-def _nested_groups(rng: np.random.Generator, nodes: int, community_size: float) -> list[np.ndarray]:
+def nested_groups(rng: np.random.Generator, nodes: int, community_size: float) -> list[np.ndarray]:
     """For each entry of REACH, the bounds of its groups. A group is a range until ids are shuffled."""
     bounds = np.arange(nodes + 1)
     levels = []
@@ -83,13 +84,17 @@ def _nested_groups(rng: np.random.Generator, nodes: int, community_size: float) 
     return [*levels, np.array([0, nodes])]
 
 
-def _pairs(rng: np.random.Generator, levels: list[np.ndarray], count: int) -> np.ndarray:
+def heavy_stubs(rng: np.random.Generator, nodes: int) -> np.ndarray:
+    """Each node's number, in order, as often as its heavy-tailed weight says."""
+    weight = np.minimum((1 + rng.pareto(1.8, nodes)) * rng.lognormal(0, 0.6, nodes), 2 * np.sqrt(nodes))
+    return np.repeat(np.arange(nodes), np.ceil(weight * (16 / weight.mean())).astype(np.int64))
+
+
+def symmetric_pairs(rng: np.random.Generator, levels: list[np.ndarray], count: int) -> np.ndarray:
     """`count` distinct pairs as low * n + high. Both ends are drawn by a heavy-tailed weight."""
     nodes = levels[-1][-1]
-    weight = np.minimum((1 + rng.pareto(1.8, nodes)) * rng.lognormal(0, 0.6, nodes), 2 * np.sqrt(nodes))
-    stubs = np.ceil(weight * (16 / weight.mean())).astype(np.int64)
-    owner = np.repeat(np.arange(nodes), stubs)
-    first_stub = np.r_[0, np.cumsum(stubs)]
+    owner = heavy_stubs(rng, nodes)
+    first_stub = np.r_[0, np.cumsum(np.bincount(owner))]
 
     def draw(size: int, bounds: np.ndarray) -> np.ndarray:
         src = owner[np.sort(rng.integers(len(owner), size=size))]  # sorted, to keep the look-ups in cache
@@ -98,6 +103,13 @@ def _pairs(rng: np.random.Generator, levels: list[np.ndarray], count: int) -> np
         dst = owner[start + (rng.random(size) * (stop - start)).astype(np.int64)]
         return (np.minimum(src, dst) * nodes + np.maximum(src, dst))[src != dst]
 
+    return distinct_draws(rng, levels, count, draw)
+
+
+def distinct_draws(
+    rng: np.random.Generator, levels: list[np.ndarray], count: int, draw: Callable[..., np.ndarray]
+) -> np.ndarray:
+    """`count` distinct pairs from `draw(size, bounds)`, with each level's share of REACH."""
     pairs = np.empty(0, np.int64)
     while len(pairs) < count:
         wanted = 1.5 * (count - len(pairs)) + 16  # hubs draw many pairs twice
@@ -109,7 +121,7 @@ def _pairs(rng: np.random.Generator, levels: list[np.ndarray], count: int) -> np
     return np.delete(pairs, rng.choice(len(pairs), len(pairs) - count, replace=False))
 
 
-def _labels(rng: np.random.Generator, levels: list[np.ndarray], classes: int) -> np.ndarray:
+def inherited_labels(rng: np.random.Generator, levels: list[np.ndarray], classes: int) -> np.ndarray:
     """Classes are handed down from regions to communities to nodes, each with a chance to differ."""
     nodes = levels[-1][-1]
     labels = np.zeros(nodes, np.int32)
@@ -122,12 +134,12 @@ def _labels(rng: np.random.Generator, levels: list[np.ndarray], classes: int) ->
     return labels
 
 
-def _features(rng: np.random.Generator, labels: np.ndarray, shape: Shape) -> np.ndarray:
+def noisy_features(rng: np.random.Generator, labels: np.ndarray, classes: int, width: int) -> np.ndarray:
     """Unit noise around class centres so close that one node's features say little."""
-    centres = rng.standard_normal((shape.classes, shape.features), dtype=np.float32)
+    centres = rng.standard_normal((classes, width), dtype=np.float32)
     centres -= centres.mean(axis=0)
-    centres *= 0.7 * np.sqrt(2 * np.log(shape.classes)) / np.linalg.norm(centres, axis=1, keepdims=True)
-    features = rng.standard_normal((len(labels), shape.features), dtype=np.float32)
+    centres *= 0.7 * np.sqrt(2 * np.log(classes)) / np.linalg.norm(centres, axis=1, keepdims=True)
+    features = rng.standard_normal((len(labels), width), dtype=np.float32)
     for start in range(0, len(labels), 8192):
         features[start : start + 8192] += centres[labels[start : start + 8192]]
     return features

@@ -27,10 +27,10 @@ from benchmarks.speed.contest import Contest
 from benchmarks.speed.processes import Failure
 from benchmarks.speed.report import print_table
 from benchmarks.speed.rows import ROWS, Entry, Row, Schedule
-from benchmarks.speed.sides import dgl_peer, our_loaders, plain_peer, torch_peer
-from benchmarks.speed.sides.data import Data, score_weight
+from benchmarks.speed.sides import dgl_peer, our_loaders, our_models, plain_peer, torch_peer
+from benchmarks.speed.sides.data import Data, initial_typed_weights, score_weight
 
-SCALE = 0.02
+SCALE, TYPED_SCALE = 0.02, 0.003
 KEEP_FREED = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "2147483647"}
 DGL = Entry("dgl_peer", {"bits": 64, "fused": False, "workers": 0})
 
@@ -91,6 +91,33 @@ def test_the_peers_get_the_generated_graph_in_the_stores_order(order):
     assert np.array_equal(data["labels"], source.labels[nodes])
     pairs = {*zip(source.src, source.dst), *zip(source.dst, source.src)}
     assert set(zip(*nodes[data["edges"].numpy()])) == pairs
+
+
+@pytest.mark.parametrize("name", ["typed-sampling", "timed-sampling"])
+def test_the_peers_get_the_typed_graph_that_dglsamp_samples(name):
+    graph = inputs.prepared(*ROWS[name].graphs, TYPED_SCALE)
+    data, job, g = Data(graph.folder), ROWS[name].job(graph), dglsamp.open(graph.folder / "graph.store")
+    assert len(job.etypes) == 7
+    for etype in job.etypes:
+        indptr, theirs = data.csc(etype)
+        sources, targets = g.find_edges(torch.arange(g.num_edges(etype)), etype)
+        assert torch.equal(targets, torch.repeat_interleave(indptr.diff()))
+        if job.timed and etype[0] == job.target:  # PyG relies on the order of time
+            assert torch.equal(data["times"][sources], data["times"][theirs])
+        assert sorted((targets << 32 | sources).tolist()) == sorted((targets << 32 | theirs).tolist())
+    assert next(our_loaders.sample(data, job)).edges > 50 * job.batch
+
+
+def test_the_peers_rgcn_is_dglsamps_from_the_same_initial_weights():
+    graph = inputs.prepared("mag", TYPED_SCALE)
+    data, job = Data(graph.folder), ROWS["rgcn-epoch"].job(graph)
+    setup, seeds = our_models._setup(data, job), data["held_out"].sort().values
+    torch.testing.assert_close(dict(setup.model.state_dict()), initial_typed_weights(job))
+    sampler = dglsamp.SAGESampler([-1, -1])
+    blocks = sampler.sample(dgl_peer._typed_graph(data, job, 64), job.by_type(seeds))[2]
+    theirs = dgl_peer.DGLRGCN(job).eval()(blocks, blocks[0].srcdata["feat"])
+    checks.same_logits(our_models._logits(setup, seeds.numpy()), theirs.detach())
+    next(our_models.floor(data, job))
 
 
 def test_a_prepared_graph_is_made_again_only_when_its_code_changes(monkeypatch):

@@ -8,21 +8,20 @@ from pathlib import Path
 
 import click
 
-from benchmarks.graphs import SHAPES as STAND_INS
 from benchmarks.saved import Saved
 from benchmarks.speed.contest import Contest, log
 from benchmarks.speed.environments import python_for
-from benchmarks.speed.inputs import SHAPES, prepared, title_of
+from benchmarks.speed.inputs import SHAPES, STAND_INS, prepared, title_of
 from benchmarks.speed.processes import Failure
 from benchmarks.speed.report import draw_chart, print_result, print_table
 from benchmarks.speed.rows import ROWS
 
 
 def _plan(graphs, rows):
-    """Each graph's rows. A row runs on a graph outside its usual ones only where both are named."""
+    """Each graph's rows."""
     usual = [name for name in SHAPES if name in STAND_INS or "DGLSAMP_DATA" in os.environ]
     plan = {
-        graph: [name for name in rows or ROWS if (graphs and rows) or graph in ROWS[name].graphs]
+        graph: [name for name in rows or ROWS if ROWS[name].suits(graph, bool(graphs and rows))]
         for graph in graphs or usual
     }
     return {graph: names for graph, names in plan.items() if names}

@@ -14,6 +14,8 @@ LOGIT_TOLERANCE = 1e-3  # of the largest logit
 def same_work(job, side, ours, theirs, counts=("nodes", "edges"), pyg_least=PYG_LEAST_WORK):
     tolerance = 0 if job.task == "infer" else SUBGRAPH_TOLERANCE if job.subgraphs else WORK_TOLERANCE
     samples_less = side == "pyg_peer" and job.method == "sage" and job.task != "infer"
+    if job.timed and side == "graphbolt_peer":  # it lists a node once for each edge that reaches it
+        counts = ("edges",)
     for name in counts:
         if not (pyg_least if samples_less else 1 - tolerance) <= theirs[name] / ours[name] <= 1 + tolerance:
             raise Failure(f"unequal work: {theirs[name]:,.0f} {name} a batch to dglsamp's {ours[name]:,.0f}")

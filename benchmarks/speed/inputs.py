@@ -8,7 +8,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,8 +18,9 @@ import pyarrow.csv
 import scipy.sparse as sp
 
 import dglsamp
-from benchmarks import graphs, public
+from benchmarks import graphs, mag, public
 from benchmarks.conditions import BUILD
+from benchmarks.speed import typed_inputs
 
 BATCH = 1024
 PARTS_A_BATCH = 10
@@ -41,7 +42,11 @@ SHAPES = {
     "arxiv": Shape([5, 10, 15], 256, 16),
     "pubmed": Shape([10, 25], 128, 12),
     "musae-facebook": Shape([10, 25], 128, 12),
+    "mag": Shape([10, 10], 64, 16),
+    "mag-timed": Shape([10, 10], 64, 16),
 }
+TYPED = ("mag", "mag-timed")
+STAND_INS = (*graphs.SHAPES, *TYPED)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,9 @@ class Prepared:
     classes: int
     parts: int
     epoch_steps: int
+    node_types: list[str] = field(default_factory=list)
+    relations: list[list[str]] = field(default_factory=list)
+    timed: bool = False
 
     @property
     def title(self):
@@ -88,6 +96,26 @@ def parts_for(nodes):
     return PARTS_A_BATCH * max(2, round(nodes / _NODES_A_PART / PARTS_A_BATCH))
 
 
+def _split(shape, labels):
+    """The nodes that train, those that are held out, and the seeds of the sampling rows."""
+    # With the generators' seed, this shuffle would undo part of theirs and favour some communities.
+    count, rng = len(labels), np.random.default_rng(1)
+    labelled = rng.permutation(np.flatnonzero(labels >= 0))
+    steps = min(shape.epoch_steps, len(labelled) * 3 // 4 // BATCH)
+    if not steps:
+        raise SystemExit(f"{len(labelled)} labelled nodes are too few for a batch: raise --scale.")
+    train, held_out = np.split(labelled[: steps * BATCH + _HELD_OUT], [steps * BATCH])
+    return train, held_out, rng.permutation(count)[: min(count // BATCH, 256) * BATCH]
+
+
+def _write_typed(folder, name, scale):
+    graph = mag.generate(scale, timed=name == "mag-timed")
+    train, held_out, seeds = _split(SHAPES[name], graph.labels)
+    parts = parts_for(sum(graph.counts.values()))
+    sizes = typed_inputs.write(folder, graph, parts, train=train, held_out=held_out, seeds=seeds)
+    return sizes | {"nonzero_share": 1.0, "parts": parts, "epoch_steps": len(train) // BATCH}
+
+
 def _write(folder, shape, order, src, dst, features, labels):
     import dgl
     import torch
@@ -96,13 +124,8 @@ def _write(folder, shape, order, src, dst, features, labels):
         for name, array in arrays.items():
             np.save(folder / f"{name}.npy", array)
 
-    count, labels, rng = len(labels), labels.astype(np.int64), np.random.default_rng(0)
-    labelled = rng.permutation(np.flatnonzero(labels >= 0))
-    steps = min(shape.epoch_steps, len(labelled) * 3 // 4 // BATCH)
-    if not steps:
-        raise SystemExit(f"{len(labelled)} labelled nodes are too few for a batch: raise --scale.")
-    train, held_out = np.split(labelled[: steps * BATCH + _HELD_OUT], [steps * BATCH])
-    seeds = rng.permutation(count)[: min(count // BATCH, 256) * BATCH]
+    count, labels = len(labels), labels.astype(np.int64)
+    train, held_out, seeds = _split(shape, labels)
 
     graph = dgl.graph((torch.tensor(src), torch.tensor(dst)), num_nodes=count)
     graph.ndata.update(feat=torch.from_numpy(features), label=torch.from_numpy(labels))
@@ -136,23 +159,23 @@ def _write(folder, shape, order, src, dst, features, labels):
         "nonzero_share": nonzero_share,
         "classes": len(store.classes),
         "parts": parts,
-        "epoch_steps": steps,
+        "epoch_steps": len(train) // BATCH,
     }
 
 
 def _recipe():
     """Changes with the code that makes a prepared graph, ingest included."""
     store = Path(find_spec("dglsamp.store").origin).parent
-    sources = [*sorted(Path(__file__).parents[1].glob("*/inputs.py")), *sorted(store.rglob("*.py"))]
+    sources = [*sorted(Path(__file__).parents[1].glob("*/*inputs.py")), *sorted(store.rglob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def scaled_name(name, scale):
-    return f"{name}-x{scale:g}" if name in graphs.SHAPES and scale != 1 else name
+    return f"{name}-x{scale:g}" if name in STAND_INS and scale != 1 else name
 
 
 def title_of(name, scale):
-    return scaled_name(name, scale) + " stand-in" * (name in graphs.SHAPES)
+    return scaled_name(name, scale) + " stand-in" * (name in STAND_INS)
 
 
 def kept(name, scale, folder, write):
@@ -170,6 +193,8 @@ def prepared(name, scale, order="partition"):
     """`order` is that of the nodes, in the store and in the arrays alike: partition or input."""
 
     def write(folder):
+        if name in TYPED:
+            return _write_typed(folder, name, scale)
         with tempfile.TemporaryDirectory() as scratch:
             generated = name in graphs.SHAPES
             arrays = _stand_in(name, scale, Path(scratch)) if generated else _public(name, Path(scratch))

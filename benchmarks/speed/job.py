@@ -1,6 +1,6 @@
 """What both sides of a row are asked to do. Every environment imports it, so it needs nothing installed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,11 @@ class Job:
     device: str = "cpu"
     amp: bool = False  # bfloat16 autocast
     tf32: bool = False
+    node_types: list[str] = field(default_factory=list)  # of a typed graph, in the store's order
+    relations: list[list[str]] = field(default_factory=list)  # likewise: source type, name, target type
+    timed: bool = False  # each seed sees only what is earlier than itself
 
+    target = "paper"  # the type of the seeds, which alone has labels and times
     dropout = 0.5
     layer_size = 4096
     variance_weight = 0.5
@@ -40,8 +44,27 @@ class Job:
         return self.task == "train" or self.method == "cluster" or self.first_only
 
     @property
+    def etypes(self):
+        return list(map(tuple, self.relations))
+
+    def by_type(self, seeds):
+        return {self.target: seeds} if self.relations else seeds
+
+    @property
     def prefetch(self):
-        return {"prefetch_node_feats": ["feat"], "prefetch_labels": ["label"]} if self.features else {}
+        features = {name: ["feat"] for name in self.node_types} or ["feat"]
+        names = {"prefetch_node_feats": features, "prefetch_labels": self.by_type(["label"])}
+        return names if self.features else {}
+
+    @property
+    def typed_layers(self):
+        """Per layer, the types that it must compute, each with the relations into it."""
+        layers, needed = [], {self.target}
+        for _ in self.fanouts:
+            targets = [name for name in self.node_types if name in needed]
+            layers.insert(0, {name: [one for one in self.etypes if one[2] == name] for name in targets})
+            needed |= {source for source, _, target in self.relations if target in targets}
+        return layers
 
     @property
     def options(self):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
-from benchmarks.speed.inputs import BATCH, PARTS_A_BATCH, SHAPES, SPARSE_SHARE
+from benchmarks.speed.inputs import BATCH, PARTS_A_BATCH, SHAPES, SPARSE_SHARE, TYPED
 from benchmarks.speed.job import Job
 
 NAMES = {"dgl_peer": "DGL", "graphbolt_peer": "GraphBolt", "pyg_peer": "PyG", "plain_peer": "SciPy + DGL"}
@@ -73,6 +73,10 @@ class Row:
     def compares_orders(self):
         return self.peers[0].order == "input"
 
+    def suits(self, graph, both_named):
+        """Named together, a row and a graph that is not one of its own go together unless either has types."""
+        return graph in self.graphs or (both_named and {graph, *self.graphs}.isdisjoint(TYPED))
+
     def fresh_process(self, graph):
         """Whether each turn has a process of its own. Two sides' inference on products would not fit in memory."""
         return self.kind not in ("sample", "train") and (self.kind != "infer" or graph.name == "products")
@@ -101,6 +105,9 @@ class Row:
             batch={"cluster": PARTS_A_BATCH, "saint": 1}.get(self.method, BATCH),
             epoch_steps=graph.parts // PARTS_A_BATCH if self.method == "cluster" else graph.epoch_steps,
             first_only=starts,
+            node_types=graph.node_types,
+            relations=graph.relations,
+            timed=graph.timed,
         )
         probe, turns = self.schedule(graph, job)
         return replace(job, steps=sum(probe) + sum(map(sum, turns)))
@@ -108,7 +115,8 @@ class Row:
     def schedule(self, graph, job):
         large, epoch = graph.name == "products", job.epoch_steps
         if self.kind == "sample":
-            turn = (10, 30 if len(job.fanouts) > 2 and self.method in ("sage", "labor") else 100)
+            slow = job.relations or (len(job.fanouts) > 2 and self.method in ("sage", "labor"))
+            turn = (10, 30 if slow else 100)
             return Schedule(turn if job.subgraphs else (6, turn[1] // 3), [turn] * 5)
         if self.kind == "train":
             steps = epoch * (1 if self.method == "sage" else -(-40 // epoch))
@@ -125,7 +133,8 @@ class Row:
 
 _TRAIN = _entries(COMMAND_LINE)
 _DGL_TRAIN = _entries("dgl_peer", bits=[64], fused=[True], workers=[0])
-_ALL, _LARGE, _BOTH = tuple(SHAPES), ("products",), ("reddit", "products")
+_ALL = tuple(name for name in SHAPES if name not in TYPED)
+_LARGE, _BOTH = ("products",), ("reddit", "products")
 _LAYERWISE = {"fastgcn": "FastGCN", "asgcn": "AS-GCN", "vrgcn": "VR-GCN"}
 _PLAIN = _entries("plain_peer", workers=_WORKERS)
 
@@ -179,6 +188,20 @@ ROWS = {
     ),
     "saint-sampling": Row(  # DGL's walk sampler draws int64 roots, which an int32 graph refuses
         "GraphSAINT sampling", "sample", "saint", _entries("dgl_peer", bits=[64], workers=_WORKERS)
+    ),
+    "typed-sampling": Row(
+        "Typed sampling", "sample", "sage", _neighbour_peers(), graphs=("mag",), headline=True
+    ),
+    "timed-sampling": Row(
+        "Timed sampling",
+        "sample",
+        "sage",
+        [entry for entry in _neighbour_peers() if entry.side != "dgl_peer"],
+        graphs=("mag-timed",),
+        headline=True,
+    ),
+    "rgcn-epoch": Row(
+        "R-GCN epoch", "train", "sage", _neighbour_peers(layout=_LAYOUTS), _TRAIN, ("mag",), headline=True
     ),
     "order": _order_row("GraphSAGE epoch in dglsamp", _TRAIN),
     "order-dgl": _order_row("GraphSAGE epoch in DGL", _DGL_TRAIN),

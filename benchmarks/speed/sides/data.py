@@ -62,6 +62,18 @@ class Data:
 
         return scipy.sparse.load_npz(self.folder / "features.npz")
 
+    def csc(self, etype):
+        """One relation's offsets and sources. With times, each row is in their order."""
+        return self[f"{etype[1]}.indptr"], self[f"{etype[1]}.indices"]
+
+    def counts(self, job):
+        """Of nodes, by type."""
+        found = {etype[2]: len(self.csc(etype)[0]) - 1 for etype in job.etypes}
+        return {name: found[name] for name in job.node_types}
+
+    def typed_features(self, job):
+        return {name: self[f"{name}.features"] for name in job.node_types if job.features}
+
     def train_mask(self):
         return torch.zeros(len(self["labels"]), dtype=torch.bool).index_fill_(0, self["train"], True)
 
@@ -71,6 +83,30 @@ def score_weight(job):
     return torch.randn(job.widths[0], generator=torch.Generator().manual_seed(0)) / job.widths[0] ** 0.5
 
 
+def _glorot(inputs, outputs, generator):
+    bound = (6 / (inputs + outputs)) ** 0.5
+    return torch.empty(inputs, outputs).uniform_(-bound, bound, generator=generator)
+
+
+def typed_names(job, layer, target):
+    """dglsamp's names for one type's weights in a layer: the root's, the bias, and by relation the others."""
+    root = f"layers.{layer}.roots.{job.node_types.index(target)}"
+    into = job.typed_layers[layer][target]
+    others = {etype: f"layers.{layer}.relations.{job.etypes.index(etype)}.weight" for etype in into}
+    return f"{root}.weight", f"{root}.bias", others
+
+
+def initial_typed_weights(job):
+    """As `initial_weights`, for the R-GCN."""
+    generator, weights = torch.Generator().manual_seed(0), {}
+    for index, (widths, targets) in enumerate(zip(pairwise(job.widths), job.typed_layers)):
+        roots, biases, others = zip(*(typed_names(job, index, target) for target in targets))
+        for name in (*roots, *(name for names in others for name in names.values())):
+            weights[name] = _glorot(*widths, generator)
+        weights |= {name: torch.zeros(widths[1]) for name in biases}
+    return weights
+
+
 def initial_weights(job):
     """The Glorot weights that dglsamp starts from with seed 0: [inputs, outputs], a root's above the neighbours'.
 
@@ -78,10 +114,7 @@ def initial_weights(job):
     """
     generator, weights = torch.Generator().manual_seed(0), {}
     for index, (inputs, outputs) in enumerate(pairwise(job.widths)):
-        bound = (6 / (inputs + outputs)) ** 0.5
-        matrices = [torch.empty(inputs, outputs) for _ in range(2 if job.method == "sage" else 1)]
-        weights[f"layers.{index}.weight"] = torch.cat(
-            [m.uniform_(-bound, bound, generator=generator) for m in matrices]
-        )
+        matrices = [_glorot(inputs, outputs, generator) for _ in range(2 if job.method == "sage" else 1)]
+        weights[f"layers.{index}.weight"] = torch.cat(matrices)
         weights[f"layers.{index}.bias"] = torch.zeros(outputs)
     return weights

@@ -23,3 +23,11 @@ def dgl_graph(data, bits):
     """CSC alone: otherwise DGL's loader first builds the two other formats, which sampling does not need."""
     indptr, indices = adjacency(data, bits)
     return dgl.graph(("csc", (indptr, indices, indices[:0])), num_nodes=len(indptr) - 1).formats("csc")
+
+
+def dgl_heterograph(data, job, bits):
+    relations = {}
+    for etype in job.etypes:
+        indptr, indices = (array.to(getattr(torch, f"int{bits}")) for array in data.csc(etype))
+        relations[etype] = "csc", (indptr, indices, indices[:0])
+    return dgl.heterograph(relations, data.counts(job)).formats("csc")

@@ -10,8 +10,9 @@ from dgl import dataloading
 from dgl.nn import GraphConv, SAGEConv
 
 from benchmarks.speed.sides.data import Step, block_step
-from benchmarks.speed.sides.dgl_graph import dgl_graph, require_build_for
+from benchmarks.speed.sides.dgl_graph import dgl_graph, dgl_heterograph, require_build_for
 from benchmarks.speed.sides.network import SAGE, Network, inference, masked_loss, training
+from benchmarks.speed.sides.rgcn import RGCN
 
 
 def _cluster_sampler(data, job, graph):
@@ -23,8 +24,14 @@ def _cluster_sampler(data, job, graph):
         return dataloading.ClusterGCNSampler(graph, job.parts, cache.name, prefetch_ndata=list(graph.ndata))
 
 
-def _loader(data, job, bits, workers, fused=True, sparse=None):
-    require_build_for(job.device)
+def _typed_graph(data, job, bits):
+    graph = dgl_heterograph(data, job, bits)
+    if job.features:
+        graph.ndata["feat"], graph.ndata["label"] = data.typed_features(job), job.by_type(data["labels"])
+    return graph
+
+
+def _graph(data, job, bits, sparse):
     graph = dgl_graph(data, bits).to(job.device)
     if job.subgraphs:  # walks and induced subgraphs read other formats
         graph = graph.formats(["coo", "csr", "csc"])
@@ -35,6 +42,12 @@ def _loader(data, job, bits, workers, fused=True, sparse=None):
         graph.ndata["label"] = data.on(job.device, "labels")
         if not sparse:
             graph.ndata["feat"] = data.on(job.device, "features")
+    return graph
+
+
+def _loader(data, job, bits, workers, fused=True, sparse=None):
+    require_build_for(job.device)
+    graph = _typed_graph(data, job, bits) if job.relations else _graph(data, job, bits, sparse)
     if job.method == "cluster":
         sampler = _cluster_sampler(data, job, graph)
     elif job.method == "saint":
@@ -44,7 +57,7 @@ def _loader(data, job, bits, workers, fused=True, sparse=None):
     else:
         prefetch = {"prefetch_labels": ["label"]} if sparse else job.prefetch
         sampler = dataloading.NeighborSampler(job.fanouts, fused=fused, **prefetch)
-    items = data.stream(job).to(job.device, graph.idtype)
+    items = job.by_type(data.stream(job).to(job.device, graph.idtype))
     return dataloading.DataLoader(graph, items, sampler, batch_size=job.batch, num_workers=workers)
 
 
@@ -76,6 +89,18 @@ class DGLSAGE(SAGE):
         return layer(graph, h)
 
 
+class DGLRGCN(RGCN):
+    def destinations(self, graph, node_type):
+        return graph.num_dst_nodes(node_type)
+
+    def mean(self, graph, etype, h):
+        return dgl.ops.copy_u_mean(graph[etype], h)
+
+
+def sage_network(job, sparse):
+    return DGLRGCN(job) if job.relations else DGLSAGE(job, sparse)
+
+
 def _cluster_network(job):
     return Network(
         job,
@@ -85,7 +110,7 @@ def _cluster_network(job):
 
 
 def train(data, job, sparse=None, **setting):
-    model = _cluster_network(job) if job.subgraphs else DGLSAGE(job, sparse)
+    model = _cluster_network(job) if job.subgraphs else sage_network(job, sparse)
     table = data.sparse_features() if sparse else None
 
     def subgraph_loss(graph: dgl.DGLGraph):
@@ -95,7 +120,8 @@ def train(data, job, sparse=None, **setting):
     def block_loss(batch):
         inputs, _, blocks = batch
         logits = model(blocks, table[inputs.numpy()] if sparse else blocks[0].srcdata["feat"])
-        return F.cross_entropy(logits, blocks[-1].dstdata["label"]), block_step(blocks)
+        seeds = blocks[-1].dstnodes[job.target].data if job.relations else blocks[-1].dstdata
+        return F.cross_entropy(logits, seeds["label"]), block_step(blocks)
 
     batches = _loader(data, job, sparse=sparse, **setting)
     return training(model, job, batches, subgraph_loss if job.subgraphs else block_loss)

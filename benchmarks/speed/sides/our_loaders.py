@@ -31,9 +31,17 @@ def _sampler(job):
     }[job.method]()
 
 
+def _timed_sampler(g, job):
+    """Example i is node i at its own time."""
+    times = g.store.node_type(job.target).times
+    return dglsamp.TemporalSampler(job.fanouts, range(len(times)), times, job.target)
+
+
 def sample(data, job, loader="dglsamp", graph="store", bits=64, workers=0):
     items = data.stream(job)
     g = open(data.folder / "graph.store") if graph == "store" else dgl_graph(data, bits)
     make = DataLoader if loader == "dglsamp" else dgl.dataloading.DataLoader
-    batches = make(g, items.to(g.idtype), _sampler(job), batch_size=job.batch, num_workers=workers)
+    items = items.to(g.idtype)
+    items, sampler = (items, _timed_sampler(g, job)) if job.timed else (job.by_type(items), _sampler(job))
+    batches = make(g, items, sampler, batch_size=job.batch, num_workers=workers)
     return (block_step(blocks[:1] if job.subgraphs else blocks) for _, _, blocks in batches)

@@ -7,7 +7,6 @@ import torch
 
 import dglsamp
 from benchmarks.speed.sides.data import Step, initial_weights
-from dglsamp.inference.layerwise import Inference
 from dglsamp.methods.defaults import configure
 from dglsamp.training.setup import Setup
 
@@ -18,7 +17,8 @@ def _setup(data, job):
 
 
 def _logits(setup, nodes):
-    return Inference(setup.model, setup.whole, nodes).table()
+    """`nodes` count within the type that has labels."""
+    return setup.evaluator.on(setup.graph.examples.first + nodes).table()
 
 
 def infer(data, job):
@@ -44,25 +44,39 @@ def score(data, job, weights):
     return iter([Step(len(rows), 0, outcome.copy)])
 
 
+def _products(model, blocks):
+    """A step's products, as (layer, rows, weight)."""
+    counts = [blocks[0].num_src] * model.precompute + [len(block.dst) for block in blocks]
+    return [(index, rows, layer.weight) for index, (rows, layer) in enumerate(zip(counts, model.layers))]
+
+
+def _typed_products(model, blocks):
+    """One for each type that a layer computes, with its root's and its relations' weights stacked."""
+    products = []
+    for index, (layer, block) in enumerate(zip(model.layers, blocks)):
+        for target, into in layer.into.items():
+            parts = layer.roots[str(target)], *(layer.relations[str(number)] for number in into)
+            products.append((index, block.dst.counts[target], torch.cat([part.weight for part in parts])))
+    return products
+
+
 def floor(data, job):
     """A step's dense products alone, on each layer's destinations, into buffers that exist already."""
-    setup = _setup(data, job)
-    counts = [
-        [batch.blocks[0].num_src] * setup.model.precompute + [len(block.dst) for block in batch.blocks]
-        for batch in islice(setup.batches(0, 0, None), job.epoch_steps)
-    ]
+    setup, products_of = _setup(data, job), _typed_products if job.relations else _products
+    batches = islice(setup.batches(0, 0, None), job.epoch_steps)
     operands = []
-    for rows, layer in zip(np.mean(counts, 0).round().astype(int), setup.model.layers):
-        weight = layer.weight.detach()
-        x = torch.randn(rows, len(weight))
-        operands.append((x, weight, x @ weight, x.clone(), weight.clone()))
+    for by_batch in zip(*(products_of(setup.model, batch.blocks) for batch in batches)):
+        layers, rows, weights = zip(*by_batch)
+        weight = weights[0].detach()
+        x = torch.randn(round(np.mean(rows)), len(weight))
+        operands.append((layers[0], x, weight, x @ weight, x.clone(), weight.clone()))
 
     def steps():
         while True:
-            for index, (x, weight, z, x_gradient, weight_gradient) in enumerate(operands):
+            for layer, x, weight, z, x_gradient, weight_gradient in operands:
                 torch.mm(x, weight, out=z)
                 torch.mm(x.T, z, out=weight_gradient)
-                if index:  # features need no gradient
+                if layer:  # features need no gradient
                     torch.mm(z, weight.T, out=x_gradient)
             yield Step(0, 0)
 

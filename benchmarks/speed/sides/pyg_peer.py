@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import ClusterData, ClusterLoader, NeighborLoader
 from torch_geometric.nn import GCNConv, SAGEConv
 from torch_geometric.typing import WITH_PYG_LIB
@@ -13,6 +13,7 @@ from torch_geometric.utils import add_self_loops, spmm
 
 from benchmarks.speed.sides.data import Step
 from benchmarks.speed.sides.network import SAGE, Network, inference, masked_loss, training
+from benchmarks.speed.sides.rgcn import RGCN
 
 if not WITH_PYG_LIB:
     raise ImportError("pyg-lib does not load, so PyG would sample with its slower fallback")
@@ -25,7 +26,26 @@ def _for_transfer(batch):
     return batch
 
 
+def _typed_loader(data, job, workers):
+    graph, seeds, timing = HeteroData(), data.stream(job), {}
+    for name, count in data.counts(job).items():
+        graph[name].num_nodes = count
+    for etype in job.etypes:
+        indptr, indices = data.csc(etype)
+        graph[etype].edge_index = torch.stack([indices, torch.repeat_interleave(indptr.diff())])
+    if job.features:
+        graph.set_value_dict("x", data.typed_features(job))
+        graph[job.target].y = data["labels"]
+    if job.timed:  # PyG would also show what has a seed's very time
+        graph[job.target].time = data["times"]
+        timing = {"time_attr": "time", "input_time": data["times"][seeds] - 1}
+    shared = {"batch_size": job.batch, "num_workers": workers, "is_sorted": True}
+    return NeighborLoader(graph, job.fanouts[::-1], (job.target, seeds), **shared, **timing)
+
+
 def _loader(data, job, workers, sparse=None):
+    if job.relations:
+        return _typed_loader(data, job, workers)
     graph = Data(edge_index=data["edges"], num_nodes=len(data["indptr"]) - 1)
     shared = {"batch_size": job.batch, "num_workers": workers}
     if job.device == "cuda":
@@ -82,6 +102,27 @@ class _SAGE(SAGE):
         return layer((h, h[: graph.size(0)]), graph)
 
 
+class _RGCN(RGCN):
+    """Its graph is the adjacency of each relation."""
+
+    def destinations(self, graph, node_type):
+        return next(matrix.size(0) for etype, matrix in graph.items() if etype[2] == node_type)
+
+    def mean(self, graph, etype, h):
+        return spmm(graph[etype], h, "mean")
+
+
+def _trimmed(job, batch, layout):
+    """Per layer, only the relations, edges and nodes that the next one reads."""
+    for hops, into in zip(range(len(job.fanouts), 0, -1), job.typed_layers):
+        graph = {}
+        for etype in (etype for etypes in into.values() for etype in etypes):
+            edges = batch[etype].edge_index[:, : sum(batch[etype].num_sampled_edges[:hops])]
+            sources, targets = (batch[name].num_sampled_nodes for name in etype[::2])
+            graph[etype] = _adjacency(edges, sum(sources[: hops + 1]), sum(targets[:hops]), layout)
+        yield graph
+
+
 class _ClusterGCN(Network):
     def __init__(self, job):
         super().__init__(
@@ -95,7 +136,7 @@ class _ClusterGCN(Network):
 
 
 def _step(batch):
-    return Step(batch.num_nodes, batch.edge_index.shape[1])
+    return Step(batch.num_nodes, batch.num_edges)
 
 
 def sample(data, job, workers):
@@ -103,7 +144,7 @@ def sample(data, job, workers):
 
 
 def train(data, job, workers, layout, sparse=None):
-    model = _ClusterGCN(job) if job.subgraphs else _SAGE(job, sparse)
+    model = _RGCN(job) if job.relations else _ClusterGCN(job) if job.subgraphs else _SAGE(job, sparse)
     table = data.sparse_features() if sparse else None
 
     def subgraph_loss(batch):
@@ -126,8 +167,12 @@ def train(data, job, workers, layout, sparse=None):
         x = table[batch.n_id.numpy()] if sparse else batch.x
         return F.cross_entropy(model(graphs, x), batch.y[: batch.batch_size]), _step(batch)
 
-    batches = _loader(data, job, workers, sparse)
-    return training(model, job, batches, subgraph_loss if job.subgraphs else trimmed_loss)
+    def typed_loss(batch):
+        logits = model(_trimmed(job, batch, layout), batch.x_dict)
+        return F.cross_entropy(logits, batch[job.target].y[: len(logits)]), _step(batch)
+
+    loss_of = typed_loss if job.relations else subgraph_loss if job.subgraphs else trimmed_loss
+    return training(model, job, _loader(data, job, workers, sparse), loss_of)
 
 
 def infer(data, job, layout, sparse=None):
