@@ -68,7 +68,10 @@ def write(folder):
             database.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * len(table[0]))})", table)
     tables = {
         "churn.csv": [("id", "time", "label"), *churn_examples(rows["orders"])],
-        "today.csv": [("id", "time"), *((row[0], str(START + DAYS)) for row in rows["customers"])],
+        "today.csv": [
+            ("id", "time"),
+            *((row[0], str(START + np.timedelta64(DAYS, "D"))) for row in rows["customers"]),
+        ],
     }
     for name, table in tables.items():
         with open(folder / name, "w", newline="") as file:

@@ -9,9 +9,10 @@ from typing import Any
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import SourceGraph
-from dglsamp.store.ingest import options, schema_file
+from dglsamp.store.ingest import database, options, schema_file
 from dglsamp.store.ingest.assemble import assemble
 from dglsamp.store.ingest.build import Partitioning, build
+from dglsamp.store.ingest.database.review import Review
 from dglsamp.store.ingest.like import Like
 from dglsamp.store.ingest.readers.table import Key
 from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
@@ -53,6 +54,7 @@ def _names_a_file(text: str) -> bool:
 def _write_draft(
     read: Callable[[Workspace], SourceGraph],
     schema: Schema,
+    review: Review,
     path: Path,
     overwrite: bool,
     memory: int,
@@ -66,9 +68,19 @@ def _write_draft(
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
         work, written = Workspace(Path(scratch), memory, progress), Path(scratch, path.name)
-        read(work)
-        written.write_text(schema_file.dump(schema, path.parent), encoding="utf-8")
-        written.replace(path)
+
+        def write(content: Schema) -> None:
+            written.write_text(review.comments() + schema_file.dump(content, path.parent), encoding="utf-8")
+            written.replace(path)
+
+        try:
+            read(work)
+        except DglsampError as error:
+            if review.proposal is None:
+                raise
+            write(review.proposal)  # the remedy may be a change to it
+            raise DglsampError(f"{error}\n{path} has the ids, keys and times, for you to edit.") from error
+        write(schema)
     return {"draft": str(path), "notes": [], **work.summary}
 
 
@@ -172,12 +184,15 @@ def ingest(
         vars(one).update(schema_file.checked(dict(label_kind=label_kind, unlabelled=_values(unlabelled)), ""))
     if schema.fill_missing is not None and not math.isfinite(schema.fill_missing):
         raise DglsampError(f"--fill-missing must be a finite number, not {schema.fill_missing}.")
-    partitioning = Partitioning(schema.parts, schema.seed)
+    partitioning, review = Partitioning(schema.parts, schema.seed), Review()
 
     def read(work: Workspace) -> SourceGraph:
-        return assemble(schema, told, model, work)
+        database.propose(schema, told, draft is not None, review, work)
+        graph = assemble(schema, told, model, work)
+        review.summarise(work)
+        return graph
 
     if draft is None:
         assert output is not None
         return build(read, output, partitioning, overwrite, memory, progress)
-    return _write_draft(read, schema, _located(draft), overwrite, parse_memory(memory), progress)
+    return _write_draft(read, schema, review, _located(draft), overwrite, parse_memory(memory), progress)

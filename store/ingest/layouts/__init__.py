@@ -46,7 +46,7 @@ LAYOUTS: dict[str, tuple[Callable, Callable]] = {
 }
 
 
-def _layout_of(path: Path, schema: Schema) -> str | None:
+def layout_of(path: Path, schema: Schema) -> str | None:
     told = "graph_files" if schema.edge_form == "adjlist" and path.is_file() else None
     return next((name for name, (matches, _) in LAYOUTS.items() if matches(path)), told)
 
@@ -62,7 +62,7 @@ def _read(source: Any, schema: Schema, inputs: InputFiles) -> SourceGraph | None
         graph_files.from_networkx(source, inputs, schema)
         return None
     path = inputs.locate(source) if isinstance(source, Path) else None
-    if path and (name := _layout_of(path, schema)):
+    if path and (name := layout_of(path, schema)):
         inputs.work.summary["layout"] = name
         inputs.work.report(f"Reading {source.name}")
         try:
@@ -75,7 +75,7 @@ def _read(source: Any, schema: Schema, inputs: InputFiles) -> SourceGraph | None
     if path and path.is_dir():
         entries = sorted(path.glob("[!.]*"))
         inside, folders = list(filter(is_data, entries)), list(filter(Path.is_dir, entries))
-        if len(inside) == 1 and _layout_of(inside[0], schema):
+        if len(inside) == 1 and layout_of(inside[0], schema):
             return _read(inputs.shown(inside[0]), schema, inputs)
         if len(folders) == 1 and not inside and not schema.edges:  # as an archive often has
             return _read(inputs.shown(folders[0]), schema, inputs)
@@ -86,7 +86,7 @@ def _read(source: Any, schema: Schema, inputs: InputFiles) -> SourceGraph | None
         schema.edges = [TableSchema(source)]
     schema.source = None
     for file in (table.file for table in schema.edges if isinstance(table.file, Path)):
-        if _layout_of(inputs.file(file), schema) in ("matlab", "graph_files"):
+        if layout_of(inputs.file(file), schema) in ("matlab", "graph_files"):
             if schema.edges[1:]:
                 raise DglsampError(f"{file} holds a whole graph. Give it as the only --edges.")
             schema.source, schema.edges = file, []

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.ingest.readers import files, typed
+from dglsamp.store.ingest.readers import files, sqlite, typed
 from dglsamp.store.ingest.readers.table import InputTable, listed
 from dglsamp.store.ingest.readers.text import Judge, TextFile, UnclearQuotes
 from dglsamp.store.ingest.schema import TableSchema
@@ -16,10 +16,10 @@ _NO_TABLES = (".jsonl", ".pkl", ".pickle", ".pt", ".xls", ".sqlite", ".tar", ".t
 
 
 class InputFiles:
-    """A path may lead into an archive or a workbook, as in `data.zip/edges.csv`. `told` has the options."""
+    """A path may lead into an archive, a workbook or a database, as in `data.zip/edges.csv`."""
 
     def __init__(self, work: Workspace, told: TableSchema) -> None:
-        self.work, self.told = work, told
+        self.work, self.told = work, told  # the options
         self.tables: dict[int, InputTable] = {}  # by the identity of their schemas
         self._read: set[Path] = set()
         self._unpacked: dict[Path, Path] = {}
@@ -52,6 +52,8 @@ class InputFiles:
     def file(self, source: Path) -> Path:
         """The file on disk that `source` names: an archive of one file stands for that file."""
         path = self.locate(source)
+        if sqlite.is_database(path.parent):
+            return self.use(path.parent)
         if path in self._unpacked.values():
             inside = [one for one in sorted(path.rglob("[!.]*")) if one.is_file()]
             if len(inside) != 1:
@@ -95,6 +97,9 @@ class InputFiles:
         if not isinstance(schema.file, Path):
             return typed.from_memory(schema.file, where, self.work)
         start = files.magic(path := self.file(schema.file))
+        if sqlite.is_database(path):
+            name = schema.file.name if self.locate(schema.file).parent == path else None
+            return sqlite.read_table(path, name, where, schema.encoding, self.work)
         if path.is_dir() or start.startswith(b"PAR1"):
             parts = typed.parquet_parts(path, where) if path.is_dir() else {str(path): {}}
             self._read.update(Path(part).resolve() for part in parts)

@@ -1,0 +1,81 @@
+"""Ids and keys from a database's declarations."""
+
+from dglsamp.store.ingest import ids
+from dglsamp.store.ingest.database.review import Review
+from dglsamp.store.ingest.database.tables import DatabaseTable
+from dglsamp.store.ingest.readers.sqlite import ForeignKey
+from dglsamp.store.ingest.readers.table import listed
+
+_REMEDY = "To use it, join that table's id to this one in a view, and name the view as the file."
+
+
+def _parent(table: DatabaseTable, key: ForeignKey, tables: list[DatabaseTable]) -> DatabaseTable | None:
+    siblings = (one for one in tables if one.schema.file.parent == table.schema.file.parent)
+    return next((one for one in siblings if one.name.lower() == key.table.lower()), None)
+
+
+def _named_column(key: ForeignKey, parent: DatabaseTable) -> str | None:
+    targets = key.targets or parent.declared.primary
+    return parent.rows.find(targets[0]) if len(targets) == len(key.columns) == 1 else None
+
+
+def _choose_id(table: DatabaseTable, named: list[str], review: Review) -> None:
+    """The primary key, unless foreign keys name only other columns. `named` has a column for each that does."""
+    primary = table.declared.primary
+    table.id = primary[0] if len(primary) == 1 else None
+    if table.id not in named and (unique := list(filter(table.is_unique, named))):
+        if table.id:
+            table.ignore(table.id, "the primary key")
+        table.id = max(unique, key=unique.count)
+        review.remark(table.name, f"its id is {table.id!r}, since foreign keys name that column.", False)
+
+
+def _obstacle(table: DatabaseTable, key: ForeignKey, parent: DatabaseTable | None) -> str | None:
+    """Why a foreign key can be no relation."""
+    if parent is None:
+        return "that table is absent or empty."
+    if key.columns[1:]:
+        return f"a key is one column. {_REMEDY}"
+    if (column := _named_column(key, parent)) is None or not parent.is_unique(column) and column != parent.id:
+        return "it names no column that tells that table's rows apart."
+    if column != parent.id:
+        return f"it names {column!r}, and that table's id is {parent.id!r}. {_REMEDY}"
+    if table.keys.get(key.columns[0], parent) is not parent:
+        return f"the column is already a key to {table.keys[key.columns[0]].name}."
+    return None
+
+
+def take_declared(tables: list[DatabaseTable], review: Review) -> None:
+    links = [(table, key, _parent(table, key, tables)) for table in tables for key in table.declared.foreign]
+    for table in tables:
+        named = (_named_column(key, table) for _, key, parent in links if parent is table)
+        _choose_id(table, list(filter(None, named)), review)
+    unused = []
+    for table, key, parent in links:
+        if obstacle := _obstacle(table, key, parent):
+            is_used = any(table.rows[column].kind != "empty" for column in key.columns)
+            text = f"the foreign key {listed(key.columns)} to {key.table} is NO RELATION: {obstacle}"
+            review.remark(table.name, text, is_used)
+            unused.append((table, key))
+        elif parent:
+            table.keys[key.columns[0]] = parent
+            table.schema.columns.pop(key.columns[0], None)
+    for table, key in unused:
+        for column in (column for column in table.free if column in key.columns):
+            table.ignore(column, f"in a foreign key to {key.table} that is no relation")
+
+
+def has_dangling_keys(tables: list[DatabaseTable], review: Review) -> bool:
+    """SQLite enforces no foreign key unless it is asked to."""
+    found = False
+    for table in tables:
+        for column, parent in table.keys.items():
+            if (values := table.values(column)) is not None:
+                absent = values.filter(ids.find(values, ids.of_column(parent.rows[str(parent.id)])) < 0)
+                if len(absent):
+                    found, some = True, listed(absent.sort()[:3].to_pylist())
+                    text = (
+                        f"{column!r} names {len(absent):,} row(s) that {parent.name} lacks, such as {some}."
+                    )
+                    review.remark(table.name, f"{text} `missing_nodes: drop` leaves those links out.")
+    return found
