@@ -37,12 +37,13 @@ def feature_blocks(matrix: Any, where: Any) -> list[FeatureBlock]:
     return [FeatureBlock(matrix, str(where))] if width else []
 
 
-def checked_edges(ends: Any, weights: Any, count: int, where: Any) -> Edges:
-    """`ends` holds the sources and the destinations."""
+def checked_edges(ends: Any, weights: Any, count: int, where: Any, targets: int | None = None) -> Edges:
+    """`ends` holds the sources and the destinations. `targets` counts the latter, if they are of another type."""
     if len(ends) != 2 or (weights is not None and weights.size != len(ends[0])):
         raise DglsampError(f"{where}: every edge needs one source, one destination and at most one weight.")
-    if any(len(end) and (end.dtype.kind not in "iu" or end.min() < 0 or end.max() >= count) for end in ends):
-        raise DglsampError(f"{where}: edges must join node numbers from 0 to {count - 1}.")
+    for end, size in zip(ends, (count, count if targets is None else targets)):
+        if len(end) and (end.dtype.kind not in "iu" or end.min() < 0 or end.max() >= size):
+            raise DglsampError(f"{where}: edges must join node numbers from 0 to {size - 1}.")
     return Edges.from_arrays(ends[0], ends[1], None if weights is None else weights.reshape(-1), str(where))
 
 

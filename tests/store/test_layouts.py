@@ -163,13 +163,9 @@ def test_a_layout_takes_other_labels(make, folder):
         make(folder, src="a")
 
 
-def test_typed_graphs_are_refused(make, folder):
-    import dgl
-
-    save(folder / "raw/triplet-type-list.csv.gz", [0])
-    for source in (folder, dgl.heterograph({("user", "buys", "item"): ([0], [0])}), scipy.sparse.eye(2, 3)):
-        with pytest.raises(DglsampError, match="types"):
-            make(source)
+def test_a_matrix_of_two_types_needs_their_names(make):
+    with pytest.raises(DglsampError, match="types"):
+        make(scipy.sparse.eye(2, 3))
 
 
 def test_a_pickle_cannot_run_code(make, folder):
