@@ -187,7 +187,7 @@ def ingest(
     partitioning, review = Partitioning(schema.parts, schema.seed), Review()
 
     def read(work: Workspace) -> SourceGraph:
-        database.propose(schema, told, draft is not None, review, work)
+        database.propose(schema, told, model, draft is not None, review, work)
         graph = assemble(schema, told, model, work)
         review.summarise(work)
         return graph

@@ -94,7 +94,7 @@ def test_the_tutorials_database(tmp_path, drafted):
     assert edges_of(Store(tmp_path / "told"), "orders_product_id") == edges_of(store, "orders_product_id")
 
 
-def test_declared_keys_need_no_draft(database, make, tmp_path):
+def test_declared_keys_need_no_draft(database, make):
     path = database(
         PEOPLE
         + """
@@ -107,12 +107,11 @@ def test_declared_keys_need_no_draft(database, make, tmp_path):
         CREATE VIEW bosses AS SELECT boss, id FROM people WHERE boss;
         """
     )
-    before, summary = path.read_bytes(), ingest(path, tmp_path / "store")
-    store = Store(tmp_path / "store")
+    before, store = path.read_bytes(), make(path)
     assert pairs(store, "people_boss") == {(2, 1), (3, 1), (4, 3)}
     assert pairs(store, 'a/b "c";_order') == {("p", 4), ("007", 2)}
     assert pairs(store, "follows") == query(path, "SELECT follower, followee FROM follows")
-    assert summary["not_read"] == ["bosses", "unused"] and path.read_bytes() == before
+    assert store.summary["not_read"] == ["bosses", "unused"] and path.read_bytes() == before
     assert pairs_of(make(edges=path / "bosses", directed=True)) == query(path, "SELECT * FROM bosses")
     with pytest.raises(DglsampError, match="the database has .*'follows'"):
         make(edges=path / "absent")
@@ -251,6 +250,28 @@ def test_link_tables_and_examples_among_files_of_several_kinds(folder, drafted, 
     assert sorted(edge[:2] for edge in edges_of(store, "views").elements()) == [(1, 3), (1, 3), (2, 1)]
     with pytest.raises(DglsampError, match="--draft"):
         make(source)
+
+
+def test_ids_without_a_table_are_a_type(folder, drafted):
+    store = drafted(folder(films={"filmId": [1, 2]}, views={"userId": [1, 1, 2], "filmId": [1, 2, 2]}))
+    assert store.draft["nodes"]["user"] == {} and pairs(store, "views") == {(1, 1), (1, 2), (2, 2)}
+
+
+def test_a_later_database_follows_the_earlier_store_and_needs_no_draft(database, drafted, make):
+    script = f"""{PEOPLE}
+        CREATE TABLE posts (id INTEGER PRIMARY KEY, people_id, created, mood);
+        INSERT INTO posts VALUES (1, 2, '2024-01-01', 'sad'), (2, 3, '2024-01-02', 'glad');
+        CREATE TABLE likes (post REFERENCES posts, who REFERENCES people);
+        INSERT INTO likes VALUES (1, 4);"""
+    first = drafted(database(script))
+    more = "INSERT INTO posts VALUES (3, 1, '2024-02-01', 'mad'); INSERT INTO likes VALUES (3, 2);"
+    path = database(f"{script} {more} CREATE TABLE new (a);", "later.db")
+    later = make(path, like=first)
+    assert pairs(later, "posts_people_id") == query(path, "SELECT id, people_id FROM posts")
+    assert pairs(later, "likes") == {(1, 4), (3, 2)} and later.summary["not_read"] == ["new"]
+    assert later.node_type("posts").encoding == first.node_type("posts").encoding and later.time_scale
+    with pytest.raises(DglsampError, match="likes, and .* has no such table"):
+        make(database(PEOPLE, "less.db"), like=first)
 
 
 def test_an_edge_list_among_other_files_stays_one(folder, drafted):

@@ -40,8 +40,8 @@ def _obstacle(table: DatabaseTable, key: ForeignKey, parent: DatabaseTable | Non
         return "it names no column that tells that table's rows apart."
     if column != parent.id:
         return f"it names {column!r}, and that table's id is {parent.id!r}. {_REMEDY}"
-    if table.keys.get(key.columns[0], parent) is not parent:
-        return f"the column is already a key to {table.keys[key.columns[0]].name}."
+    if table.keys.get(key.columns[0], parent.name) != parent.name:
+        return f"the column is already a key to {table.keys[key.columns[0]]}."
     return None
 
 
@@ -58,7 +58,7 @@ def take_declared(tables: list[DatabaseTable], review: Review) -> None:
             review.remark(table.name, text, is_used)
             unused.append((table, key))
         elif parent:
-            table.keys[key.columns[0]] = parent
+            table.keys[key.columns[0]] = parent.name
             table.schema.columns.pop(key.columns[0], None)
     for table, key in unused:
         for column in (column for column in table.free if column in key.columns):
@@ -67,15 +67,11 @@ def take_declared(tables: list[DatabaseTable], review: Review) -> None:
 
 def has_dangling_keys(tables: list[DatabaseTable], review: Review) -> bool:
     """SQLite enforces no foreign key unless it is asked to."""
-    found = False
-    for table in tables:
-        for column, parent in table.keys.items():
-            if (values := table.values(column)) is not None:
-                absent = values.filter(ids.find(values, ids.of_column(parent.rows[str(parent.id)])) < 0)
-                if len(absent):
-                    found, some = True, listed(absent.sort()[:3].to_pylist())
-                    text = (
-                        f"{column!r} names {len(absent):,} row(s) that {parent.name} lacks, such as {some}."
-                    )
-                    review.remark(table.name, f"{text} `missing_nodes: drop` leaves those links out.")
+    found, by_name = False, {table.name: table for table in tables}
+    for table, column, target in ((one, *key) for one in tables for key in one.keys.items()):
+        values, parent = table.values(column), by_name[target]
+        if values and (absent := values.filter(ids.find(values, parent.own_ids) < 0)):
+            found, some = True, listed(absent.sort()[:3].to_pylist())
+            text = f"{column!r} names {len(absent):,} row(s) that {target} lacks, such as {some}."
+            review.remark(table.name, f"{text} `missing_nodes: drop` leaves those links out.")
     return found

@@ -42,17 +42,13 @@ def _name_match(column: str, parent: DatabaseTable) -> tuple[int, int]:
     return (_ENDS_ALIKE, len(id_words) - 1) if ends_alike else (_NO_MATCH, 0)
 
 
-def _own_ids(table: DatabaseTable) -> pa.Array:
-    return table.values(str(table.id)) or pa.array([], pa.int64())
-
-
 def _count_absent(values: pa.Array, parent: DatabaseTable) -> int:
-    return int((ids.find(values, _own_ids(parent)) < 0).sum())
+    return int((ids.find(values, parent.own_ids) < 0).sum())
 
 
 def _may_be_a_measure(column: str, values: pa.Array, parent: DatabaseTable) -> bool:
     """A `rating` of 1 to 5 lies among the ids of `ratings`, and so does a customer's number of `orders`."""
-    own = _own_ids(parent)
+    own = parent.own_ids
     if not pa.types.is_integer(values.type) or not pa.types.is_integer(own.type):
         return False
     is_plural = names.plain(column).endswith("s") and not names.plain(column).endswith(("ss", "us"))
@@ -75,10 +71,7 @@ def _named_parents(table: DatabaseTable, column: str, tables: list[DatabaseTable
     """The tables to which the column's name points best."""
     others = (one for one in tables if one.id and (one, one.id) != (table, column))
     matches = {one: _name_match(column, one) for one in others if one.keys.get(str(one.id)) is None}
-    if table.id and matches.get(table, (_NO_MATCH,))[0] in (
-        _BARE,
-        _ALIKE,
-    ):  # its own name, or another id of it
+    if table in matches and matches[table][0] != _ENDS_ALIKE:  # its own name, or another id of it
         del matches[table]
     if column == table.id:  # two tables whose ids are called alike do not name each other
         matches = {one: match for one, match in matches.items() if _is_called_after(column, one)}
@@ -96,9 +89,9 @@ def _find_key(table: DatabaseTable, column: str, tables: list[DatabaseTable], re
     holders = [one for one in named or tables if one.id and not _count_absent(values, one)]
     is_bare = bool(named) and _name_match(column, named[0])[0] == _BARE
     if not named and table in holders and _is_hierarchy(table, column):
-        table.keys[column] = table
+        table.keys[column] = table.name
     elif named and len(holders) == 1 and not (is_bare and _may_be_a_measure(column, values, holders[0])):
-        table.keys[column] = holders[0]
+        table.keys[column] = holders[0].name
     elif holders:
         target = " or ".join(one.name for one in holders) if named or not holders[1:] else "several tables"
         review.remark(
@@ -150,10 +143,26 @@ def match_ids(tables: list[DatabaseTable], review: Review) -> None:
             review.remark(table.name, f"its id is {table.id!r}, by its name and values.")
 
 
+def _bare_type(table: DatabaseTable, column: str, tables: list[DatabaseTable]) -> str | None:
+    """`user`, for a `user_id` that repeats where no table is about users or the like."""
+    if not names.is_id_like(column) or not names.is_entity(column) or not table.rows[column].may_be_ids:
+        return None
+    if any(names.refers_to(word, one.name) for word in names.id_space(column) or () for one in tables):
+        return None
+    given = table.rows[column].column
+    repeats = len(table.values(column) or given) < len(given) - given.null_count
+    return names.subject(column)[0] if repeats else None
+
+
 def match_keys(tables: list[DatabaseTable], review: Review) -> None:
     for table in tables:
         taken = {*table.keys, *table.schema.columns}
         for column in (name for name in table.rows.names if name not in taken):
-            _find_key(table, column, tables, review)
-        if found := [f"{name} -> {parent.name}" for name, parent in table.keys.items() if name not in taken]:
+            is_open = column != table.id and not _named_parents(table, column, tables)
+            if is_open and (bare := _bare_type(table, column, tables)):
+                table.keys[column] = bare
+                review.remark(bare, "no table lists this type, so its ids are those that keys name.")
+            else:
+                _find_key(table, column, tables, review)
+        if found := [f"{name} -> {target}" for name, target in table.keys.items() if name not in taken]:
             review.remark(table.name, f"keys by their names and values: {', '.join(found)}.")

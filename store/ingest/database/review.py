@@ -19,10 +19,13 @@ class Review:
         self.remarks[table] = {f"left out. {why}": is_guess}
         self.not_read.append(table)
 
+    def clear(self) -> None:
+        self.remarks, self.not_read = {}, []
+
     def lines(self, prefix: str = "", only_guesses: bool = False) -> list[str]:
         """No name can break a line, and so end a comment."""
         return [
-            "".join(letter if letter.isprintable() else " " for letter in f"{prefix}{table}: {text}")
+            prefix + "".join(letter if letter.isprintable() else " " for letter in f"{table}: {text}")
             for table, texts in sorted(self.remarks.items())
             for text, is_guess in texts.items()
             if is_guess or not only_guesses

@@ -48,7 +48,7 @@ def is_link_table(table: DatabaseTable) -> bool:
 
 def edge_type(table: DatabaseTable) -> EdgeSchema:
     src, dst = _ends(table)
-    source, target = table.keys[src].name, table.keys[dst].name
+    source, target = table.keys[src], table.keys[dst]
     weights = [table.rows[name] for name in names.among(table.free, names.WEIGHT)]
     are_weights = len(weights) == 1 and weights[0].range[0] >= 0 and not weights[0].likely_numbers.null_count
     own = replace(table.schema, src=src, dst=dst, weight=None if are_weights else NONE)
@@ -57,5 +57,5 @@ def edge_type(table: DatabaseTable) -> EdgeSchema:
 
 def node_type(table: DatabaseTable, template: NodeSchema) -> NodeSchema:
     """`template` holds the options for labels."""
-    keys = {name: table.keys[name].name for name in table.rows.names if name in table.keys}
+    keys = {name: table.keys[name] for name in table.rows.names if name in table.keys}
     return replace(template, tables={"nodes": replace(table.schema, id=table.id or NONE, keys=keys or None)})

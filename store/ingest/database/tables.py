@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,6 +18,8 @@ from dglsamp.store.ingest.readers.inputs import InputFiles
 from dglsamp.store.ingest.readers.table import InputTable
 from dglsamp.store.ingest.schema import TEXT_KEYS, ColumnSchema, TableSchema
 
+type Listing = dict[str, tuple[Path, sqlite.DeclaredKeys]]  # by the tables' names
+
 _ENDING = re.compile(
     r"(\.(csv|tsv|txt|tab|dat|parquet|pq|arrow|feather|gz|gzip|bz2|xz|zst|lz4|zip|xlsx))+$", re.I
 )
@@ -29,13 +32,18 @@ class DatabaseTable:
     schema: TableSchema
     declared: sqlite.DeclaredKeys
     id: str | None = None
-    keys: dict[str, "DatabaseTable"] = field(default_factory=dict)  # column: the table that it names
+    keys: dict[str, str] = field(default_factory=dict)  # column: the type whose ids it holds
 
     def values(self, column: str) -> pa.Array | None:
         """The distinct ids in a column, as ingest would read them; None if it holds something else."""
         with suppress(DglsampError):
             return KeyColumn(self.rows[column], column).mention.named
         return None
+
+    @cached_property
+    def own_ids(self) -> pa.Array:
+        """The distinct values of its id column, once that is chosen."""
+        return self.values(str(self.id)) or ids.row_numbers(0)
 
     def links(self, column: str, targets: pa.Array) -> Edges:
         """From each row whose cell is not empty to that cell's place in `targets`, or -1."""
@@ -62,22 +70,18 @@ class DatabaseTable:
         return [name for name in self.rows.names if name not in taken]
 
 
-def open_tables(paths: list[Path], inputs: InputFiles, review: Review) -> list[DatabaseTable]:
+def table_name(path: Path) -> str:
+    return _ENDING.sub("", path.name)
+
+
+def list_tables(paths: list[Path], inputs: InputFiles, review: Review) -> Listing:
     """`paths` are table files and SQLite files, on disk."""
-    tables: dict[str, DatabaseTable] = {}
-    formats = {key: getattr(inputs.told, key) for key in TEXT_KEYS}
-    formats["header"] = inputs.told.header is not False  # only names can match
+    listing: Listing = {}
 
     def add(name: str, file: Path, declared: sqlite.DeclaredKeys) -> None:
-        rows = inputs.table(TableSchema(file, **formats), "nodes")
-        if name in tables:
-            raise DglsampError(
-                f"{tables[name].rows.where} and {file} would both be {name!r}. Remove or rename one."
-            )
-        if not rows.height:
-            return review.leave_out(name, "It has no rows.", is_guess=False)
-        rows.load(rows.names)
-        tables[name] = DatabaseTable(name, rows, TableSchema(file), declared)
+        if name in listing:
+            raise DglsampError(f"{listing[name][0]} and {file} would both be {name!r}. Remove or rename one.")
+        listing[name] = file, declared
 
     for path in paths:
         file = inputs.shown(path)
@@ -90,5 +94,17 @@ def open_tables(paths: list[Path], inputs: InputFiles, review: Review) -> list[D
         elif files.is_json(path) or not (path.is_dir() or _ENDING.search(path.name)):
             review.leave_out(path.name, "It is not named like a table.")
         else:
-            add(_ENDING.sub("", path.name), file, sqlite.DeclaredKeys())
-    return list(tables.values())
+            add(table_name(path), file, sqlite.DeclaredKeys())
+    return listing
+
+
+def open_tables(listing: Listing, inputs: InputFiles, review: Review) -> list[DatabaseTable]:
+    tables, formats = [], {key: getattr(inputs.told, key) for key in TEXT_KEYS}
+    formats["header"] = inputs.told.header is not False  # only names can match
+    for name, (file, declared) in listing.items():
+        if (rows := inputs.table(TableSchema(file, **formats), "nodes")).height:
+            rows.load(rows.names)
+            tables.append(DatabaseTable(name, rows, TableSchema(file), declared))
+        else:
+            review.leave_out(name, "It has no rows.", is_guess=False)
+    return tables

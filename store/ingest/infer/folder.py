@@ -33,21 +33,21 @@ def is_data(path: Path) -> bool:
     return not is_aside and (path.is_file() or (bool(_role(path)) and not is_store(path)))
 
 
-def names_its_edges(paths: list[Path]) -> bool:
-    return any(_role(path) == "edges" and not is_database(path) for path in paths)
+def is_named_for_edges(path: Path) -> bool:
+    return _role(path) == "edges" and not is_database(path)
 
 
-def database_files(folder: Path, is_draft: bool) -> list[Path]:
-    """The folder's tables, if they may be a database. Only a draft may take several files for one."""
+def database_files(folder: Path, may_be_several: bool) -> list[Path]:
+    """The folder's tables, if they may be a database. Without `may_be_several`, that is a lone SQLite file."""
     entries = sorted(folder.glob("[!._]*"))
     paths = [path for path in entries if is_data(path)]
     if len(paths) == 1 and is_database(paths[0]):
         return paths
-    if not is_draft or all(path.match("part*.parquet") for path in entries):
+    if not may_be_several or all(path.match("part*.parquet") for path in entries):
         return []
     paths = [path for path in entries if path in paths or _holds_parquet(path)]
     unnamed = [path for path in paths if not _role(path) and not is_json(path) and not npz_keys(path)]
-    is_one_graph = names_its_edges(paths) and any(_role(path) == "nodes" for path in paths)
+    is_one_graph = any(map(is_named_for_edges, paths)) and any(_role(path) == "nodes" for path in paths)
     return paths if not is_one_graph and (unnamed[1:] or any(map(is_database, unnamed))) else []
 
 

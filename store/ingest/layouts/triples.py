@@ -89,7 +89,8 @@ def _reverses(edge_types: dict[Triple, EdgeType], work: Workspace) -> dict[Tripl
         if triple not in found and other not in found:
             both = edge_types[triple], _flipped(edge_types[other])
             with_data = all(map(_has_data, both))
-            if np.array_equal(*(_sorted_edges(one, with_data, work) for one in both)):
+            forward, backward = (_sorted_edges(one, with_data, work) for one in both)
+            if np.array_equal(forward, backward):
                 found[triple], found[other] = other, triple
     return found
 
