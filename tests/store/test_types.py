@@ -3,6 +3,7 @@
 import pickle
 import shutil
 from collections import Counter
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from dglsamp.store.format.manifest import ALWAYS, NEVER
 from dglsamp.store.ingest import ingest
 from dglsamp.store.reader import Store
 from dglsamp.store.verify import verify
+from dglsamp.store.workspace import Workspace
 from tests.store import shop
 from tests.store.shop import edges_of, microseconds, segments_of, times_of
 from tests.store.test_reader import rewrite
@@ -110,9 +112,9 @@ def test_a_segment_is_in_the_order_of_time_and_then_of_ids(store):
     for segments in segments_of(store).values():
         for edges in segments.values():
             assert (order := [(time, source) for source, time, _, _ in edges]) == sorted(order)
-    degrees = Counter()
+    degrees, found = Counter(), segments_of(store)
     for one in store.relations:
-        for row, edges in enumerate(segments_of(store)[one.name].values()):
+        for row, edges in enumerate(found[one.name].values()):
             degrees[store.node_types[one.target].first + row] += len(edges)
     assert np.diff(store.indptr).tolist() == [degrees[row] for row in range(store.num_nodes)]
 
@@ -159,12 +161,14 @@ def test_per_node_attributes_need_a_type(store):
     assert pickle.loads(pickle.dumps(store.node_type("order"))).ids == store.node_type("order").ids
 
 
-def test_the_order_of_rows_and_a_small_memory_leave_no_trace(tmp_path):
-    frames = shop.tables(1, size=600)
+def test_the_order_of_rows_and_a_small_memory_leave_no_trace(store, frames, tmp_path, monkeypatch):
     shuffled = {name: frame.sample(frac=1, random_state=0) for name, frame in frames.items()}
-    first = ingest(shop.write(tmp_path / "a", frames), tmp_path / "a/store", parts=1)
-    second = ingest(shop.write(tmp_path / "b", shuffled), tmp_path / "b/store", parts=1, memory="16MB")
-    assert first["fingerprint"] == second["fingerprint"]
+    for module in ("graph", "ingest.edges", "ingest.ordered", "ingest.relations"):
+        monkeypatch.setattr(f"dglsamp.store.{module}.CHUNK_EDGES", 7)
+    monkeypatch.setattr(
+        import_module("dglsamp.store.ingest.build"), "Workspace", lambda folder, *_: Workspace(folder, 64)
+    )
+    assert ingest(shop.write(tmp_path, shuffled), tmp_path / "store")["fingerprint"] == store.fingerprint
 
 
 def test_a_draft_an_export_and_the_store_itself_give_the_same_store(store, frames, tmp_path):
@@ -299,6 +303,11 @@ def test_times_are_never_guessed_and_need_no_header(make):
     assert store.relations[0].reverse is None and store.manifest["requires"] == [fmt.TIMES]
     with pytest.raises(DglsampError, match="No table has the column 'when'"):
         make(edges="src,dst\n1,2\n", time="when")
+
+
+def test_the_space_in_a_time_is_no_separator(make):
+    store = make(edges="who,what,seen\n1,2,2024-01-02 00:00:01\n2,3,2024-01-02 00:00:00\n", time="seen")
+    assert edges_of(store, "edge")[1, 2, 1704153601 * 10**6] == 1
 
 
 def test_declared_edge_features_keep_repeats_that_differ(database):

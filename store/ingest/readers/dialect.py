@@ -76,6 +76,8 @@ def _separator(lines: list[str], schema: TableSchema) -> str:
         del tried[" "]  # the spaces only pad another separator
     fits = {mark: _fit(*_unmarked(rows)) for mark, rows in tried.items()}
     best, *others = [mark for mark in fits if fits[mark] == max(fits.values()) and fits[mark][0]] or [","]
+    if others == [" "] and all(re.match(r"\d\d?:\d\d", row.cells[1]) for row in tried[" "] if row.cells[1:]):
+        return best  # the spaces stand between dates and their times
     if others and best not in "\t;":
         raise DglsampError(f"{schema.file}: {best!r} or {others[0]!r} could separate it. Pass --separator.")
     return best
