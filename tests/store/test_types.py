@@ -12,6 +12,7 @@ import scipy.sparse
 from click.testing import CliRunner
 
 from dglsamp.cli.main import main
+from dglsamp.store import partition
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.export import export
 from dglsamp.store.format import manifest as fmt
@@ -168,6 +169,7 @@ def test_the_order_of_rows_and_a_small_memory_leave_no_trace(store, frames, tmp_
     monkeypatch.setattr(
         import_module("dglsamp.store.ingest.build"), "Workspace", lambda folder, *_: Workspace(folder, 64)
     )
+    monkeypatch.setattr(partition, "_suits_metis", lambda *_: True)  # or so little memory would cut otherwise
     assert ingest(shop.write(tmp_path, shuffled), tmp_path / "store")["fingerprint"] == store.fingerprint
 
 
