@@ -50,7 +50,9 @@ class Summaries:
 
     def _parts(self, examples: np.ndarray) -> Iterator[torch.Tensor]:
         types, reading = self.draw.types, self.reading
-        layer = self.draw.layer(reading.seeds(self.draw.graph, self.graph.examples, examples), _NEIGHBOURS, _pick)
+        layer = self.draw.layer(
+            reading.seeds(self.draw.graph, self.graph.examples, examples), _NEIGHBOURS, _pick
+        )
         yield _log_ages(self.table.rows(layer.dst)[reading.target])
         sources = self.table.rows(layer.src)
         for number in types.into[reading.target]:

@@ -6,7 +6,7 @@ import pyarrow as pa
 from dglsamp.store.graph import EdgeType, Nodes
 from dglsamp.store.ingest import features, names
 from dglsamp.store.ingest.digests import digest, lasting_columns
-from dglsamp.store.ingest.infer.columns import kinds, read_mixed_as_text
+from dglsamp.store.ingest.infer.columns import kinds
 from dglsamp.store.ingest.like import LikeType
 from dglsamp.store.ingest.node_tables import add_features
 from dglsamp.store.ingest.readers.table import InputTable
@@ -58,8 +58,7 @@ def add_rows(
     """Gives `one` its rows and ties, if any column is a feature or the store has times."""
     first, work = own.tables[0], table.work
     table.load([name for name in table.names if name not in first.roles()])
-    read_mixed_as_text(table, first)
-    inferred = kinds(table, first, [], is_timed=bool(schema.time_scale))
+    inferred = kinds(table, first, [], is_timed=bool(schema.time_scale), skips_words=True)
     lasting = [
         name
         for name in lasting_columns(table, first)

@@ -164,7 +164,7 @@ def read_edges(
         counts_from_one = bool(ids.find(pa.array([0]), named)[0] < 0)
         everyone = pc.add(ids.row_numbers(table.declared_nodes, where), int(counts_from_one))
         named, edges = everyone, edges.renumbered(ids.find(named, everyone))
-    if not schema.same_ids and len(schema.node_types) == 1:
+    if not schema.same_ids and len(schema.node_types) == 1 and not schema.edge_types[name].src_type:
         _refuse_shared_ids(own[0], named, edges)
     edge_times = _joined(times, inputs.work) if times else None
     return EdgeList(

@@ -100,6 +100,11 @@ def _labels(table: InputTable, schema: TableSchema, kind: str | None, given: np.
     rows.splits = {} if given is None else {splits.GIVEN: given}
     if (labels := classes.settle(rows, own, table.work)) is None:
         raise table.fault(f"its column {name!r} holds no labels.")
+    word = table[name].first_word if table[name].kind == "number" else None
+    if kind is None and word in labels.classes:
+        raise table.fault(
+            f"{name!r} has {word!r} among numbers. Correct it, or pass --task classify if it is a class."
+        )
     return labels
 
 

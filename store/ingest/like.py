@@ -53,6 +53,9 @@ class LikeType:
         if schema.feature_columns is None:
             is_positional = earlier is not None and earlier.header is False and not table.has_header
             known = self._named_columns(table)
+            for name, one in earlier.columns.items() if earlier else ():
+                if name in known:
+                    known[name].skip_words = one.skip_words
             if earlier and is_positional:  # before there were encoders, a time or a text gave no feature
                 known |= {name: one for name, one in earlier.columns.items() if one.kind not in ENCODED_KINDS}
             if known or all(block.keys() & {"names", "column", "encoder"} for block in self.encoding):

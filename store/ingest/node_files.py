@@ -10,7 +10,7 @@ from dglsamp.store.graph import Nodes
 from dglsamp.store.ingest import arrays, classes, digests, features, ids, options
 from dglsamp.store.ingest.encoders.columns import claim_names
 from dglsamp.store.ingest.encoders.spelled import spells_label
-from dglsamp.store.ingest.infer.columns import kinds, read_mixed_as_text
+from dglsamp.store.ingest.infer.columns import kinds
 from dglsamp.store.ingest.infer.copies import COPY, label_copies
 from dglsamp.store.ingest.infer.edges import refuse_types
 from dglsamp.store.ingest.infer.nodes import database_columns, long_form, node_columns
@@ -95,14 +95,13 @@ class NodeFiles:
             if self.schema.is_relational and role == "nodes":
                 database_columns(table, one, self.name, referring, may_guess_label, "labels" in own.tables)
             node_columns(table, one, role, named)
-            if self.schema.is_relational:
-                read_mixed_as_text(table, one)
             labels += one.uses().get("label", []) if table.has_header else []
             if not self.schema.same_ids:
                 refuse_types(table, one)
         labels = [name for name in labels if isinstance(name, str)]
         self._inferred = {
-            role: kinds(table, own.tables[role], labels, is_timed) for role, table in self.tables.items()
+            role: kinds(table, own.tables[role], labels, is_timed, self.schema.is_relational)
+            for role, table in self.tables.items()
         }
 
     @property

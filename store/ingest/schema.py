@@ -25,6 +25,7 @@ class ColumnSchema:
     offset: float | None = None  # subtracted from a number
     fill: float | None = None  # stands for an empty cell among numbers
     flag: bool | None = None  # whether a feature marks those cells
+    skip_words: bool | None = None  # whether a word among numbers is an empty cell, and no error
     values: list[str] | None = None  # a category's
     order: str | None = None  # of day, month and year
     why: str | None = None  # it is left out

@@ -33,7 +33,8 @@ _CHOICES = {
 }
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(
-        ("header", "quotes", "comments", "directed", "float16", "same_ids", "text_ids", "flag"), bool
+        ("header", "quotes", "comments", "directed", "float16", "same_ids", "text_ids", "flag", "skip_words"),
+        bool,
     ),
     **dict.fromkeys(("values", "classes", "unlabelled", "without"), list),
     **dict.fromkeys(("offset", "fill", "fill_missing"), int | float),

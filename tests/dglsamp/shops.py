@@ -18,7 +18,9 @@ def stored(folder, tables, nodes, edges=None, **options):
         pq.write_table(pa.table(table), folder / f"{name}.parquet")
         part = schema["nodes" if name in nodes else "edges"]
         part[name] = part[name] | {"file": f"{name}.parquet"}
-    (folder / "schema.yaml").write_text(yaml.safe_dump({k: v for k, v in schema.items() if v}, sort_keys=False))
+    (folder / "schema.yaml").write_text(
+        yaml.safe_dump({k: v for k, v in schema.items() if v}, sort_keys=False)
+    )
     dglsamp.ingest(folder / "schema.yaml", folder / "store", **options)
     return dglsamp.open(folder / "store")
 
@@ -83,7 +85,11 @@ def library_tables(seed=0, authors=400, papers=1200, venues=6):
     writers = np.repeat(np.arange(authors), 4)
     written = [rng.choice(np.flatnonzero(venue % 3 == field[writer])) for writer in writers]
     return {
-        "author": {"id": np.arange(authors), "age": rng.normal(size=authors), "label": np.array(list("abc"))[field]},
+        "author": {
+            "id": np.arange(authors),
+            "age": rng.normal(size=authors),
+            "label": np.array(list("abc"))[field],
+        },
         "paper": {"id": np.arange(papers), "pages": rng.normal(size=papers), "venue": venue},
         "writes": {"src": writers, "dst": np.array(written)},
     }

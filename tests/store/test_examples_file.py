@@ -74,6 +74,7 @@ def test_a_split_without_times_keeps_each_node_on_one_side(make):
         (examples().drop(columns="time"), "no column called time"),
         (examples().drop(columns="label"), "no column called label"),
         (examples(split=["later"] * 20), "'later' is not a split"),
+        (examples(label=["#REF!", *map(str, np.arange(19) / 4)]), "has '#REF!' among numbers"),
         (examples()[:0], "no examples"),
     ],
 )

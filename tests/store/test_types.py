@@ -337,6 +337,18 @@ def test_an_empty_key_makes_no_edge(database, empty, written):
     assert edges_of(store, "b_a_id") == Counter([(1, 2, None), (3, 1, None)])
 
 
+def test_a_word_among_a_databases_numbers_is_a_gap(database, tmp_path):
+    tables = {"a": "id,place\n1,3\n2,DNF\n3,1\n4,7\n", "b": "id,a_id\n1,1\n"}
+    store = database(TWO_TABLES, **tables)
+    assert store.node_type("a").features.tolist() == [[3, 0], [3, 1], [1, 0], [7, 0]]
+    ingest(tmp_path / "schema.yaml", draft=tmp_path / "draft.yaml")
+    assert ingest(tmp_path / "draft.yaml", tmp_path / "drafted")["fingerprint"] == store.fingerprint
+    ingest(tmp_path / "schema.yaml", tmp_path / "like", like=store)
+    assert Store(tmp_path / "like").node_type("a").features[1].tolist() == [3, 1]
+    with pytest.raises(DglsampError, match="'DNF' is not a plain number"):
+        database(TWO_TABLES.replace("a.csv", "a.csv, columns: {place: number}"))
+
+
 def test_a_key_may_name_the_id_na(database):
     store = database(TWO_TABLES, a="id\nNA\nNO\n", b="id,a_id\n1,NA\n2,NULL\n")
     assert edges_of(store, "b_a_id") == Counter([(1, "NA", None)])

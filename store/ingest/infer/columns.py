@@ -115,20 +115,24 @@ def _encode(table: InputTable, name: str, schema: TableSchema, is_asked_for: boo
         schema.columns[name] = categories.fit(table, name, schema.id, is_asked_for)
 
 
-def read_mixed_as_text(table: InputTable, schema: TableSchema) -> None:
-    """Among a database's many columns, words among numbers are codes such as `DNF`, and no reason to stop."""
-    taken = {*schema.roles(), *schema.columns}
-    for name in (name for name in table.names if name not in taken and schema.feature_columns is None):
-        if table[name].kind == "number" and (word := table[name].first_word) is not None:
-            table[name].kind = "text"
-            table.work.note(
-                f"{table.where}: {name!r} has words such as {word!r} among its numbers, so it is read as text. "
-                "If they are faults, correct or empty them."
-            )
+def _empty_words(table: InputTable, name: str) -> bool:
+    """Whether a column of numbers had words such as `DNF`, which are gaps from now on."""
+    if table[name].kind != "number" or (word := table[name].first_word) is None:
+        return False
+    table.replace(name, table[name].without_words())
+    table.work.note(
+        f"{table.where}: words such as {word!r} among the numbers of {name!r} count as empty cells."
+    )
+    return True
 
 
-def kinds(table: InputTable, schema: TableSchema, labels: list[str], is_timed: bool) -> list[str]:
-    """Returns the columns whose kind was inferred. `labels` names the label columns of all tables."""
+def kinds(
+    table: InputTable, schema: TableSchema, labels: list[str], is_timed: bool, skips_words: bool
+) -> list[str]:
+    """Returns the columns whose kind was inferred. `labels` names the label columns of all tables.
+
+    With `skips_words`, as among a database's many columns, words among inferred numbers are no reason to stop.
+    """
     taken = {*schema.roles(), *schema.columns}
     inferred = [name for name in table.names if name not in taken]
     for name in inferred:
@@ -136,5 +140,7 @@ def kinds(table: InputTable, schema: TableSchema, labels: list[str], is_timed: b
         schema.columns[name] = ColumnSchema("ignore" if why else CHOSEN, why=why)
     schema.feature_columns, unasked = None, set(inferred)
     for name in schema.of_kind(CHOSEN, *USED_KINDS):
+        if schema.columns[name].skip_words or (skips_words and name in unasked):
+            schema.columns[name].skip_words = _empty_words(table, name) or schema.columns[name].skip_words
         _encode(table, name, schema, name not in unasked, is_timed)
     return inferred

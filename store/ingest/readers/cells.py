@@ -239,6 +239,9 @@ class Cells:
         given = text(self.column)
         return next(iter(given.filter(pc.invert(matches(given, NUMBER)))[:1].to_pylist()), None)
 
+    def without_words(self) -> pa.ChunkedArray:
+        return pc.if_else(matches(given := text(self.column), NUMBER), given, None)
+
     @cached_property
     def range(self) -> tuple[float, float]:
         """NaN for a column that holds no numbers."""

@@ -47,7 +47,10 @@ class InputTable:
         """Read these columns in one pass."""
         if absent := [name for name in dict.fromkeys(names) if name not in self._cells]:
             for name, column in zip(absent, self._read([self._places[name] for name in absent])):
-                self._cells[name] = Cells(column, partial(self.cell, name), self.work)
+                self.replace(name, column)
+
+    def replace(self, name: str, column: pa.ChunkedArray) -> None:
+        self._cells[name] = Cells(column, partial(self.cell, name), self.work)
 
     def release(self) -> None:
         """Free the cells. What is known about the table stays."""

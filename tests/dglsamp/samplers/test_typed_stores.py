@@ -32,7 +32,9 @@ def test_a_stores_blocks_are_those_that_dgl_makes_of_its_copy(g, loader):
     theirs = dgl.dataloading.NeighborSampler([-1, -1], fused=False).sample(copy, seeds)[2]
     assert list(map(edges_of, ours)) == list(map(edges_of, theirs))
     orders, rates = ours[0].srcnodes["order"].data, ours[0].edges["rates"].data
-    assert np.array_equal(orders["time"], g.times_of(TABLES["order"]["placed"][g.ids(orders[dgl.NID], "order")]))
+    assert np.array_equal(
+        orders["time"], g.times_of(TABLES["order"]["placed"][g.ids(orders[dgl.NID], "order")])
+    )
     assert len(rates["feat"]) and torch.equal(rates["feat"], copy.edges["rates"].data["feat"][rates[dgl.EID]])
 
 
@@ -40,7 +42,9 @@ def test_the_copy_has_the_tables_edges(g):
     copy, rates = g.to_dgl(), TABLES["rates"]
     src, dst = copy.edges(etype="rates")
     data = copy.edges["rates"].data
-    found = zip(g.ids(src, "customer"), g.ids(dst, "product"), data["time"].numpy(), data["feat"][:, 0].numpy())
+    found = zip(
+        g.ids(src, "customer"), g.ids(dst, "product"), data["time"].numpy(), data["feat"][:, 0].numpy()
+    )
     given = zip(rates["src"], rates["dst"], g.times_of(rates["at"]), rates["stars"].astype(np.float32))
     assert sorted(found) == sorted(given)
 
@@ -79,7 +83,9 @@ def test_every_hop_sees_all_that_is_strictly_earlier_and_nothing_else(g):
         ("order", "customer"): lambda v, t: np.flatnonzero((TABLES["order"]["customer"] == v) & (placed < t)),
         ("product", "customer"): lambda v, t: rates["dst"][(rates["src"] == v) & (rated < t)],
         # A line has no time of its own, and takes its order's.
-        ("line", "product"): lambda v, t: np.flatnonzero((lines["product"] == v) & (placed[lines["order"]] < t)),
+        ("line", "product"): lambda v, t: np.flatnonzero(
+            (lines["product"] == v) & (placed[lines["order"]] < t)
+        ),
     }
     blocks = sampled(g, [-1] * 3, [0, 1, 1, 2, 3], [50, 50, 20, 99, 0])
     assert blocks[0].num_edges(relation(g, "line", "product")) > 100
@@ -115,7 +121,10 @@ def test_uniform_neighbours_come_from_the_whole_past_alike(g):
 def test_a_row_sees_its_keys_from_its_own_time_on_but_not_itself(g):
     day = int((TABLES["order"]["placed"][0] - shops.START) / shops.DAY)
     lower, upper = sampled(g, [-1, -1], [0, 0], [day, day - 1], "order")
-    assert list(pairs_of(g, upper, relation(g, "customer", "order")).values()) == [[TABLES["order"]["customer"][0]], []]
+    assert list(pairs_of(g, upper, relation(g, "customer", "order")).values()) == [
+        [TABLES["order"]["customer"][0]],
+        [],
+    ]
     (others,) = pairs_of(g, lower, relation(g, "order", "customer")).values()
     assert 0 not in others
 

@@ -39,21 +39,38 @@ def g(tmp_path_factory):
 def with_another_future(seed):
     """From NOW on, rows come and go, keys and values change, and categories are new."""
     other, tables = shops.shop_tables(seed, orders=1500, days=130), dict(TABLES)
-    other["order"] |= {"paid_by": np.resize(["coin", "barter", "card"], 1500), "total": other["order"]["total"] * 99}
+    other["order"] |= {
+        "paid_by": np.resize(["coin", "barter", "card"], 1500),
+        "total": other["order"]["total"] * 99,
+    }
     other["order"]["id"], other["line"]["id"] = other["order"]["id"] + 5000, other["line"]["id"] + 5000
     placed = {"order": [part["order"]["placed"] for part in (TABLES, other)]}
     placed["line"] = [times[part["line"]["order"]] for times, part in zip(placed["order"], (TABLES, other))]
     placed["rates"] = [part["rates"]["at"] for part in (TABLES, other)]
     other["line"]["order"] = other["line"]["order"] + 5000
     for name, (old, new) in placed.items():
-        tables[name] = {key: np.append(TABLES[name][key][old < NOW], other[name][key][new >= NOW]) for key in TABLES[name]}
+        tables[name] = {
+            key: np.append(TABLES[name][key][old < NOW], other[name][key][new >= NOW]) for key in TABLES[name]
+        }
     upgraded = TABLES["customer"]["upgraded"]
-    return tables | {"customer": TABLES["customer"] | {"upgraded": np.where(upgraded < NOW, upgraded, NOW + 9 * DAY)}}
+    return tables | {
+        "customer": TABLES["customer"] | {"upgraded": np.where(upgraded < NOW, upgraded, NOW + 9 * DAY)}
+    }
 
 
-@pytest.mark.parametrize("options", [{"layers": 3}, {"neighbours": "uniform", "aggregator": "gat"}, {"plain": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"layers": 3}, {"neighbours": "uniform", "aggregator": "gat"}, {"plain": True}], ids=str
+)
 def test_changing_the_future_leaves_the_outputs_identical(g, tmp_path, options):
-    dglsamp.train(g, output=tmp_path / "run", examples=any_order(0, 5), node_type="customer", epochs=1, fanouts=[3], **options)
+    dglsamp.train(
+        g,
+        output=tmp_path / "run",
+        examples=any_order(0, 5),
+        node_type="customer",
+        epochs=1,
+        fanouts=[3],
+        **options,
+    )
     other = shops.shop(tmp_path / "other", with_another_future(1), parts=5)
 
     def outputs(day, store):
@@ -64,10 +81,16 @@ def test_changing_the_future_leaves_the_outputs_identical(g, tmp_path, options):
     assert not outputs(61, other).equals(outputs(61, None))
 
 
-@pytest.mark.parametrize(("window", "low", "high"), [((0, 1), 0.4, 0.6), ((0, 5), 0.4, 0.6), ((-5, 0), 0.97, 1)])
-def test_the_past_is_learnt_and_the_present_and_future_are_at_chance(g, tmp_path, baselines, window, low, high):
+@pytest.mark.parametrize(
+    ("window", "low", "high"), [((0, 1), 0.4, 0.6), ((0, 5), 0.4, 0.6), ((-5, 0), 0.97, 1)]
+)
+def test_the_past_is_learnt_and_the_present_and_future_are_at_chance(
+    g, tmp_path, baselines, window, low, high
+):
     given = any_order(*window, days=range(20, 95))
-    result = dglsamp.train(g, output=tmp_path, examples=given, node_type="customer", epochs=6, metric="auc", **SMALL)
+    result = dglsamp.train(
+        g, output=tmp_path, examples=given, node_type="customer", epochs=6, metric="auc", **SMALL
+    )
     assert low < result["test"] <= high and low < result["baselines"]["boosting"]["test"] <= high
 
 
@@ -79,17 +102,23 @@ def test_a_date_column_is_read_once_it_is_past(g, tmp_path):
 
         given = shops.examples(label_of, days=range(10, 90))
         if low >= 0:  # among those whose date is still to come
-            given = given.filter(TABLES["customer"]["upgraded"][given["id"].to_numpy()] >= given["time"].to_numpy())
+            given = given.filter(
+                TABLES["customer"]["upgraded"][given["id"].to_numpy()] >= given["time"].to_numpy()
+            )
         splits = np.array(["train", "train", "val", "test"])[given["id"].to_numpy() % 4]
         given = given.append_column("split", [splits])
-        return dglsamp.train(g, output=tmp_path / name, examples=given, node_type="customer", epochs=8, metric="auc", layers=1)["test"]
+        return dglsamp.train(
+            g, output=tmp_path / name, examples=given, node_type="customer", epochs=8, metric="auc", layers=1
+        )["test"]
 
     assert score("past", -10, 0) > 0.97 and score("future", 0, 10) < 0.8
 
 
 def test_the_model_counts_more_neighbours_than_it_samples(g, tmp_path):
     given = shops.examples(lambda ids, times: orders_within(-1000, 0)(ids, times) * 1.0)
-    given = given.append_column("split", [np.array(["train", "train", "val", "test"])[given["id"].to_numpy() % 4]])
+    given = given.append_column(
+        "split", [np.array(["train", "train", "val", "test"])[given["id"].to_numpy() % 4]]
+    )
     options = {"node_type": "customer", "task": "regress", "epochs": 40, "fanouts": [1], "layers": 1}
     assert dglsamp.train(g, output=tmp_path, examples=given, **options)["test"] > 0.85
 
@@ -101,8 +130,12 @@ def test_edge_features_reach_the_model(g, tmp_path):
         return earlier @ rates["stars"] > 0
 
     given = shops.examples(stars_are_high, days=range(20, 100, 2))
-    given = given.append_column("split", [np.array(["train", "train", "val", "test"])[given["id"].to_numpy() % 4]])
-    result = dglsamp.train(g, output=tmp_path, examples=given, node_type="customer", epochs=15, metric="auc", layers=1)
+    given = given.append_column(
+        "split", [np.array(["train", "train", "val", "test"])[given["id"].to_numpy() % 4]]
+    )
+    result = dglsamp.train(
+        g, output=tmp_path, examples=given, node_type="customer", epochs=15, metric="auc", layers=1
+    )
     assert result["test"] > 0.9
 
 
@@ -110,7 +143,10 @@ def test_scaling_is_fitted_before_the_last_training_time(g, tmp_path):
     given = any_order(0, 5, days=range(20, 100, 10))
     given = given.append_column("split", [np.where(given["time"].to_numpy() <= NOW, "train", "val")])
     readings = []
-    for name, store in (("own", g), ("other", shops.shop(tmp_path / "other", with_another_future(1), like=g.store.path))):
+    for name, store in (
+        ("own", g),
+        ("other", shops.shop(tmp_path / "other", with_another_future(1), like=g.store.path)),
+    ):
         dglsamp.train(store, output=tmp_path / f"{name}-run", examples=given, node_type="customer", epochs=1)
         readings.append(json.loads((tmp_path / f"{name}-run/settings.json").read_text())["reading"])
     assert readings[0] == readings[1]
@@ -179,15 +215,28 @@ def test_two_ranks_learn_and_predict_as_one_does(tmp_path):
     tables |= {"customer": {"id": np.arange(9000)}, "order": TABLES["order"], "rates": TABLES["rates"]}
     g = shops.shop(tmp_path / "shop", tables)
     given = shops.examples(lambda ids, _: np.random.default_rng(0).random(60)[ids] < 0.5)
-    options = {"examples": given, "node_type": "customer", "batch_size": 167, "fanouts": [2]}  # a rank is left without
-    assert dglsamp.train(g, output=tmp_path / "run", procs=2, epochs=8, baselines=False, **options)["test"] > 0.95
+    options = {
+        "examples": given,
+        "node_type": "customer",
+        "batch_size": 167,
+        "fanouts": [2],
+    }  # a rank is left without
+    assert (
+        dglsamp.train(g, output=tmp_path / "run", procs=2, epochs=8, baselines=False, **options)["test"]
+        > 0.95
+    )
     assert dglsamp.predict(tmp_path / "run", procs=2).equals(dglsamp.predict(tmp_path / "run"))
 
 
 def test_compare_and_tune_work_on_examples(g, churn, tmp_path, baselines):
     options = {key: churn[key] for key in ("examples", "node_type", "hidden")} | {"epochs": 1}
     result = dglsamp.compare(g, seeds=1, output=tmp_path / "report", **options)
-    assert result["recommended"] == "sage" and set(result["baselines"]) == {"constant", "no graph", "boosting", "own history"}
+    assert result["recommended"] == "sage" and set(result["baselines"]) == {
+        "constant",
+        "no graph",
+        "boosting",
+        "own history",
+    }
     tuned = dglsamp.tune(g, tmp_path / "search", trials=3, layers=1, baselines=False, **options)
     assert not any("error" in trial for trial in tuned["trials"]) and len(dglsamp.predict(tuned["run"])) == 60
 
@@ -201,7 +250,9 @@ def test_own_history_reads_only_a_nodes_earlier_training_labels(g, churn):
     soft = np.random.default_rng(0).random((len(train), 1))
     found = own_history(graph, train, soft, np.array([7.0]), 3)(examples.all)
     for number in examples.all[::11]:
-        is_earlier = (examples.rows[train] == examples.rows[number]) & (examples.times[train] < examples.times[number])
+        is_earlier = (examples.rows[train] == examples.rows[number]) & (
+            examples.times[train] < examples.times[number]
+        )
         last = soft[is_earlier][np.argsort(examples.times[train][is_earlier])][-3:]
         assert found[number] == pytest.approx(last.mean() if len(last) else 7)
 

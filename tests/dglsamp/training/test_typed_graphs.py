@@ -39,7 +39,12 @@ def by_id(table, column="score_a"):
 
 @pytest.mark.parametrize(
     "options",
-    [{"method": "cluster", "parts_per_batch": 3}, {"method": "full", "plain": True}, {"aggregator": "gat"}, {"aggregator": "pool"}],
+    [
+        {"method": "cluster", "parts_per_batch": 3},
+        {"method": "full", "plain": True},
+        {"aggregator": "gat"},
+        {"aggregator": "pool"},
+    ],
     ids=str,
 )
 def test_a_class_that_only_a_featureless_type_shows_is_learnt(g, tmp_path, options):
@@ -68,7 +73,9 @@ def test_the_plain_model_is_dgls_rgcn(g, path):
     for layer in model.layers:
         convs = {}
         for number, own in layer.relations.items():
-            conv = convs[g.types.triple(int(number))] = dgl.nn.GraphConv(*own.weight.shape, "right", bias=False)
+            conv = convs[g.types.triple(int(number))] = dgl.nn.GraphConv(
+                *own.weight.shape, "right", bias=False
+            )
             conv.weight = own.weight
         sums = dgl.nn.HeteroGraphConv(convs)(copy.edge_type_subgraph(list(convs)), h)
         roots = {g.types.names[int(number)]: root for number, root in layer.roots.items()}
@@ -89,7 +96,9 @@ def test_inference_by_layer_equals_one_pass_over_all_neighbours(g, monkeypatch, 
 
 def test_embeddings_follow_ids_into_another_store_and_a_new_node_has_none(run, tmp_path):
     """The new venue comes first, so every old one has another row."""
-    paper = {name: np.append(values, new) for (name, values), new in zip(TABLES["paper"].items(), (1200, 0.0, -1))}
+    paper = {
+        name: np.append(values, new) for (name, values), new in zip(TABLES["paper"].items(), (1200, 0.0, -1))
+    }
     other = shops.library(tmp_path / "other", TABLES | {"paper": paper}, parts=2, seed=1)
     assert by_id(dglsamp.predict(run, store=other)) == pytest.approx(by_id(dglsamp.predict(run)), abs=1e-5)
     renamed = TABLES | {"paper": TABLES["paper"] | {"venue": TABLES["paper"]["venue"] + 100}}
@@ -107,14 +116,18 @@ def test_a_store_of_other_types_is_refused(run, tmp_path, learnable):
 
 
 def test_labels_from_a_file_serve_as_the_stores_own_do(g, tmp_path):
-    splits = by_id(pa.table({"id": g.store.node_type("author").ids, "s": g.examples.source.split_codes()}), "s")
+    splits = by_id(
+        pa.table({"id": g.store.node_type("author").ids, "s": g.examples.source.split_codes()}), "s"
+    )
     given = {"id": np.arange(400), "label": TABLES["author"]["label"]}
     given["split"] = [("train", "val", "test")[splits[i] - 1] for i in range(400)]
     dglsamp.train(g, output=tmp_path / "own", epochs=2)
     dglsamp.train(g, output=tmp_path / "given", epochs=2, examples=pa.table(given), node_type="author")
     assert dglsamp.predict(tmp_path / "given").equals(dglsamp.predict(tmp_path / "own"))
     with pytest.raises(DglsampError, match="lists the id 0 twice"):
-        dglsamp.train(g, output=tmp_path / "twice", examples=pa.table(given).take([0, 0, 1]), node_type="author")
+        dglsamp.train(
+            g, output=tmp_path / "twice", examples=pa.table(given).take([0, 0, 1]), node_type="author"
+        )
 
 
 def test_a_label_that_is_noise_is_not_learnt_from_the_labels_around(tmp_path):
@@ -126,8 +139,13 @@ def test_a_label_that_is_noise_is_not_learnt_from_the_labels_around(tmp_path):
 
 
 def test_a_sparse_table_moves_as_under_torchs_sparse_adam():
-    tables = [torch.nn.Embedding.from_pretrained(torch.ones(9, 4), freeze=False, sparse=True) for _ in range(2)]
-    optimisers = Adam(tables[0].parameters(), [], 0.1, 0.0), torch.optim.SparseAdam(tables[1].parameters(), 0.1)
+    tables = [
+        torch.nn.Embedding.from_pretrained(torch.ones(9, 4), freeze=False, sparse=True) for _ in range(2)
+    ]
+    optimisers = (
+        Adam(tables[0].parameters(), [], 0.1, 0.0),
+        torch.optim.SparseAdam(tables[1].parameters(), 0.1),
+    )
     for rows in torch.randint(7, (6, 5)):
         for table, optimiser in zip(tables, optimisers):
             (table(rows) * rows[:, None].add(1)).square().sum().backward()
@@ -169,4 +187,6 @@ def test_compare_and_tune_take_the_methods_that_can(g, tmp_path, baselines):
     assert set(result["baselines"]) == {"constant", "no graph", "boosting", "label propagation"}
     assert dglsamp.comparison.compare._method_names(None, g) == ["sage", "cluster", "full"]
     tuned = dglsamp.tune(g, tmp_path, trials=4, epochs=3, baselines=False)
-    assert not any("error" in trial for trial in tuned["trials"]) and len(dglsamp.predict(tuned["run"])) == 400
+    assert (
+        not any("error" in trial for trial in tuned["trials"]) and len(dglsamp.predict(tuned["run"])) == 400
+    )
