@@ -34,7 +34,7 @@ class Reading:
     name: str
     features: int
     scaler: Scaler
-    dates: int  # its own time is the first
+    dates: int  # its own time, its date columns and, for the predicted type, its era
     embeddings: int = 0  # rows
 
     @property
@@ -52,6 +52,7 @@ class TypedReading:
     target: int  # the node type that it predicts for
     is_timed: bool
     usual_age: int = 0  # as a knot
+    last_trained: int = 0  # the time of the last training example
     longest_lull: int = 0  # between a training example and the last edge before it
 
     @staticmethod
@@ -88,7 +89,7 @@ class TypedReading:
                 seen = np.unique(examples.nodes_of(train)) - kind.first
             # An embedding is no use to a node that is new when it is asked about: an event, or a held-out node.
             embeds = not (kind.encoding or is_asked_once) and kind.times is None
-            dates = (kind.times is not None) + len(kind.date_names)
+            dates = (kind.times is not None) + len(kind.date_names) + (number == target and last is not None)
             fitted = scaler(kind, kind.num_nodes, seen)
             nodes.append(Reading(kind.name, kind.num_features, fitted, dates, kind.num_nodes * embeds))
         for number, relation in enumerate(store.relations):
@@ -102,7 +103,7 @@ class TypedReading:
             return reading
         span = last - int(graph.times.min(initial=last, where=graph.times != ALWAYS))
         lull = int((examples.times[train] - graph.last_before(examples.times[train])).max())
-        return replace(reading, usual_age=(span // 16).bit_length(), longest_lull=max(lull, 1))
+        return replace(reading, usual_age=(span // 16).bit_length(), last_trained=last, longest_lull=max(lull, 1))
 
     def seeds(self, graph: Topology, examples: Examples, chosen: np.ndarray) -> np.ndarray | TypedNodes:
         """Where a store falls silent for longer than it ever did in training, its records have ended: the nodes
@@ -208,13 +209,21 @@ class TypedTable:
         if reading.dates:
             # A row is known from its own time on, so that time counts as just past.
             own = [] if kind.times is None else [np.maximum(kind.times[rows], ALWAYS + 1)[:, None] - 1]
-            dates = np.hstack(own if kind.dates is None else [*own, kind.dates[rows]])
-            ages = age_rows(dates, times).to(self.device)
+            dates = [*own, *([] if kind.dates is None else [kind.dates[rows]])]
+            if number == self.reading.target:
+                dates.append(self._era(times)[:, None])
+            ages = age_rows(np.hstack(dates), times).to(self.device)
         if reading.embeddings:
             slots = send(self._slots[number][rows] if number in self._slots else rows, self.device)
         if times is not None and times.min() == ALWAYS:
             exists = send((times != ALWAYS).astype(np.float32)[:, None], self.device)
         return RowInputs(len(rows), None if table is None else table.rows(rows), ages, slots, exists)
+
+    def _era(self, times: np.ndarray) -> np.ndarray:
+        """A date whose age is how long before the end of training each time is. Labels drift, and with this a model
+        can tell later examples by the last ones that trained."""
+        last, usual = self.reading.last_trained, 1 << self.reading.usual_age
+        return np.where(times == ALWAYS, ALWAYS, times - (last - np.minimum(times, last)) - usual // 2)
 
     def edge_rows(self, layer: TypedBlock, relation: int) -> RowInputs:
         """Of the edges that a block on the host has in one relation."""

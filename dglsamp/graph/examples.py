@@ -123,6 +123,9 @@ class Examples:
         examples = self.split(name, scheme)
         return examples[self.source.labelled[examples - self.first]]
 
+    def follows(self, later: np.ndarray, earlier: np.ndarray) -> bool:
+        return self.times is not None and self.times[later].min() >= self.times[earlier].max()
+
     def labels_of(self, examples: np.ndarray) -> np.ndarray:
         assert self.source.labels is not None
         return self.source.labels[examples - self.first]

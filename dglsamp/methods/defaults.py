@@ -160,7 +160,7 @@ def model_defaults(config: Config, shape: Shape) -> dict[str, Any]:
         "lr": 0.01 if few else 0.003,
         # The loss is a mean over a node's labels.
         "weight_decay": min(5e-4, 0.5 / shape.examples) / shape.labels_per_node,
-        "batch_size": 1024 if shape.examples > 4096 else 256,
+        "batch_size": 1024 if shape.examples > (_MANY_EXAMPLES if shape.is_timed else 4096) else 256,
     }
 
 

@@ -1,5 +1,6 @@
 """The kinds of label, and the choice of one for a store."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ _KINDS: dict[str | None, type[Target]] = {kind.kind: kind for kind in (Classes, 
 _WORDS = {"class": "one class per node", "classes": "several classes per node", "number": "numbers"}
 # Classes are uneven from these shares of the commonest one.
 _UNEVEN_OF_TWO, _UNEVEN_OF_MANY = 0.6, 0.5
+_FEWEST_TO_SHIFT = 100  # validation examples
 
 
 def described_target(description: dict[str, Any]) -> Target:
@@ -43,7 +45,9 @@ def fit_target(graph: Graph, nodes: np.ndarray, labels: np.ndarray, config: Conf
     examples, width = graph.examples, graph.num_classes
     if examples.source.label_kind == "number":
         may_trend = examples.node_type.encoding and not (config.plain or graph.is_timed)
-        return Numbers.fit(labels, config.metric, graph.raw_features if may_trend else None, nodes)
+        target = Numbers.fit(labels, config.metric, graph.raw_features if may_trend else None, nodes)
+        val = examples.labelled_split("val", config.split) if graph.is_timed else nodes[:0]
+        return replace(target, drifts=bool(len(val) >= _FEWEST_TO_SHIFT and examples.follows(val, nodes)))
     if examples.multilabel:
         return ClassSets(config.metric or "micro_f1", width, config.threshold)
     shares = np.bincount(labels, minlength=width) / len(labels)

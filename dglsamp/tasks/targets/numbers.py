@@ -46,6 +46,7 @@ class Numbers(Target):
     span: tuple[float, float] = (0.0, 0.0)  # of f(y) in training, past which sinh would blow an error up
     trend: Sequence | None = None  # the fields of a Trend, which the network then corrects
     floor: float | None = None  # 0, where no training label is negative
+    drifts: bool = False  # whether the cut is a shift to the level of the validation labels, which are the later ones
 
     kind = "number"
     metrics = ("r2", "rmse", "mae")
@@ -103,7 +104,7 @@ class Numbers(Target):
 
     @property
     def _shifts(self) -> bool:
-        return bool(self.knee) and self.metric != "mae"
+        return self.metric != "mae" if self.knee else self.drifts
 
     def prepare(self, model: Model) -> None:
         if self._shifts:
@@ -112,12 +113,15 @@ class Numbers(Target):
     def decided(self, outputs: np.ndarray, cut: float) -> np.ndarray:
         """In the user's unit."""
         values = outputs[:, 0].astype(np.float64) * self.spread + self.centre
-        values = np.sinh((values + cut).clip(*self.span)) * self.knee if self.knee else values
+        values = np.sinh((values + cut).clip(*self.span)) * self.knee if self.knee else values + cut
         return values if self.floor is None else values.clip(self.floor)
 
     def best_cut(self, outputs: np.ndarray, labels: np.ndarray) -> float:
         if not self._shifts:
             return 0.0
+        if not self.knee:
+            residuals = labels - self.decided(outputs, 0.0)
+            return float(np.median(residuals) if self.metric == "mae" else residuals.mean())
         return float(min(_SHIFTS, key=lambda cut: np.square(self.decided(outputs, cut) - labels).sum()))
 
     def value(self, outputs: np.ndarray, labels: np.ndarray, cut: float) -> float | None:
