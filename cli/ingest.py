@@ -104,9 +104,9 @@ def _columns(name: str, help: str) -> Any:
 def command(as_json: bool, edges: tuple[str, ...], **options: Any) -> None:
     """Turn tables, or a graph in a known layout, into a store.
 
-    SOURCE is a schema (.yaml), an edge list, a folder, archive or workbook of tables, a known layout (OGB,
-    Planetoid, GraphSAINT, GraphSAGE, DGL, GraphML, .npz, .mat, ...), an export or a store. COL is a name, a
-    position (0 first, -1 last) or `none`. Columns that are not named are found by their usual names.
+    SOURCE is a schema (.yaml), an edge list, a SQLite file, a folder, archive or workbook of tables, a known
+    layout (OGB, Planetoid, GraphSAINT, GraphSAGE, DGL, GraphML, .npz, .mat, ...), an export or a store. COL is
+    a name, a position (0 first, -1 last) or `none`. Columns that are not named are found by their usual names.
     """
     from dglsamp.store.ingest import ingest
 

@@ -235,6 +235,13 @@ def test_only_a_plain_name_is_proposed_as_the_time(folder, tmp_path, columns, ti
     assert yaml.safe_load((tmp_path / "schema.yaml").read_text())["nodes"]["orders"].get("time") == time
 
 
+def test_a_time_that_is_empty_or_no_date_is_a_doubt(folder, drafted):
+    users = {"id": [1, 2], "joined": ["2024-01-01", None]}
+    store = drafted(folder(users=users, orders={"user_id": [1, 1], "placed_at": [45306.4, 45342.5]}))
+    assert "'joined' is empty in 1 row" in store.text and "'placed_at' is named like its `time`" in store.text
+    assert store.time_scale is None
+
+
 def test_link_tables_and_examples_among_files_of_several_kinds(folder, drafted, make):
     days = ["2024-01-01", "2024-01-02", "2024-01-03"]
     source = folder(

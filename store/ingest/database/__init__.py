@@ -67,9 +67,11 @@ def _fill(schema: Schema, tables: list[DatabaseTable]) -> None:
     bare = {target for one in tables for target in one.keys.values()}.difference(schema.node_types)
     schema.node_types |= {name: NodeSchema() for name in sorted(bare)}
     schema.edge_types = {one.name: roles.edge_type(one) for one in links}
-    for one in tables if not schema.is_relational else ():  # a lone node table would ask for its label
-        if one not in links and not names.among(one.free, names.LABEL):
-            schema.nodes["nodes"].label = NONE
+    for one in tables if not schema.is_relational else ():  # it is an ordinary graph
+        if one in links:
+            schema.edge_types[one.name].directed = None  # or it would get no reverses
+        elif not names.among(one.free, names.LABEL):
+            schema.nodes["nodes"].label = NONE  # or ingest would ask for one
 
 
 def _related_tables(

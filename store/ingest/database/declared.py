@@ -6,8 +6,6 @@ from dglsamp.store.ingest.database.tables import DatabaseTable
 from dglsamp.store.ingest.readers.sqlite import ForeignKey
 from dglsamp.store.ingest.readers.table import listed
 
-_REMEDY = "To use it, join that table's id to this one in a view, and name the view as the file."
-
 
 def _parent(table: DatabaseTable, key: ForeignKey, tables: list[DatabaseTable]) -> DatabaseTable | None:
     siblings = (one for one in tables if one.schema.file.parent == table.schema.file.parent)
@@ -35,11 +33,11 @@ def _obstacle(table: DatabaseTable, key: ForeignKey, parent: DatabaseTable | Non
     if parent is None:
         return "that table is absent or empty."
     if key.columns[1:]:
-        return f"a key is one column. {_REMEDY}"
+        return "a key is one column. To use it, join its columns into one, in a view of each table."
     if (column := _named_column(key, parent)) is None or not parent.is_unique(column) and column != parent.id:
         return "it names no column that tells that table's rows apart."
     if column != parent.id:
-        return f"it names {column!r}, and that table's id is {parent.id!r}. {_REMEDY}"
+        return f"it names {column!r}, and that table's id is {parent.id!r}. To use it, join that id in, in a view."
     if table.keys.get(key.columns[0], parent.name) != parent.name:
         return f"the column is already a key to {table.keys[key.columns[0]]}."
     return None

@@ -19,6 +19,7 @@ _BEGINNINGS |= {"signedup", "purchase", "purchased", "event", "transaction"}
 _INSERTIONS = {"created", "create", "creation", "inserted", "added", "recorded", "logged"}
 # Each of these may also be a later step in a row's life, so it counts only as a table's one date.
 _STEPS = {"sent", "posted", "published", "opened", "started", "start", "sold", "order", "ordered", "paid"}
+_UNCLEAR, _STEP, _BARE, _INSERTION, _BEGINNING, _OWN = range(6)  # ever plainer names
 
 
 def _stem(word: str) -> str:
@@ -27,22 +28,25 @@ def _stem(word: str) -> str:
 
 
 def _plainness(column: str, table: str, is_alone: bool) -> int:
-    """How plainly the name says that the row arose then; 0 if it does not."""
+    """How plainly the name says that the row arose then."""
     words = [word for word in names.words(column) if word not in _TIME_WORDS]
     own = {_stem(word) for word in (*names.words(table), names.plain(table))}
     rest = re.sub(r"(date|time)$", "", "".join(word for word in words if _stem(word) not in own))
     if words and (not rest or _stem(rest) in own):
-        return 5
+        return _OWN
     if rest in _BEGINNINGS or rest in _INSERTIONS:
-        return 4 if rest in _BEGINNINGS else 3
-    return 2 if not words else int(is_alone and rest in _STEPS)
+        return _BEGINNING if rest in _BEGINNINGS else _INSERTION
+    return _BARE if not words else _STEP if is_alone and rest in _STEPS else _UNCLEAR
 
 
 def count_undated(table: DatabaseTable, column: str) -> int | None:
     """The number of empty cells in a column of dates; None for any other column."""
     cells = table.rows[column]
     if cells.kind == "number":
-        is_named = names.speaks_of_time(column) or _plainness(column, table.name, False) in (3, 4)
+        is_named = names.speaks_of_time(column) or _plainness(column, table.name, False) in (
+            _INSERTION,
+            _BEGINNING,
+        )
         if not is_named or not (
             cells.may_be_time or 1800_01_01 <= cells.range[0] <= cells.range[1] <= 2200_12_31
         ):
@@ -73,3 +77,9 @@ def propose_time(table: DatabaseTable, review: Review) -> None:
         review.remark(
             table.name, f"it has no `time`. If {listed([*gaps], 5)} says when a row arose, name that."
         )
+    for name in () if time else (name for name in columns if name not in gaps and names.speaks_of_time(name)):
+        least = (
+            _BARE if table.rows[name].kind == "number" else _INSERTION
+        )  # a `time` in text may be a clock's
+        if _plainness(name, table.name, False) >= least:
+            review.remark(table.name, f"{name!r} is named like its `time`, but holds no dates or Unix times.")

@@ -133,7 +133,8 @@ def read_table(path: Path, name: str | None, where: str, encoding: str | None, w
         schema = pa.schema(zip(names, (kind for _, kind in columns)))
         if encoding:
             connection.text_factory = lambda text: text.decode(encoding)
-        cursor = connection.execute(f"SELECT {', '.join(sql for sql, _ in columns)} FROM {source}")
+        selected = ", ".join(f"{sql} AS {_quoted(name)}" for name, (sql, _) in zip(names, columns))
+        cursor = connection.execute(f"SELECT {selected} FROM {source}")
         batches, size = [], 16  # few at first, as a row may hold a picture
         while rows := cursor.fetchmany(size):
             batch = pa.table(
