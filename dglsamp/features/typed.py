@@ -103,7 +103,9 @@ class TypedReading:
             return reading
         span = last - int(graph.times.min(initial=last, where=graph.times != ALWAYS))
         lull = int((examples.times[train] - graph.last_before(examples.times[train])).max())
-        return replace(reading, usual_age=(span // 16).bit_length(), last_trained=last, longest_lull=max(lull, 1))
+        return replace(
+            reading, usual_age=(span // 16).bit_length(), last_trained=last, longest_lull=max(lull, 1)
+        )
 
     def seeds(self, graph: Topology, examples: Examples, chosen: np.ndarray) -> np.ndarray | TypedNodes:
         """Where a store falls silent for longer than it ever did in training, its records have ended: the nodes
@@ -189,6 +191,14 @@ class TypedTable:
         counts = [relation.num_edges for relation in self.store.relations]
         return self._tables("relations", self.store.relations, self.reading.edges, counts)
 
+    @cached_property
+    def _dates(self) -> list[np.ndarray | None]:
+        described = self._like or self.store.description()
+        return [
+            kind.dates_like(one["date_names"])
+            for kind, one in zip(self.store.node_types, described["node_types"])
+        ]
+
     def rows(self, nodes: np.ndarray | TypedNodes) -> list[RowInputs]:
         """By node type."""
         typed = self.types.split(nodes)
@@ -209,7 +219,7 @@ class TypedTable:
         if reading.dates:
             # A row is known from its own time on, so that time counts as just past.
             own = [] if kind.times is None else [np.maximum(kind.times[rows], ALWAYS + 1)[:, None] - 1]
-            dates = [*own, *([] if kind.dates is None else [kind.dates[rows]])]
+            dates = [*own, *([] if (columns := self._dates[number]) is None else [columns[rows]])]
             if number == self.reading.target:
                 dates.append(self._era(times)[:, None])
             ages = age_rows(np.hstack(dates), times).to(self.device)

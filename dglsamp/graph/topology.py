@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from dglsamp.graph.block import Block
 from dglsamp.graph.norm import ONES, Factors, Norm
 from dglsamp.graph.types import Types
+from dglsamp.kernels.cpu.blocks import shifted
 from dglsamp.kernels.cpu.pick import LOOP
 from dglsamp.kernels.cpu.scan import incident_weights, row_sums, weight_range
 from dglsamp.store.arrays import spans
@@ -126,8 +127,7 @@ class Topology:
         if len(self.edge_ids) or not block.num_edges:
             return self.edge_ids.take(block.positions)
         rows = block.dst - self.types.bounds[self.types.relations[relation].target]
-        ids = np.repeat(self._id_shifts(relation).take(rows), block.counts())
-        return np.add(ids, block.positions, out=ids)
+        return shifted(block.offsets, block.positions, self._id_shifts(relation), rows)
 
     def relation_positions(self, relation: int) -> np.ndarray:
         """The position of each edge of a relation, by its id."""

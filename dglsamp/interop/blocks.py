@@ -1,6 +1,7 @@
 """From a Block to a DGL block and back, without copying."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,26 @@ from dglsamp.interop.backend import DGLBlock, dgl
 from dglsamp.store.errors import DglsampError
 
 _EXTRAS = ("ratio", "exact", "proposal")  # the fields that a DGL block has no place for, but our models read
+# DGL would convert the list at each call, which costs as much as the call.
+_FORMATS = dgl._ffi.object_generic.convert_to_object(["coo", "csr", "csc"])
 
 
 def as_index(array: np.ndarray, idtype: torch.dtype) -> torch.Tensor:
     return torch.from_numpy(array.astype(np.int32 if idtype == torch.int32 else np.int64, copy=False))
 
 
+@cache
+def _numbers(bits: int, idtype: torch.dtype) -> torch.Tensor:
+    return as_index(np.arange(1 << bits), idtype)
+
+
 def structure_of(block: Block[np.ndarray], idtype: torch.dtype) -> Any:
     """What dgl.create_block makes, less a pass over the edges to check what the kernels guarantee."""
     # DGL takes an empty array of edge numbers too, but its CPU kernels then fail on edge weights.
-    arrays = (as_index(array, idtype) for array in (block.offsets, block.columns, np.arange(block.num_edges)))
+    numbers = _numbers(block.num_edges.bit_length(), idtype)[: block.num_edges]
+    arrays = as_index(block.offsets, idtype), as_index(block.columns, idtype), numbers
     return dgl.heterograph_index.create_unitgraph_from_csr(
-        2, block.num_src, len(block), *arrays, ["coo", "csr", "csc"], True
+        2, block.num_src, len(block), *arrays, _FORMATS, True
     )
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -106,6 +107,9 @@ class DataLoader:
         sampler = self.graph_sampler
         if hasattr(sampler, "snapshot"):  # one of ours
             sampler = sampler.frozen(sampler.snapshot())
+        # DGL's samplers expect a process each: the fused one keeps a table between its calls.
+        is_ours = hasattr(getattr(sampler, "sampler", sampler), "snapshot")
+        turn = nullcontext() if is_ours else threading.Lock()
         reader = torch.cuda.current_stream(self.device) if self.device.type == "cuda" else None
 
         def load(step: tuple[int, tuple[np.ndarray, int]]) -> Any:
@@ -113,7 +117,9 @@ class DataLoader:
             current_step.set(
                 Step(number, key, key if self._own_seed is None else derive_key(key, self._own_seed))
             )
-            return self._finish(sampler.sample(self.graph, self._as_given(items)), reader)
+            with turn:
+                batch = sampler.sample(self.graph, self._as_given(items))
+            return self._finish(batch, reader)
 
         steps = enumerate(self._plan.steps(self.epoch), self.epoch * len(self))
         self.epoch += 1

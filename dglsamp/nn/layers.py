@@ -74,9 +74,7 @@ class Conv(nn.Module):
 
     def neighbour_term(self, block: Block, h: LayerInput, own: LayerInput) -> torch.Tensor:
         """For a layer without a root term, whose destinations have the rows `own` and need not be among its sources."""
-        if self.sends_messages(h, block.num_src, len(block), block.num_edges):
-            return self.reduce(block, self.message(h))
-        return ops.linear(self.gather(block, h), self.weight)
+        return self.reduce(block, self.message(h))
 
     def with_root(
         self, block: Block, h: LayerInput, z: torch.Tensor, roots: torch.Tensor | None = None

@@ -62,12 +62,6 @@ class TypedGNN(GNN):
     def bind(self, features: Any) -> None:
         self.table = features
 
-    def stop_dropout(self) -> None:
-        super().stop_dropout()
-        for module in self.modules():
-            if isinstance(module, RowEncoder):
-                module.drops = False
-
     def placed(self, blocks: list, device: torch.device, with_transposes: bool = False) -> list:
         placed: dict[int, TypedBlock] = {}  # a subgraph's layers share one block
         for block in blocks:
@@ -115,7 +109,7 @@ class TypedGNN(GNN):
         for target in conv.into:
             if (count := len(block.dst.nodes[target])) or target == self.reading.target:
                 own = ops.leading_rows(h[target], count) if self.residual and index else None
-                out[target] = self._activate(index, Affine(conv(block, target, read)), own)
+                out[target] = self._activate(index, conv(block, target, read), own)
         return out
 
     def _activate(self, index: int, z: Affine, own: Any) -> Any:

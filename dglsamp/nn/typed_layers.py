@@ -16,7 +16,6 @@ from dglsamp.nn.layers import Conv, glorot
 from dglsamp.ops import Affine, LayerInput
 
 _MOST_DENSE_EMBEDDINGS = 1 << 19  # numbers; a larger table updates only the rows that a step reads
-_AS_NEW = 0.1  # the share of nodes that train without their embedding, as a new node comes
 
 
 class RowEncoder(nn.Module):
@@ -24,7 +23,7 @@ class RowEncoder(nn.Module):
 
     def __init__(self, reading: Reading, width: int, usual_age: int) -> None:
         super().__init__()
-        self.usual_age, self.drops = usual_age, True
+        self.usual_age = usual_age
         self.features = Encoder(reading.features, width, False) if reading.features else None
         # Nothing else may tell a featureless row from zeros, at which a layer norm has no direction.
         self.bias = nn.Parameter(torch.zeros(width) if reading.features else torch.randn(width) / 10)
@@ -43,12 +42,6 @@ class RowEncoder(nn.Module):
         sums = steps.cumsum(1)
         return (sums - sums[:, self.usual_age, None] + steps[:, :1]).flatten(0, 1)
 
-    def _embedded(self, table: nn.Embedding, slots: torch.Tensor) -> torch.Tensor:
-        is_known = slots >= 0
-        if self.training and self.drops:
-            is_known &= torch.rand(len(slots), device=slots.device) >= _AS_NEW
-        return table(slots.clamp(min=0)) * is_known[:, None]
-
     def forward(self, rows: RowInputs, dropout: float = 0.0) -> Affine:
         own, terms = None, []
         if self.features is not None and rows.features is not None:
@@ -56,7 +49,7 @@ class RowEncoder(nn.Module):
         if self.age_steps is not None and rows.ages is not None:
             terms.append(ops.linear(rows.ages, self._age_table(self.age_steps)))
         if self.embeddings is not None and rows.slots is not None:
-            terms.append(self._embedded(self.embeddings, rows.slots))
+            terms.append(self.embeddings(rows.slots.clamp(min=0)) * (rows.slots >= 0)[:, None])
         if own is not None and not terms and rows.exists is None:
             return own._replace(bias=self.bias)
         terms += [] if own is None else [own.value()]
@@ -114,17 +107,31 @@ class TypedConv(nn.Module):
                     else EdgeConv(width, outputs, hidden, edges, reading.usual_age)
                 )
 
-    def forward(self, block: TypedBlock, target: int, h: list[Any]) -> torch.Tensor:
+    def forward(self, block: TypedBlock, target: int, h: list[Any]) -> Affine:
         """For one type's destinations. `h` has each type's sources."""
-        own = ops.leading_rows(h[target], len(block.dst.nodes[target]))
-        z = self.roots[str(target)](None, own).value()
-        for number in self.into[target]:
-            if (part := block.relations[number]) is not None:
-                conv, sources = self.relations[str(number)], h[self.ends[number].source]
-                if isinstance(conv, EdgeConv):
-                    z = z.add_(conv(part, sources, block.edge_inputs[number]))
-                else:
-                    z = z.add_(conv.neighbour_term(part, sources, own))
+        own, root = ops.leading_rows(h[target], len(block.dst.nodes[target])), self.roots[str(target)]
+        # All that is aggregated before it is multiplied shares one product.
+        stacked: list[tuple[Block | None, LayerInput, torch.Tensor]] = []
+        terms = []
+        if ops.is_sparse(own):
+            terms.append(root.message(own))
+        else:
+            stacked.append((None, own, root.weight))
         if target in block.counts:
-            z = z.add_(block.counts[target] @ self.counts[str(target)])
-        return z
+            stacked.append((None, block.counts[target], self.counts[str(target)]))
+        for number in self.into[target]:
+            if (part := block.relations[number]) is None:
+                continue
+            conv, sources = self.relations[str(number)], h[self.ends[number].source]
+            if isinstance(conv, EdgeConv):
+                terms.append(conv(part, sources, block.edge_inputs[number]))
+            elif conv.sends_messages(sources, part.num_src, len(part), part.num_edges):
+                terms.append(conv.neighbour_term(part, sources, own))
+            else:
+                stacked.append((part, sources, conv.weight))
+        if stacked:
+            z = Affine(ops.side_by_side([one[:2] for one in stacked]), torch.cat([one[2] for one in stacked]))
+            if not terms:
+                return z._replace(bias=root.bias)
+            terms.append(z.value())
+        return Affine(sum(terms[1:], terms[0]), None, root.bias)

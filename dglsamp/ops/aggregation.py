@@ -1,5 +1,6 @@
 """Combining the rows of a block's sources into its destinations."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from dglsamp.kernels.cpu import aggregate as kernels
 from dglsamp.kernels.cpu.jit import halves_as_bits
 from dglsamp.kernels.device import fused
 from dglsamp.ops import cpu
-from dglsamp.ops.rows import LayerInput, dense, own_rows
+from dglsamp.ops.rows import LayerInput, dense, is_sparse, own_rows
 from dglsamp.ops.table import Rows
 from dglsamp.runtime.transfer import empty
 
@@ -33,16 +34,20 @@ def _arrays(block: Block) -> tuple[np.ndarray, ...]:
     return tuple(part.cpu().numpy() for part in (block.offsets, block.columns, block.coefficients()))
 
 
+def _sum_into(
+    out: torch.Tensor, start: int, stop: int, block: Block, x: torch.Tensor, own: torch.Tensor | None = None
+) -> None:
+    table, rows = halves_as_bits(x.detach().contiguous().numpy()), NO_NODES if own is None else own.numpy()
+    threads = cpu.threads((len(block.columns) + len(block)) * (stop - start))
+    kernels.weighted_sum(*_arrays(block), table, rows, out.numpy(), start, stop, threads)
+
+
 def _product(block: Block, x: torch.Tensor, own: torch.Tensor | None, width: int) -> torch.Tensor:
     """[x[own] | block @ the last `width` columns of x], without gradient."""
     dtype = torch.float32 if x.dtype == torch.float16 else x.dtype
     if cpu.runs(x):
         out = empty((len(block), width if own is None else 2 * width), dtype)
-        table = halves_as_bits(x.detach().contiguous().numpy())
-        threads = cpu.threads((len(block.columns) + len(block)) * width)
-        kernels.weighted_sum(
-            *_arrays(block), table, NO_NODES if own is None else own.numpy(), out.numpy(), threads
-        )
+        _sum_into(out, out.shape[1] - width, out.shape[1], block, x, own)
         return out
     return fused.weighted_sum(block.offsets, block.columns, block.coefficients(), x.detach()[:, -width:], own)
 
@@ -110,6 +115,34 @@ def aggregate(block: Block, h: LayerInput, with_own: bool = False) -> torch.Tens
         own = None if own is None else h.locate(own)
         return _product(over_table(block, h), h.table.tensor, own, h.shape[1])
     return _Aggregate.apply(dense(h), block, own)
+
+
+def side_by_side(parts: Sequence[tuple[Block | None, LayerInput]]) -> torch.Tensor:
+    """Each block @ h, or h itself where there is no block. Lazy rows are summed straight into their place."""
+    if not all(_is_constant(h) for _, h in parts):
+        return torch.cat([dense(h) if block is None else aggregate(block, h) for block, h in parts], 1)
+    count = parts[0][1].shape[0] if parts[0][0] is None else len(parts[0][0])
+    out, stop = empty((count, sum(h.shape[1] for _, h in parts)), torch.float32), 0
+    for block, h in parts:
+        start, stop = stop, stop + h.shape[1]
+        if block is None:
+            block = Block(torch.arange(count + 1), torch.arange(count), torch.ones(count), count)
+        check_rows(block, h)
+        _sum_into(
+            out,
+            start,
+            stop,
+            *((over_table(block, h), h.table.tensor) if isinstance(h, Rows) else (block, dense(h))),
+        )
+    return out
+
+
+def _is_constant(h: LayerInput) -> bool:
+    """Whether it is dense on the CPU, and needs no gradient."""
+    if is_sparse(h):
+        return False
+    x: Any = h.table.tensor if isinstance(h, Rows) else h
+    return cpu.runs(x) and x.dtype != torch.float64 and not (x.requires_grad and torch.is_grad_enabled())
 
 
 def sparse_aggregate(block: Block, rows: sp.csr_array, own: sp.csr_array | None = None) -> sp.csr_array:

@@ -117,7 +117,7 @@ def _questions(graph: Graph, saved: dict[str, Any], given: Any) -> tuple[Graph, 
 
 def _check_types(trained: dict[str, Any], graph: Graph) -> None:
     def outline(described: dict[str, Any]) -> dict[str, Any]:
-        facts = "name", "source", "target", "timed", "weighted", "date_names"
+        facts = "name", "source", "target", "timed", "weighted"
         return {
             f"{noun} {one['name']!r}": (place, *map(one.get, facts))
             for noun, key in (("node type", "node_types"), ("relation", "relations"))

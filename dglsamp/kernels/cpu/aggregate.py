@@ -83,30 +83,38 @@ def _sum_row(row: tuple, width: int, out: Floats) -> None:
 
 @kernel
 def _sum_rows(
-    offsets: Ints, columns: Ints, values: Floats, x: Floats, own: Ints, out: Floats, low: int, high: int
+    offsets: Ints, columns: Ints, values: Floats, x: Floats, own: Ints, out: Floats, span: tuple, rows: tuple
 ) -> None:
-    width = out.shape[1] // 2 if len(own) else out.shape[1]
-    for i in range(low, high):
+    start, width = span[0], span[1] - span[0]
+    for i in range(rows[0], rows[1]):
         if len(own):
             _prefetch_entry(x, own, i + 8, 0, min(width, 128), width)
             row, source = unsigned(i), unsigned(own[i])
             for j in range(unsigned(width)):
                 out[row, j] = widen(x[source, j])
-        end = (i + 1) * out.shape[1]
-        _sum_row((columns, values, offsets[i], offsets[i + 1], x, width, out, end - width), width, out)
+        _sum_row(
+            (columns, values, offsets[i], offsets[i + 1], x, width, out, i * out.shape[1] + start), width, out
+        )
 
 
 @parallel_kernel
 def weighted_sum(
-    offsets: Ints, columns: Ints, values: Floats, x: Floats, own: Ints, out: Floats, threads: int
+    offsets: Ints,
+    columns: Ints,
+    values: Floats,
+    x: Floats,
+    own: Ints,
+    out: Floats,
+    start: int,
+    stop: int,
+    threads: int,
 ) -> None:
-    """out[i] = sum of values[e] * x[columns[e]], preceded by a copy of x[own[i]] unless `own` is empty.
+    """out[i, start:stop] = sum of values[e] * x[columns[e]]. Unless `own` is empty, out[i] begins with x[own[i]].
 
     Where x is wider than the sum, its last columns are read.
     """
     for part in prange(threads):
-        low, high = rows_of(offsets, part, threads)
-        _sum_rows(offsets, columns, values, x, own, out, low, high)
+        _sum_rows(offsets, columns, values, x, own, out, (start, stop), rows_of(offsets, part, threads))
 
 
 @kernel

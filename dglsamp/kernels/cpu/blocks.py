@@ -92,6 +92,19 @@ def renumber(first: np.ndarray, sources: np.ndarray, slots: np.ndarray) -> np.nd
 
 
 @kernel
+def shifted(offsets: np.ndarray, values: np.ndarray, shifts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The values of row i, plus `shifts[rows[i]]`."""
+    result = np.empty_like(values)
+    for i in range(len(rows)):
+        if i + AHEAD < len(rows):
+            prefetch(shifts, rows[i + AHEAD])
+        shift = shifts[rows[i]]
+        for e in range(unsigned(offsets[i]), unsigned(offsets[i + 1])):
+            result[e] = values[e] + shift
+    return result
+
+
+@kernel
 def transpose(
     offsets: np.ndarray, columns: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -46,7 +46,9 @@ class Numbers(Target):
     span: tuple[float, float] = (0.0, 0.0)  # of f(y) in training, past which sinh would blow an error up
     trend: Sequence | None = None  # the fields of a Trend, which the network then corrects
     floor: float | None = None  # 0, where no training label is negative
-    drifts: bool = False  # whether the cut is a shift to the level of the validation labels, which are the later ones
+    drifts: bool = (
+        False  # whether the cut is a shift to the level of the validation labels, which are the later ones
+    )
 
     kind = "number"
     metrics = ("r2", "rmse", "mae")
