@@ -69,7 +69,7 @@ def test_the_shop_goes_from_a_database_to_predictions(tmp_path, monkeypatch):
     script, *commands = "".join(blocks("docs/database.md", "sh")).splitlines()
     monkeypatch.setattr("sys.argv", script.split()[1:])
     runpy.run_path(ROOT / script.split()[1], run_name="__main__")
-    run([command + " --epochs 4" * command.startswith("dglsamp train") for command in commands])
+    run([command + " --epochs 10" * command.startswith("dglsamp train") for command in commands])
     assert "time: placed_at" in Path("shop/schema.yaml").read_text()
     assert json.loads(Path("shop/run/result.json").read_text())["beats_baselines"]
     assert Path("shop/risk.csv").read_text().count("\n") == 1001

@@ -132,6 +132,14 @@ def test_a_run_of_format_3(tmp_path):
     assert dglsamp.train(kept / "store", output=run, resume=True, epochs=6)["epochs"] == 6
 
 
+def test_a_timed_store_and_a_run_of_format_4():
+    kept = KEPT.parent / "4"
+    verify(kept / "store")
+    expected = pq.read_table(kept / "predictions.parquet")
+    found = dglsamp.predict(kept / "run", store=kept / "store", examples=expected.select(["id", "time"]))
+    assert found["prediction"].to_pylist() == pytest.approx(expected["prediction"].to_pylist(), abs=1e-4)
+
+
 def test_a_run_of_format_3_that_averages_two_models():
     kept = KEPT.parent / "3"
     now, then = dglsamp.predict(kept / "tuned", store=kept / "store"), pq.read_table(kept / "tuned.parquet")

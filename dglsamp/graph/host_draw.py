@@ -119,7 +119,7 @@ class HostDraw(Draw):
 
     def renumber(self, block: Block) -> Block:
         with self.graph.scratch() as slots:
-            block.src = blocks.renumber(block.dst, block.columns, slots)
+            block.src = blocks.renumber(block.dst, [block.columns], slots)
         block.num_src = len(block.src)
         return block
 

@@ -111,16 +111,17 @@ class TypedDraw(HostDraw):
         nodes, times = dst.nodes[source], dst.times_of(source)
         if not sent:
             return nodes, times
-        columns = _joined([part.columns for part, _ in sent])
         if times is None:
             with self.graph.scratch() as slots:
-                nodes = blocks.renumber(nodes, columns, slots)
+                span = slice(*self.types.bounds[source : source + 2])
+                nodes = blocks.renumber(nodes, [part.columns for part, _ in sent], slots, span)
         else:
-            asked = _joined([np.repeat(own, part.counts()) for part, own in sent])
-            nodes, times = timed.renumber_pairs(nodes, times, columns, asked)
-        start = 0
+            columns = np.concatenate([part.columns for part, _ in sent])
+            asked = np.concatenate([np.repeat(own, part.counts()) for part, own in sent])
+            (nodes, times), start = timed.renumber_pairs(nodes, times, columns, asked), 0
+            for part, _ in sent:
+                part.columns = columns[start : (start := start + part.num_edges)]
         for part, _ in sent:
-            part.columns = columns[start : (start := start + part.num_edges)]
             part.src, part.num_src, part.lists_destinations = nodes, len(nodes), False
         return nodes, times
 
@@ -133,10 +134,6 @@ class TypedDraw(HostDraw):
             return draw.weigh_uniform(draw.induced(rows, sources, loops=False), Norm("mean"))
 
         return self._by_relation(members, among)
-
-
-def _joined(arrays: list[np.ndarray]) -> np.ndarray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def host_draw(graph: Topology, key: int = 0, excluded: Any = None, threads: int = 1) -> HostDraw:

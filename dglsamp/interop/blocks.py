@@ -1,7 +1,7 @@
 """From a Block to a DGL block and back, without copying."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -35,11 +35,30 @@ def structure_of(block: Block[np.ndarray], idtype: torch.dtype) -> Any:
     )
 
 
-def edge_frame(block: Block[np.ndarray], edge_ids: np.ndarray, idtype: torch.dtype) -> dgl.frame.Frame:
-    data = {dgl.EID: as_index(edge_ids, idtype)}
-    if block.weights is not None:
-        data["weight"] = weight_tensor(block)
-    return dgl.frame.Frame(data, len(edge_ids))
+class _LazyIds(dgl.frame.Column):
+    """Made when they are first read, which most programs never do."""
+
+    def __init__(self, make: Callable[[], np.ndarray], idtype: torch.dtype) -> None:
+        self._make, self.scheme = make, dgl.frame.Scheme((), idtype)
+        self.index = self.device = self.deferred_dtype = self._data_nd = None
+        self.pinned_by_dgl = False
+
+    @cached_property
+    def storage(self) -> torch.Tensor:
+        return as_index(self._make(), self.scheme.dtype)
+
+    def __reduce__(self) -> tuple:
+        return dgl.frame.Column, (self.data,)
+
+
+def edge_frame(
+    block: Block[np.ndarray], make_ids: Callable[[], np.ndarray], idtype: torch.dtype
+) -> dgl.frame.Frame:
+    frame = dgl.frame.Frame(
+        {} if block.weights is None else {"weight": weight_tensor(block)}, block.num_edges
+    )
+    frame._columns[dgl.EID] = _LazyIds(make_ids, idtype)
+    return frame
 
 
 def to_dgl(
@@ -57,7 +76,10 @@ def to_dgl(
         if block.loss_weights is not None:
             dst["loss_weight"] = torch.from_numpy(block.loss_weights)
         nodes = [frame({dgl.NID: as_index(block.inputs, idtype)}, block.num_src), frame(dst, len(block))]
-        structure, edges = structures[id(block.columns)], [edge_frame(block, ids, idtype)]
+        structure, edges = (
+            structures[id(block.columns)],
+            [edge_frame(block, partial(np.asarray, ids), idtype)],
+        )
         converted.append(DGLBlock(structure, ([ntype], [ntype]), [etype], nodes, edges))
         converted[-1].extras = {name: getattr(block, name) for name in _EXTRAS}
     return converted

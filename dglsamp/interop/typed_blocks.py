@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,7 +66,8 @@ class TypeNames:
     def _node_frames(self, nodes: TypedNodes) -> list[dgl.frame.Frame]:
         frames = []
         for number in self.node_order:
-            data = {dgl.NID: as_index(nodes.nodes[number] - self.types.bounds[number], self.idtype)}
+            own, first = nodes.nodes[number], self.types.bounds[number]
+            data = {dgl.NID: as_index(own - first if first else own, self.idtype)}
             if nodes.times:
                 data["seen_from"] = torch.from_numpy(nodes.times[number])
             frames.append(dgl.frame.Frame(data, len(nodes.nodes[number])))
@@ -89,7 +91,7 @@ class TypeNames:
                 width = sources[self.types.relations[number].source]
                 part = Block(np.zeros(1, np.int64), NO_NODES, None, width)
             structures.append(structure_of(part, self.idtype))
-            edge_frames.append(edge_frame(part, graph.relation_edge_ids(number, part), self.idtype))
+            edge_frames.append(edge_frame(part, partial(graph.relation_edge_ids, number, part), self.idtype))
         counts = [side[number] for side in (sources, destinations) for number in self.node_order]
         whole = dgl.heterograph_index.create_heterograph_from_relations(
             self._metagraph, structures, dgl.utils.toindex(counts, "int64")

@@ -1,5 +1,7 @@
 """Kernels that turn picked edges into a block: their sources, coefficients and block-local numbers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dglsamp.kernels.cpu.jit import AHEAD, clear, kernel, select, unsigned
@@ -66,18 +68,21 @@ def normalise_rows(offsets: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
-def renumber(first: np.ndarray, sources: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """Number the nodes, `first` before the rest; rewrite `sources` in those numbers and return the nodes.
-
-    `first` may repeat a node. `slots` holds an int32 zero per node of the graph, and is reset before returning.
-    """
-    nodes = np.empty(len(first) + min(len(sources), len(slots)) + 1, np.int64)
+def number_first(first: np.ndarray, room: int, slots: np.ndarray) -> np.ndarray:
+    """Give `first` the first numbers, and return them in an array that has `room` for more nodes."""
+    nodes = np.empty(len(first) + min(room, len(slots)) + 1, np.int64)
     for i in range(len(first)):
         if i + AHEAD < len(first):
             prefetch(slots, first[i + AHEAD])
         nodes[i] = first[i]
         slots[first[i]] = i + 1
-    count, last = len(first), len(sources) - 1
+    return nodes
+
+
+@kernel
+def number_more(sources: np.ndarray, slots: np.ndarray, nodes: np.ndarray, count: int) -> int:
+    """Rewrite `sources` in their numbers. New ones follow the first `count` of `nodes`; returns the new count."""
+    last = len(sources) - 1
     for e in range(len(sources)):
         prefetch(slots, sources[unsigned(min(e + 2 * AHEAD, last))])
         node = sources[unsigned(e)]
@@ -87,7 +92,24 @@ def renumber(first: np.ndarray, sources: np.ndarray, slots: np.ndarray) -> np.nd
         slot = select(slot == 0, count, slot)
         slots[unsigned(node)] = slot
         sources[unsigned(e)] = slot - 1
-    clear(slots, nodes[:count])
+    return count
+
+
+def renumber(
+    first: np.ndarray, sources: Sequence[np.ndarray], slots: np.ndarray, span: slice = slice(None)
+) -> np.ndarray:
+    """Number the nodes, `first` before the rest; rewrite each of `sources` in those numbers and return the nodes.
+
+    `first` may repeat a node. `slots` holds an int32 zero per node of the graph, and is reset before returning. All
+    the nodes lie in `span`.
+    """
+    nodes, count = number_first(first, sum(map(len, sources)), slots), len(first)
+    for part in sources:
+        count = number_more(part, slots, nodes, count)
+    if count * 16 > len(slots[span]):  # one sweep is quicker than as many jumps
+        slots[span] = 0
+    else:
+        clear(slots, nodes[:count])
     return nodes[:count]
 
 

@@ -114,13 +114,48 @@ def test_a_date_column_is_read_once_it_is_past(g, tmp_path):
     assert score("past", -10, 0) > 0.97 and score("future", 0, 10) < 0.8
 
 
-def test_the_model_counts_more_neighbours_than_it_samples(g, tmp_path):
-    given = shops.examples(lambda ids, times: orders_within(-1000, 0)(ids, times) * 1.0)
-    given = given.append_column(
-        "split", [np.array(["train", "train", "val", "test"])[given["id"].to_numpy() % 4]]
+def test_the_model_counts_more_neighbours_than_it_samples(tmp_path):
+    """All orders are alike and of one day, so no sample of them says how many there are."""
+    counts = np.random.default_rng(0).integers(1, 30, 300)
+    order = {"id": np.arange(counts.sum()), "customer": np.repeat(np.arange(300), counts)}
+    tables = {"customer": {"id": np.arange(300)}, "order": order | {"placed": np.full(counts.sum(), START)}}
+    nodes = {
+        "customer": {"id": "id"},
+        "order": {"id": "id", "time": "placed", "keys": {"customer": "customer"}},
+    }
+    tables["customer"] |= {"label": counts + 0.5}
+    g = shops.stored(tmp_path / "g", tables, nodes)
+    assert (
+        dglsamp.train(g, output=tmp_path / "run", epochs=60, fanouts=[1], layers=1, dropout=0.0)["test"] > 0.9
     )
-    options = {"node_type": "customer", "task": "regress", "epochs": 40, "fanouts": [1], "layers": 1}
-    assert dglsamp.train(g, output=tmp_path, examples=given, **options)["test"] > 0.85
+
+
+def test_ages_stop_growing_once_the_records_have_ended(g, tmp_path):
+    dglsamp.train(g, output=tmp_path, examples=any_order(-5, 0), node_type="customer", epochs=1, fanouts=[3])
+
+    def outputs(day):
+        asked = shops.examples(lambda ids, _: ids, days=[day]).drop_columns("label")
+        return dglsamp.predict(tmp_path, examples=asked).drop_columns("time")
+
+    assert outputs(100).equals(outputs(5000)) and not outputs(100).equals(outputs(99))
+
+
+def test_later_examples_take_the_level_of_the_latest_labels(g, tmp_path):
+    """The level is 0, then 10 at the end of training, and 12 from validation on."""
+    given = shops.examples(
+        lambda _, times: np.interp((times - START) / DAY, [45, 50, 65, 70], [0, 10, 10, 12])
+    )
+    result = dglsamp.train(
+        g,
+        output=tmp_path,
+        examples=given,
+        node_type="customer",
+        task="regress",
+        metric="mae",
+        epochs=15,
+        layers=1,
+    )
+    assert result["test"] < 1
 
 
 def test_edge_features_reach_the_model(g, tmp_path):

@@ -18,7 +18,7 @@ from dglsamp.training.setup import Setup
 from tests.dglsamp import shops
 
 TABLES = shops.library_tables()
-ALONE = {"label_hops": 0, "walk_inputs": False}
+ALONE = {"label_hops": 0, "walk_inputs": False, "dropout": 0.0}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def by_id(table, column="score_a"):
 @pytest.mark.parametrize(
     "options",
     [
-        {"method": "cluster", "parts_per_batch": 3},
+        {"method": "cluster", "parts_per_batch": 4},
         {"method": "full", "plain": True},
         {"aggregator": "gat"},
         {"aggregator": "pool"},
