@@ -13,6 +13,7 @@ import torch
 from dglsamp.features.raw import RawFeatures
 from dglsamp.features.scaled import Features
 from dglsamp.features.scaling import Scaler
+from dglsamp.features.times import age_rows, edge_times, last_edge_before
 from dglsamp.graph.block import Block
 from dglsamp.graph.examples import Examples
 from dglsamp.graph.topology import Topology
@@ -23,8 +24,6 @@ from dglsamp.ops.table import Table
 from dglsamp.runtime.transfer import CPU, send
 from dglsamp.store.format.manifest import ALWAYS
 from dglsamp.store.reader import Store
-
-AGE_KNOTS = 66  # one for each doubling of an age in microseconds
 
 
 @dataclass(frozen=True)
@@ -101,8 +100,8 @@ class TypedReading:
         reading = TypedReading(nodes, edges, graph.types.relations, target, last is not None)
         if last is None or examples.times is None:
             return reading
-        span = last - int(graph.times.min(initial=last, where=graph.times != ALWAYS))
-        lull = int((examples.times[train] - graph.last_before(examples.times[train])).max())
+        span = last - int(edge_times(store, graph)[1:2].min(initial=last))
+        lull = int((examples.times[train] - last_edge_before(store, graph, examples.times[train])).max())
         return replace(
             reading, usual_age=(span // 16).bit_length(), last_trained=last, longest_lull=max(lull, 1)
         )
@@ -114,7 +113,7 @@ class TypedReading:
         if not isinstance(seeds, TypedNodes) or seeds.times is None:
             return seeds
         times, kind = seeds.times[self.target], examples.node_type
-        limit = graph.last_before(times) + self.longest_lull
+        limit = last_edge_before(examples.store, graph, times) + self.longest_lull
         if kind.times is not None:
             limit = np.maximum(limit, kind.times[seeds.nodes[self.target] - kind.first])
         seeds.times[self.target] = np.minimum(times, limit)
@@ -129,18 +128,6 @@ class RowInputs(NamedTuple):
     ages: Block | None = None  # per date, two entries that interpolate between its knots
     slots: torch.Tensor | None = None  # rows of the embedding table; -1 for a node that is new
     exists: torch.Tensor | None = None  # a column of 0 and 1, where some nodes are asked about too early
-
-
-def age_rows(dates: np.ndarray, times: np.ndarray) -> Block:
-    """The ages of `dates` [n, k] at `times` [n]. A date that is not strictly earlier is as good as none."""
-    (count, width), now = dates.shape, times[:, None]
-    is_past = (dates < now) & (dates != ALWAYS)
-    doublings = np.log2(np.where(is_past, now - dates, 1).astype(np.float32).clip(1))
-    knots = doublings.astype(np.int64)
-    upper = (doublings - knots).astype(np.float32)
-    columns = (knots + AGE_KNOTS * np.arange(width))[..., None] + np.arange(2)
-    weights = np.stack([is_past - upper, upper], 2)
-    return Block(np.arange(count + 1) * 2 * width, columns.ravel(), weights.ravel(), AGE_KNOTS * width)
 
 
 class TypedTable:

@@ -16,8 +16,6 @@ from dglsamp.graph.types import Types
 from dglsamp.kernels.cpu.blocks import shifted
 from dglsamp.kernels.cpu.pick import LOOP
 from dglsamp.kernels.cpu.scan import incident_weights, row_sums, weight_range
-from dglsamp.store.arrays import spans
-from dglsamp.store.format.manifest import ALWAYS
 
 _PLAIN_WEIGHT = 2.0**64  # within this factor of 1, float32 has room for sums, inverses and a sampler's scale
 _WIDEST_WEIGHT = 2.0**93
@@ -138,17 +136,6 @@ class Topology:
             return positions[self.edge_ids.take(positions).argsort()] if len(self.edge_ids) else positions
 
         return self.derived(("positions", relation), make)
-
-    def last_before(self, times: np.ndarray) -> np.ndarray:
-        """For each of `times`, the latest time of any edge that is earlier; its own where none is."""
-
-        def make() -> np.ndarray:
-            parts = [np.unique(self.times[span]) for span in spans(len(self.times), 1 << 24)]
-            return np.unique(np.concatenate([[ALWAYS], *parts]))
-
-        known = self.derived("distinct times", make)
-        places = np.searchsorted(known, times) - 1
-        return np.where(places > 0, known[places], times)
 
     def weighted_by(self, weights: np.ndarray) -> Topology:
         graph = Topology(self.segment_offsets, self.indices, weights, self.edge_ids)

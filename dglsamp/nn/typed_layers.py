@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from dglsamp import ops
-from dglsamp.features.typed import AGE_KNOTS, Reading, RowInputs, TypedReading
+from dglsamp.features.times import AGE_KNOTS
+from dglsamp.features.typed import Reading, RowInputs, TypedReading
 from dglsamp.graph.block import Block
 from dglsamp.graph.typed_block import TypedBlock
 from dglsamp.nn.head import Encoder

@@ -8,7 +8,8 @@ import torch
 from sklearn.decomposition import TruncatedSVD
 
 from dglsamp import ops
-from dglsamp.features.typed import AGE_KNOTS, RowInputs, TypedReading, TypedTable
+from dglsamp.features.times import AGE_KNOTS
+from dglsamp.features.typed import RowInputs, TypedReading, TypedTable
 from dglsamp.graph.block import Block
 from dglsamp.graph.norm import Norm
 from dglsamp.graph.typed_draw import RelationDraw, TypedDraw

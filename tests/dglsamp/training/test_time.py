@@ -140,6 +140,22 @@ def test_ages_stop_growing_once_the_records_have_ended(g, tmp_path):
     assert outputs(100).equals(outputs(5000)) and not outputs(100).equals(outputs(99))
 
 
+def test_a_future_order_does_not_end_a_lull(tmp_path):
+    """Its edge to a customer who joins in the lull has that customer's time."""
+    nodes = {"customer": {"id": "id", "time": "joined"}}
+    nodes["order"] = {"id": "id", "time": "placed", "keys": {"customer": "customer"}}
+    customer = {"id": np.arange(61), "joined": START + np.append(np.full(60, -1), 139) * DAY}
+    order = {name: TABLES["order"][name] for name in ("id", "customer", "placed")}
+    later = {name: np.append(order[name], new) for name, new in zip(order, (900, 60, START + 200 * DAY))}
+    g, other = (
+        shops.stored(tmp_path / name, {"customer": customer, "order": rows}, nodes)
+        for name, rows in (("own", order), ("other", later))
+    )
+    run, asked = tmp_path / "run", pa.table({"id": [1, 2], "time": np.full(2, START + 140 * DAY)})
+    dglsamp.train(g, output=run, examples=any_order(-5, 0), node_type="customer", epochs=1, fanouts=[3])
+    assert dglsamp.predict(run, examples=asked).equals(dglsamp.predict(run, examples=asked, store=other))
+
+
 def test_later_examples_take_the_level_of_the_latest_labels(g, tmp_path):
     """The level is 0, then 10 at the end of training, and 12 from validation on."""
     given = shops.examples(
