@@ -118,6 +118,15 @@ def _made_split(labels: Labels, named: pa.Array, times: np.ndarray | None, seed:
     return splits.stratified(strata, seed)[nodes]
 
 
+def _refuse_unread(table: InputTable, id: str) -> None:
+    """Any of them may be meant as the time, and an answer at the store's end would then hold the future."""
+    known = {id, *names.among(table.names, names.LABEL | names.SPLIT)}
+    if others := [name for name in table.names if name not in known and not names.is_row_counter(name)]:
+        raise table.fault(
+            f"it has no column called time, but has {listed(others)}. Call one of them time, or remove them."
+        )
+
+
 def _read(
     table: InputTable,
     schema: TableSchema,
@@ -136,6 +145,8 @@ def _read(
         times = on_scale(table[time].column, table[time].locate, store)
     elif store.time_scale and with_labels:
         raise table.fault("it has no column called time, and the store has times. Give each example one.")
+    elif store.time_scale:
+        _refuse_unread(table, column)
     node_type, rows = _locate(table, column, types, times)
     given = pa.table({"id": node_type.ids.take(rows)} | ({"time": table[time].column} if time else {}))
     if not with_labels:

@@ -100,3 +100,10 @@ def test_users_times_reach_the_stores_scale(store, moment):
     assert (
         store_times(moment, store).tolist() == store_times([moment], store).tolist() == [1704153600 * 10**6]
     )
+
+
+def test_a_time_under_another_name_is_never_passed_over(store):
+    with pytest.raises(DglsampError, match="has 'as_of'. Call one of them time, or remove them"):
+        read_examples(examples().rename(columns={"time": "as_of"}), store, "customer", with_labels=False)
+    untimed = examples(split="test").drop(columns="time")
+    assert read_examples(untimed, store, "customer", with_labels=False).times is None
