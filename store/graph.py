@@ -189,6 +189,17 @@ def _takeable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.large_string()) if is_long else column
 
 
+def tie_order(ids: pa.Array) -> np.ndarray:
+    """By length and then by text, so that integers keep their order when a later id turns them all into text."""
+    if pa.types.is_integer(ids.type) and (pc.min(ids).as_py() or 0) >= 0:
+        order = pc.sort_indices(ids)  # the same order, and faster
+    else:
+        text = ids.cast(pa.large_string())
+        keys = pa.table({"length": pc.binary_length(text), "text": text})
+        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+    return order.to_numpy().view(np.int64)
+
+
 def positions(rows: np.ndarray, count: int, dtype: Any = np.int64) -> np.ndarray:
     """For each of 0..count-1 its position in `rows`, or -1."""
     inverse = np.full(count, -1, dtype)

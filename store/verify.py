@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from dglsamp.store.arrays import CHUNK_BYTES, spans
 from dglsamp.store.format import manifest as fmt
+from dglsamp.store.graph import positions, tie_order
 from dglsamp.store.progress import Report, silent
 from dglsamp.store.reader import Store
 from dglsamp.store.types import NodeType, Relation
@@ -53,7 +54,7 @@ def _verify_relation(store: Store, one: Relation, report: Report) -> tuple[int, 
     """Returns a hash of its edges that ignores their order, and the same for the edges turned round."""
     source, target = store.node_types[one.source], store.node_types[one.target]
     source_parts, target_parts = _parts(source), _parts(target)
-    ranks = None if store.times is None else np.asarray(pc.rank(source.ids), np.int64)
+    ranks = None if store.times is None else positions(tie_order(source.ids), source.num_nodes)
     done = cut = forward = backward = 0
     for dst, places in store.edge_places(one):
         report("Checking the edges", (one.index + done / max(one.num_edges, 1)) / len(store.relations))

@@ -16,7 +16,7 @@ from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format.publish import FIRST_FOLDER, check_output, publish, staging
 from dglsamp.store.format.segments import Segments
 from dglsamp.store.format.writer import Writer
-from dglsamp.store.graph import EdgeType, Nodes, SourceGraph, positions
+from dglsamp.store.graph import EdgeType, Nodes, SourceGraph, positions, tie_order
 from dglsamp.store.ingest import csc, relations, splits
 from dglsamp.store.ingest.inherited import inherit_times, row_times
 from dglsamp.store.progress import Report
@@ -82,8 +82,9 @@ def _order_by_id(graph: SourceGraph, seed: int, work: Workspace) -> None:
     """Everything random happens in this order, so the order of the input's rows leaves no trace."""
     new = {}
     for name, nodes in graph.node_types.items():
-        new[name] = positions(nodes.by_id, len(nodes.ids), fmt.index_dtype(len(nodes.ids)))
-        nodes = graph.node_types[name] = nodes.reordered(nodes.by_id)
+        order = tie_order(nodes.ids) if graph.time_scale else nodes.by_id
+        new[name] = positions(order, len(nodes.ids), fmt.index_dtype(len(nodes.ids)))
+        nodes = graph.node_types[name] = nodes.reordered(order)
         nodes.splits = splits.settle(nodes, name if len(graph.node_types) > 1 else None, seed, work)
     for one in graph.edge_types.values():
         one.edges = one.edges.renumbered(new[one.source], new[one.target])

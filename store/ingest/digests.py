@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dglsamp.store.arrays import spans
 from dglsamp.store.ingest import names
@@ -14,6 +15,7 @@ from dglsamp.store.ingest.readers.table import InputTable
 from dglsamp.store.ingest.schema import TableSchema
 
 _PIECE_ROWS = 1 << 14
+_PLAIN_NUMBER = r"-?\d+(\.\d+)?(e[+-]?\d+)?"
 
 
 def _mixed(words: np.ndarray) -> np.ndarray:
@@ -49,18 +51,25 @@ def _of_cells(column: pa.Array) -> np.ndarray:
     return _of_runs(letters.astype(np.uint64), np.diff(offsets))
 
 
-def digest(table: InputTable, columns: Iterable[str]) -> np.ndarray:
-    """int64 [rows]. The order of the columns does not matter."""
+def _of_written(column: pa.Array) -> np.ndarray:
+    """Text that is empty or a number counts as it would in a column of numbers."""
+    text = cells.text(column)
+    numbers = pc.if_else(cells.matches(text, _PLAIN_NUMBER), text, None).cast(pa.float64())
+    is_word = np.asarray(pc.and_(text.is_valid(), numbers.is_null()))
+    return np.where(is_word, _of_cells(column), _of_cells(numbers))
+
+
+def digest(table: InputTable, columns: Iterable[str], is_timed: bool = False) -> np.ndarray:
+    """int64 [rows]. The order of the columns does not matter. With times, neither do a cell's fellows."""
     total = table.work.empty((table.height,), np.uint64)
     for name in columns:
         if (given := table[name]).kind == "other":
             continue
-        column, salt = (
-            given.likely_numbers if given.kind == "number" else given.column,
-            zlib.crc32(name.encode()),
-        )
+        is_written = is_timed and cells.is_text(given.column) and given.plain is None
+        column = given.likely_numbers if given.kind == "number" and not is_written else given.column
+        hashed, salt = _of_written if is_written else _of_cells, zlib.crc32(name.encode())
         for span in spans(table.height, _PIECE_ROWS):
-            total[span] += _mixed(_mixed(_of_cells(cells.whole(column[span]))) + np.uint64(salt))
+            total[span] += _mixed(_mixed(hashed(cells.whole(column[span]))) + np.uint64(salt))
     return total.view(np.int64)
 
 
@@ -75,12 +84,12 @@ def lasting_columns(table: InputTable, schema: TableSchema) -> list[str]:
     ]
 
 
-def row_ids(table: InputTable, schema: TableSchema) -> pa.Array:
+def row_ids(table: InputTable, schema: TableSchema, is_timed: bool) -> pa.Array:
     """Distinct ids for a table that has keys and no ids: a hash of a row's keys and time, and its rank among such."""
-    named = digest(table, [*(schema.keys or ()), *schema.uses().get("time", ())]).view(np.uint64)
-    everything = digest(table, [name for name in table.names if not names.is_row_counter(name)])
+    named = digest(table, [*(schema.keys or ()), *schema.uses().get("time", ())], is_timed).view(np.uint64)
+    everything = digest(table, [name for name in table.names if not names.is_row_counter(name)], is_timed)
     starts = (named >> np.uint64(12)).view(np.int64)  # exact as a float, and with room to count on
-    order = np.lexsort((everything, digest(table, lasting_columns(table, schema)), starts))
+    order = np.lexsort((everything, digest(table, lasting_columns(table, schema), is_timed), starts))
     counted, found = np.arange(len(order)), np.empty(len(order), np.int64)
     found[order] = np.maximum.accumulate(starts[order] - counted) + counted
     return pa.array(found)

@@ -67,7 +67,7 @@ def add_rows(
     for name in first.of_kind("time"):
         first.columns[name] = ColumnSchema("ignore", why="a date of an edge")
     # Which columns give features depends on all rows, and the order of the past must not depend on the future.
-    ties = digest(table, lasting if schema.time_scale else first.of_kind(*USED_KINDS))
+    ties = digest(table, lasting, True) if schema.time_scale else digest(table, first.of_kind(*USED_KINDS))
     rows = Nodes(pa.array(np.arange(1, table.height + 1)))
     add_features(rows, table, first)
     rows.columns = {name: column for name, column in rows.columns.items() if name in lasting}

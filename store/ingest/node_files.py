@@ -117,7 +117,7 @@ class NodeFiles:
         file = read_table(known, table, one, self.own)
         if one.id == NONE and one.keys and not self.mentions:
             self.work.note(f"{table.where}: no column holds ids, so each row got one from its content.")
-            file.nodes.ids, file.has_ids = digests.row_ids(table, one), True
+            file.nodes.ids, file.has_ids = digests.row_ids(table, one, self.schema.is_timed), True
             file.nodes.columns |= {name: table[name].column for name in one.keys}  # to tell whose an id is
         return file
 

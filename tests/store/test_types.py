@@ -112,7 +112,7 @@ def test_every_relation_has_its_reverse(store):
 def test_a_segment_is_in_the_order_of_time_and_then_of_ids(store):
     for segments in segments_of(store).values():
         for edges in segments.values():
-            assert (order := [(time, source) for source, time, _, _ in edges]) == sorted(order)
+            assert (order := [(time, len(str(u)), str(u)) for u, time, _, _ in edges]) == sorted(order)
     degrees, found = Counter(), segments_of(store)
     for one in store.relations:
         for row, edges in enumerate(found[one.name].values()):
@@ -419,3 +419,16 @@ def test_times_are_read_on_one_scale(database, moment):
 def test_a_faulty_database_gets_its_message(database, schema, message):
     with pytest.raises(DglsampError, match=message):
         database(schema, a="id,clock,word\n1,10:30,x\n", b="id,a_id\n1,1\n")
+
+
+@pytest.mark.parametrize("first", [1, -12])
+def test_later_text_ids_leave_the_order_of_the_past(database, first):
+    schema = "nodes:\n  user: {}\n  visit: {file: visits.csv, time: at, keys: {user: user, host: user}}\n"
+    schema += "edges:\n  met: {file: met.csv, time: at, src: user, dst: host, src_type: user, dst_type: user}"
+    past = "user,host,at\n" + "".join(f"{k},100,1\n" for k in range(first, 30))
+    found = []
+    for rows in (past, past + "".join(f"guest{k},guest{k + 1},2\n" for k in range(40))):
+        segments = segments_of(database(schema, {"text_ids": rows != past}, visits=rows, met=rows))
+        own = [segments[name][100 if rows == past else "100"] for name in ("met", "visit_host")]
+        found.append([[str(source) for source, *_ in edges] for edges in own])
+    assert found[0] == found[1]
