@@ -17,6 +17,7 @@ from dglsamp.store.ingest.schema import (
     ENCODED_KINDS,
     NONE,
     ColumnSchema,
+    EdgeSchema,
     NodeSchema,
     Schema,
     TableSchema,
@@ -166,6 +167,8 @@ class Like:
             _fill(own, earlier, "label_kind", "classes", "unlabelled")
             for role in own.tables.keys() & earlier.tables:
                 _fill(own.tables[role], earlier.tables[role], "form", "time", "keys")
+        if schema.has_keys and schema.edge_types == {EDGE: EdgeSchema()}:
+            schema.edge_types = {}  # the keys stand in for the edge table that it would otherwise need
         if len(schema.edge_types) == len(self.schema.edge_types) == 1 and len(self.relations) > 1:
             schema.edge_types = dict(zip(self.schema.edge_types, schema.edge_types.values()))
         for name, one in schema.edge_types.items():

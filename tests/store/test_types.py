@@ -432,3 +432,12 @@ def test_later_text_ids_leave_the_order_of_the_past(database, first):
         own = [segments[name][100 if rows == past else "100"] for name in ("met", "visit_host")]
         found.append([[str(source) for source, *_ in edges] for edges in own])
     assert found[0] == found[1]
+
+
+def test_like_supplies_keys_that_are_the_only_relations(database, tmp_path):
+    tables = {"c": "id,age\n1,20\n2,30\n", "o": "id,cid,at\n1,1,5\n2,2,6\n3,1,7\n"}
+    store = database("nodes: {c: {file: c.csv}, o: {file: o.csv, time: at, keys: {cid: c}}}", **tables)
+    (tmp_path / "files.yaml").write_text("nodes: {c: {file: c.csv}, o: {file: o.csv}}")
+    assert (
+        ingest(tmp_path / "files.yaml", tmp_path / "new", like=store.path)["fingerprint"] == store.fingerprint
+    )
