@@ -1,6 +1,7 @@
 """A file of examples: nodes at times, each perhaps with a label and a split."""
 
 import os
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,22 @@ from dglsamp.store.ingest.times import store_times as store_times
 from dglsamp.store.reader import Store
 from dglsamp.store.types import NodeType
 from dglsamp.store.workspace import Workspace, parse_memory
+
+_AS_LISTS = (
+    "Use a list column, or write each label like ['a', 'b']. Keep that mark out of a single class or number."
+)
+# The readers advise options of ingest. For examples, the remedy lies in the file.
+_REMEDIES = {
+    "--label-separator": _AS_LISTS,
+    "--label-kind": "Give each example a class that others share, or a number.",
+    "--unlabelled": "Leave a cell empty for no label, or give the classes other names.",
+    "--decimal": "Write numbers like 1500 or 1.5.",
+    "--split": "Write train, val or test, or remove the column.",
+    **dict.fromkeys(
+        ("--separator", "--header", "--no-header", "--comments", "--no-quotes", "--encoding"),
+        "Save it as Parquet, or as a UTF-8 CSV file with a header and no comments.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -96,6 +113,10 @@ def _labels(table: InputTable, schema: TableSchema, kind: str | None, given: np.
     schema.label_separator = (
         label_separator(table, name, schema) if cells.is_text(table[name].column) else None
     )
+    if cells.is_text(table[name].column) and not schema.label_separator:
+        distinct = table[name].distinct
+        for value in distinct.filter(pc.match_substring(distinct, "|"))[:1]:
+            raise table.fault(f"{value.as_py()!r} in {name!r} may be several classes. {_AS_LISTS}")
     rows = Nodes(ids.row_numbers(table.height), labels=read_labels(table, schema, own))
     rows.splits = {} if given is None else {splits.GIVEN: given}
     if (labels := classes.settle(rows, own, table.work)) is None:
@@ -159,6 +180,12 @@ def _read(
     return ExampleTable(node_type, rows, times, labels, codes * labels.labelled, given)
 
 
+def _with_own_remedy(message: str) -> str:
+    if found := re.search(rf"\b(?<=[.?] )[A-Z][^.?]*? ({'|'.join(_REMEDIES)})\b", message):
+        return message[: found.start()] + _REMEDIES[found[1]]
+    return message
+
+
 def read_examples(
     source: Any,
     store: Store,
@@ -174,4 +201,7 @@ def read_examples(
     )  # a first row with one of these is a header
     with tempfile.TemporaryDirectory() as scratch:
         inputs = InputFiles(Workspace(Path(scratch), parse_memory(None)), TableSchema())
-        return _read(inputs.table(schema, "examples"), schema, store, types, label_kind, with_labels)
+        try:
+            return _read(inputs.table(schema, "examples"), schema, store, types, label_kind, with_labels)
+        except DglsampError as error:
+            raise DglsampError(_with_own_remedy(str(error))) from None

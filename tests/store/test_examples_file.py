@@ -75,6 +75,9 @@ def test_a_split_without_times_keeps_each_node_on_one_side(make):
         (examples().drop(columns="label"), "no column called label"),
         (examples(split=["later"] * 20), "'later' is not a split"),
         (examples(label=["#REF!", *map(str, np.arange(19) / 4)]), "has '#REF!' among numbers"),
+        (examples(label=["a,b", "c,d", "a,c", "b,d"] * 5), "several classes. Use a list column"),
+        (examples(label=["a|b", "c"] * 10), "several classes. Use a list column"),
+        (examples(label=[-1, 0, 1, 1] * 5), "no label. Leave a cell empty"),
         (examples()[:0], "no examples"),
     ],
 )
@@ -107,3 +110,9 @@ def test_a_time_under_another_name_is_never_passed_over(store):
         read_examples(examples().rename(columns={"time": "as_of"}), store, "customer", with_labels=False)
     untimed = examples(split="test").drop(columns="time")
     assert read_examples(untimed, store, "customer", with_labels=False).times is None
+
+
+@pytest.mark.parametrize("pair", [(["a", "b"], ["c"]), ("['a', 'b']", "['c']"), ("a|b", "b|c")])
+def test_an_example_may_have_several_classes(store, pair):
+    labels = read_examples(examples(label=[*pair] * 10), store, "customer").labels
+    assert (labels.kind, labels.classes) == ("classes", ["a", "b", "c"])
