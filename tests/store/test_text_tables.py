@@ -386,3 +386,9 @@ def test_what_could_be_read_in_two_ways_is_refused(make, edges, message):
 )
 def test_odd_but_clear_files(make, edges, options, pairs):
     assert pairs_of(make(edges=edges, directed=True, **options)) == set(pairs)
+
+
+def test_a_last_column_of_equally_many_words_is_one_column(make):
+    rows = "".join(f"{k},{k / 2},late item item box user name\n" for k in range(4))
+    store = make(edges="src,dst\n0,1\n2,3\n", nodes="id,size,note\n" + rows, label="none")
+    assert store.feature_names == ["size"]

@@ -69,11 +69,19 @@ def _fit(rows: list[Row], width: int) -> tuple[bool, int, float, bool]:
     return width > 1 and regular >= 0.5 and not is_named, usual, regular, are_numbers
 
 
+def _has_header(rows: list[Row]) -> bool:
+    """Whether the first row has a usual name, and all have its several columns."""
+    widths = {len(row.cells) for row in rows}
+    return len(rows) > 1 and len(widths) == 1 and widths != {1} and rows[0].usual_names > 0
+
+
 def _separator(lines: list[str], schema: TableSchema) -> str:
     """Of separators that fit equally, a tab or a semicolon wins. Among the others there is no telling."""
     tried = {mark: _rows(lines, mark, schema) for mark in _SEPARATORS}
     if any(cell.endswith(tuple(";|,")) for row in tried[" "][:4] for cell in row.cells):
         del tried[" "]  # the spaces only pad another separator
+    elif len({len(row.cells) for row in tried[" "]}) > 1 and any(map(_has_header, tried.values())):
+        del tried[" "]  # they stand between the words of a cell
     fits = {mark: _fit(*_unmarked(rows)) for mark, rows in tried.items()}
     best, *others = [mark for mark in fits if fits[mark] == max(fits.values()) and fits[mark][0]] or [","]
     if others == [" "] and all(re.match(r"\d\d?:\d\d", row.cells[1]) for row in tried[" "] if row.cells[1:]):
