@@ -49,6 +49,7 @@ def _open_nodes(
     lists: dict[str, EdgeList],
     base: SourceGraph | None,
     like: Like | None,
+    clock: Clock,
 ) -> dict[str, NodeFiles]:
     """Each type's files, with all that the schema left open inferred."""
     mentions: dict[str, list[Mention]] = {name: [] for name in schema.node_types}
@@ -80,10 +81,10 @@ def _open_nodes(
     tables = [*shares.values(), *(table for _, table in schema.tables())]
     has_label = any("label" in one.uses() for one in tables) or "labels" in dict(schema.tables())
     for name, one in types.items():
-        one.infer(
-            shares[name], referring[name], not has_label, schema.is_timed or bool(base and base.time_scale)
-        )
+        one.infer(shares[name], referring[name], not has_label, clock)
         one.mentions = mentions[name]
+    for one in types.values():
+        one.infer_kinds(clock if schema.is_timed or (base and base.time_scale) else None)
     for _, key, target in keys:
         key.read(types[target].id_cells)
         types[target].mentions.append(key.mention)
@@ -119,13 +120,18 @@ def assemble(schema: Schema, told: TableSchema, like: Like | None, work: Workspa
     options.give_formats(schema, told)
     _check(schema, inputs)
     clock = Clock(schema, schema.time_scale)
+    for times in (
+        (one.times for of in (base.node_types, base.edge_types) for one in of.values()) if base else ()
+    ):
+        if times is not None:
+            clock.see(times)
     names = [] if base else list(schema.edge_types)
     lists = {
         name: read_edges(schema, inputs, name, like.relation(name) if like else None, clock) for name in names
     }
-    types = _open_nodes(schema, inputs, lists, base, like)
+    types = _open_nodes(schema, inputs, lists, base, like, clock)
     for one in types.values():
-        one.join(clock)
+        one.join()
         one.nodes.float16 |= schema.float16
     if not any(len(one.nodes.ids) for one in types.values()):
         raise DglsampError("The graph has no nodes. Check that the files hold rows below their headers.")
@@ -142,7 +148,7 @@ def assemble(schema: Schema, told: TableSchema, like: Like | None, work: Workspa
         if edge_type.rows:
             edge_type.rows.features = features.finish(edge_type.rows, NodeSchema(), schema, {}, earlier, work)
         elif name in lists and (table := lists[name].other_columns):
-            edge_rows.add_rows(edge_type, table, own, schema, earlier)
+            edge_rows.add_rows(edge_type, table, own, schema, earlier, clock if is_timed else None)
         if earlier and earlier.encoding and not edge_type.rows:
             raise DglsampError(f"--like has features for the edges {name!r}, and these lack their columns.")
     _add_keys(edge_types, types)

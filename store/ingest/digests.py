@@ -12,7 +12,7 @@ from dglsamp.store.ingest import names
 from dglsamp.store.ingest.encoders.instants import are_times
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import InputTable
-from dglsamp.store.ingest.schema import TableSchema
+from dglsamp.store.ingest.schema import EDGE_DATE, OFF_SCALE, TableSchema
 
 _PIECE_ROWS = 1 << 14
 _PLAIN_NUMBER = r"-?\d+(\.\d+)?(e[+-]?\d+)?"
@@ -77,6 +77,7 @@ def lasting_columns(table: InputTable, schema: TableSchema) -> list[str]:
     """Those without a role, and without dates: a date may be filled in after its row's time."""
     free = [name for name in table.names if name not in schema.roles() and not names.is_row_counter(name)]
     dates = schema.of_kind("time")
+    dates += [name for name, one in schema.columns.items() if one.why in (EDGE_DATE, OFF_SCALE)]
     return [
         n
         for n in free

@@ -10,7 +10,16 @@ from dglsamp.store.ingest.infer.columns import kinds
 from dglsamp.store.ingest.like import LikeType
 from dglsamp.store.ingest.node_tables import add_features
 from dglsamp.store.ingest.readers.table import InputTable
-from dglsamp.store.ingest.schema import NONE, USED_KINDS, ColumnSchema, EdgeSchema, Schema, TableSchema
+from dglsamp.store.ingest.schema import (
+    EDGE_DATE,
+    NONE,
+    USED_KINDS,
+    ColumnSchema,
+    EdgeSchema,
+    Schema,
+    TableSchema,
+)
+from dglsamp.store.ingest.times import Clock
 
 
 def candidates(table: InputTable, own: TableSchema, schema: Schema, like: LikeType | None) -> list[str]:
@@ -53,19 +62,24 @@ def stacked(tables: list[InputTable], columns: list[str]) -> InputTable:
 
 
 def add_rows(
-    one: EdgeType, table: InputTable, own: EdgeSchema, schema: Schema, like: LikeType | None
+    one: EdgeType,
+    table: InputTable,
+    own: EdgeSchema,
+    schema: Schema,
+    like: LikeType | None,
+    clock: Clock | None,
 ) -> None:
     """Gives `one` its rows and ties, if any column is a feature or the store has times."""
     first, work = own.tables[0], table.work
     table.load([name for name in table.names if name not in first.roles()])
-    inferred = kinds(table, first, [], is_timed=bool(schema.time_scale), skips_words=True)
+    inferred = kinds(table, first, [], clock, skips_words=True)
     lasting = [
         name
         for name in lasting_columns(table, first)
         if name in first.of_kind(*USED_KINDS) or not names.is_id_like(name)
     ]
     for name in first.of_kind("time"):
-        first.columns[name] = ColumnSchema("ignore", why="a date of an edge")
+        first.columns[name] = ColumnSchema("ignore", why=EDGE_DATE)
     # Which columns give features depends on all rows, and the order of the past must not depend on the future.
     ties = digest(table, lasting, True) if schema.time_scale else digest(table, first.of_kind(*USED_KINDS))
     rows = Nodes(pa.array(np.arange(1, table.height + 1)))

@@ -105,6 +105,17 @@ def speaks_of_time(name: str) -> bool:
     return not TIME.isdisjoint(words(name)) or words(name)[-1:] in (("at",), ("ts",))
 
 
+def names_an_instant(name: str) -> bool:
+    """Like `shipped_at`, `ship_date` and `date_paid`, but not `wait_time`, which may be a duration."""
+    found, usual = words(name), TIME - {"time"}
+    return bool(found) and (found[-1] in usual | {"at", "ts"} or found[0] in usual)
+
+
+def may_name_a_time(name: str) -> bool:
+    """Also `ship_year` and `paid_on`, which only their values can prove."""
+    return speaks_of_time(name) or words(name)[-1:] in (("year",), ("step",), ("on",))
+
+
 def is_row_counter(name: str) -> bool:
     """The index that pandas and R write beside a table."""
     return name.startswith(("Unnamed: ", "__index_level_"))

@@ -48,7 +48,7 @@ def _open(role: str, schema: TableSchema, named: pa.Array, inputs: InputFiles) -
 
 
 class NodeFiles:
-    """Its steps are the constructor, `infer`, `join` and `finish`. Every type takes one before any takes the next.
+    """Its steps are the constructor, `infer`, `infer_kinds`, `join` and `finish`. All types take each in turn.
 
     `mentions` are the ids that edges and keys name. `base` is the type's nodes in a known layout.
     """
@@ -78,7 +78,7 @@ class NodeFiles:
             self.own.tables["nodes"].keys = keys
             self.keys = {key: KeyColumn(table[key], f"{table.where}, key {key!r},") for key in keys}
 
-    def infer(self, told: TableSchema, referring: list[str], may_guess_label: bool, is_timed: bool) -> None:
+    def infer(self, told: TableSchema, referring: list[str], may_guess_label: bool, clock: Clock) -> None:
         """`referring` names the columns of other tables that hold this type's ids."""
         own, named = self.own, all_named(self.mentions)
         options.give_columns(own, told, self.tables)
@@ -98,9 +98,13 @@ class NodeFiles:
             labels += one.uses().get("label", []) if table.has_header else []
             if not self.schema.same_ids:
                 refuse_types(table, one)
-        labels = [name for name in labels if isinstance(name, str)]
+        self._labels = [name for name in labels if isinstance(name, str)]
+        timed = (role for role in self.tables if "time" in own.tables[role].uses())
+        self._times = {role: clock.read(self.tables[role], own.tables[role]) for role in timed}
+
+    def infer_kinds(self, clock: Clock | None) -> None:
         self._inferred = {
-            role: kinds(table, own.tables[role], labels, is_timed, self.schema.is_relational)
+            role: kinds(table, self.own.tables[role], self._labels, clock, self.schema.is_relational)
             for role, table in self.tables.items()
         }
 
@@ -109,10 +113,10 @@ class NodeFiles:
         table = self.tables.get("nodes")
         return table[name] if table and (name := self.own.tables["nodes"].id) != NONE else None
 
-    def _read_table(self, role: str, clock: Clock) -> NodeFile:
+    def _read_table(self, role: str) -> NodeFile:
         table, one = self.tables[role], self.own.tables[role]
         known = Nodes(ids.row_numbers(table.height) if one.id == NONE else ids.of_column(table[one.id]))
-        known.times = clock.read(table, one) if "time" in one.uses() else None
+        known.times = self._times.get(role)
         known.keys = {name: self.keys[name].codes for name in one.keys or ()}
         file = read_table(known, table, one, self.own)
         if one.id == NONE and one.keys and not self.mentions:
@@ -121,10 +125,10 @@ class NodeFiles:
             file.nodes.columns |= {name: table[name].column for name in one.keys}  # to tell whose an id is
         return file
 
-    def _join(self, clock: Clock) -> Nodes:
+    def _join(self) -> Nodes:
         given = self.files = {"source": NodeFile(self.base, "the source")} if self.base else {}
         for role, file in self._opened.items():
-            given[role] = file if isinstance(file, NodeFile) else self._read_table(role, clock)
+            given[role] = file if isinstance(file, NodeFile) else self._read_table(role)
         if "labels" in given and "label" in self.schema.without:
             given["labels"].nodes.labels = None
         elif "labels" in given and not any(given[role].nodes.labels for role in self._opened):
@@ -147,15 +151,15 @@ class NodeFiles:
                     table.columns[name], found = ColumnSchema("ignore", why=COPY), True
         return found
 
-    def join(self, clock: Clock) -> None:
+    def join(self) -> None:
         """Sets `nodes`, and `named`: the ids that each mention stands for."""
         if not (self.mentions or self._opened):
             raise DglsampError(
                 f"The node type {self.name!r} has no table, and no edge or key names it. Remove it."
             )
-        self.nodes = self._join(clock)
+        self.nodes = self._join()
         if self._leave_out_copies(self.nodes):
-            self.nodes = self._join(clock)
+            self.nodes = self._join()
         if marks := self.work.summary.pop("unlabelled", None):
             self.work.note(f"Among the labels, {listed(sorted(marks))} means no label.")
 

@@ -11,6 +11,8 @@ from dglsamp.store.graph import EDGE, NODE
 
 NONE = "none"  # there is no such column
 COUNTER = "a row counter"
+# Reasons to leave a date out
+EDGE_DATE, OFF_SCALE = "a date of an edge", "not on the scale of the store's times"
 NODE_FILES = ("nodes", "features", "labels", "assignment")
 ENCODED_KINDS = ("time", "text")  # encoded once the tables are joined
 USED_KINDS = ("number", "vector", "category", *ENCODED_KINDS)

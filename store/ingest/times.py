@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.format.manifest import NEVER
+from dglsamp.store.format.manifest import ALWAYS, NEVER
 from dglsamp.store.ingest.encoders import instants
 from dglsamp.store.ingest.encoders.instants import DAY, NO_TIME, SECOND, Locate
 from dglsamp.store.ingest.readers import cells
@@ -20,9 +21,10 @@ from dglsamp.store.ingest.schema import Schema, TableSchema
 
 DATES, NUMBERS = "dates", "numbers"
 _IN_WORDS = {DATES: "dates or Unix times", NUMBERS: "plain numbers"}
+_PLACEHOLDER = r"\D*|(0+|-1|99991231)(\.0*)?"
 
 
-def _numbers(column: cells.Column) -> np.ndarray | None:
+def as_numbers(column: cells.Column) -> np.ndarray | None:
     """float64 with NaN for an empty cell, if it holds nothing but numbers."""
     if cells.is_text(column):
         column = cells.cast_or_none(instants.given_text(column), pa.float64()) or column
@@ -30,6 +32,22 @@ def _numbers(column: cells.Column) -> np.ndarray | None:
         test(column.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     )
     return np.asarray(cells.floats(column)) if is_number else None
+
+
+def without_placeholders(column: cells.Column) -> cells.Column:
+    """Null for what stands for "not yet" among dates: a word, 0, -1 or 99991231."""
+    if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type) or "binary" in str(column.type):
+        return column
+    is_placeholder = cells.matches(cells.text(column), _PLACEHOLDER).fill_null(False)
+    return pc.if_else(is_placeholder, None, column)
+
+
+def has_one_unit(column: cells.Column) -> bool:
+    """A huge number among Unix times would pass for their unit, and move all the others to 1970."""
+    if (numbers := as_numbers(column)) is None or not len(numbers := numbers[~np.isnan(numbers)]):
+        return True
+    usual = instants.unix_unit(0, np.median(numbers))
+    return usual in (None, instants.unix_unit(0, numbers.max()))
 
 
 def _scaled(numbers: np.ndarray, factor: float, locate: Locate) -> np.ndarray:
@@ -55,7 +73,7 @@ def read(
         return np.full(len(column), NEVER), None, order
     if pa.types.is_nested(column.type) or pa.types.is_duration(column.type) or "binary" in str(column.type):
         raise DglsampError(f"{locate(0)}: {column.type} is no time. Give dates or numbers.")
-    if (numbers := _numbers(column)) is not None:
+    if (numbers := as_numbers(column)) is not None:
         low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
         if per_second := None if are_plain else instants.unix_unit(low, high):
             return _scaled(numbers, SECOND / per_second, locate), DATES, None
@@ -72,6 +90,16 @@ class Clock:
     schema: Schema
     scale: str | None
     set_by: str = "the schema's time_scale says"
+    first: int = NEVER  # of all the times seen
+    last: int = ALWAYS
+
+    def see(self, times: np.ndarray) -> None:
+        is_known = (times != NEVER) & (times != ALWAYS)
+        self.first = int(times.min(initial=self.first, where=is_known))
+        self.last = int(times.max(initial=self.last, where=is_known))
+
+    def overlaps(self, times: np.ndarray) -> bool:
+        return bool(times.min() <= self.last and self.first <= times.max())
 
     def read(self, table: InputTable, own: TableSchema) -> np.ndarray:
         """The table's own times. Completes its `time_order`."""
@@ -89,6 +117,7 @@ class Clock:
             )
         if scale and not self.scale:
             self.scale, self.set_by = scale, f"{where} holds"
+        self.see(found)
         return found
 
 

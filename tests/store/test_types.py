@@ -441,3 +441,50 @@ def test_like_supplies_keys_that_are_the_only_relations(database, tmp_path):
     assert (
         ingest(tmp_path / "files.yaml", tmp_path / "new", like=store.path)["fingerprint"] == store.fingerprint
     )
+
+
+UNIX, YMD = [1704067200 + 86400 * k for k in range(6)], [20240101 + k for k in range(6)]
+ISO, SHOP = (
+    [f"2024-01-0{k + 1}" for k in range(6)],
+    "nodes: {c: {}, o: {file: o.csv, time: at, keys: {c: c}%s}}",
+)
+
+
+def orders(times, name, values):
+    return pd.DataFrame({"id": range(6), "c": 1, "at": times, name: values}).to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("times", "name", "later", "empty"),
+    [
+        *((ISO, name, later, 0) for name in ("shipped_at", "shipped") for later in (UNIX, YMD)),
+        *((ISO, "shipped", later, "pending") for later in (UNIX, ISO)),
+        (YMD, "shipped", [1000 * time for time in UNIX], -1),
+        (range(6), "shipped_at", range(6), -1),
+        (range(2000, 2006), "ship_year", range(2000, 2006), 0),
+    ],
+)
+def test_a_later_date_is_a_date_however_it_is_written(database, tmp_path, times, name, later, empty):
+    table = orders(times, name, [*later[3:], *[empty] * 3])
+    for kind in ("", f", columns: {{{name}: time}}"):
+        nodes = database(SHOP % kind, o=table).node_type("o")
+        assert nodes.features is None and nodes.date_names == [name]
+        assert nodes.dates[:, 0].tolist() == [*nodes.times[3:], NEVER, NEVER, NEVER]
+    notes = ingest(tmp_path / "schema.yaml", draft=tmp_path / "draft.yaml")["notes"]
+    assert any(f"'{empty}' among the dates of '{name}' count as empty" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind", "is_feature"),
+    [
+        ("shipped_at", range(6), "", False),
+        ("ship_time", [*UNIX[:5], 0], ", columns: {ship_time: number}", True),
+        ("shipped_at", [*UNIX[:5], 253402300799], "", False),
+        ("shipped_at", [*YMD[:5], 20240230], "", False),
+        ("wait_time", range(6), "", True),
+        ("revenue", [5, 900, 10**6, 10**8, 10**9, 2 * 10**9], "", True),
+    ],
+)
+def test_other_numbers_stay_features_and_unreadable_dates_do_not(database, name, values, kind, is_feature):
+    nodes = database(SHOP % kind, o=orders(ISO, name, values)).node_type("o")
+    assert (nodes.features is not None, nodes.date_names) == (is_feature, [])

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.features import FeatureBlock
@@ -16,8 +17,9 @@ from dglsamp.store.ingest.encoders.spelled import spells_label
 from dglsamp.store.ingest.infer.copies import COPY, label_copies
 from dglsamp.store.ingest.join import NodeFile
 from dglsamp.store.ingest.readers import cells
-from dglsamp.store.ingest.schema import ENCODED_KINDS, ColumnSchema, NodeSchema, Schema
-from dglsamp.store.ingest.times import NUMBERS, are_clocks, read
+from dglsamp.store.ingest.readers.table import listed
+from dglsamp.store.ingest.schema import ENCODED_KINDS, OFF_SCALE, ColumnSchema, NodeSchema, Schema
+from dglsamp.store.ingest.times import NUMBERS, are_clocks, has_one_unit, read, without_placeholders
 from dglsamp.store.workspace import Workspace
 
 
@@ -59,6 +61,18 @@ def _is_copy(values: np.ndarray, nodes: Nodes) -> bool:
     return bool(nodes.labels and label_copies(FeatureBlock(values[:, None]), nodes.labels))
 
 
+def _left_unclear(error: DglsampError, work: Workspace) -> str:
+    work.note(f"{error} Until then, the column is left out.")
+    return "unclear dates"
+
+
+def _note_placeholders(
+    name: str, column: cells.Column, dates: np.ndarray, where: str, work: Workspace
+) -> None:
+    if found := pc.unique(cells.text(column.filter(dates == NEVER))).drop_null().sort().to_pylist():
+        work.note(f"{where}: cells with {listed(found, 4)} among the dates of {name!r} count as empty.")
+
+
 def _time_block(
     name: str,
     nodes: Nodes,
@@ -74,8 +88,7 @@ def _time_block(
     except DglsampError as error:
         if not is_inferred:
             raise
-        work.note(f"{error} Until then, the column is left out.")
-        return "unclear dates"
+        return _left_unclear(error, work)
     if (gaps := moments == instants.NO_TIME).all():
         return "empty"
     if is_inferred and _is_copy(np.where(gaps, np.nan, moments), nodes):
@@ -93,10 +106,11 @@ def read_dates(
     hint: str | None,
 ) -> tuple[np.ndarray, bool]:
     """The column's times, with NEVER for an empty cell, and whether they are on the `scale`. Completes `entry`."""
+    column = without_placeholders(column)
     found, own_scale, entry.order = read(
         column, lambda row: f"{where}, column {name!r}, node {ids[row]}", scale == NUMBERS, entry.order, hint
     )
-    return found, own_scale in (None, scale)
+    return found, own_scale in (None, scale) and (scale == NUMBERS or has_one_unit(column))
 
 
 def take_dates(
@@ -123,11 +137,12 @@ def take_dates(
                     str(schema.time_scale),
                     schema.date_order,
                 )
-            except DglsampError:
-                if is_inferred:
-                    continue  # `encode_columns` meets the same fault, and leaves the column out
-                raise
-            if wanted is None and are_clocks(dates) and not (fits and schema.time_scale == NUMBERS):
+            except DglsampError as error:
+                if not is_inferred:
+                    raise
+                table.columns[name] = ColumnSchema("ignore", why=_left_unclear(error, work))
+                continue
+            if wanted is None and are_clocks(dates) and instants.are_times(nodes.columns[name]):
                 continue
             if not fits and not is_inferred:
                 raise DglsampError(
@@ -135,11 +150,12 @@ def take_dates(
                 )
             if is_inferred:
                 is_copy = fits and _is_copy(np.where(dates == NEVER, np.nan, dates), nodes)
-                why = COPY if is_copy else None if fits else "not on the scale of the store's times"
+                why = COPY if is_copy else None if fits else OFF_SCALE
             if why:
                 table.columns[name] = ColumnSchema("ignore", why=why)
             else:
                 nodes.dates[name] = dates
+                _note_placeholders(name, nodes.columns[name], dates, where, work)
     for name in set(wanted or ()).difference(nodes.dates):
         raise DglsampError(f"The input lacks the dates {name!r}, which --like has.")
     nodes.dates = nodes.dates if wanted is None else {name: nodes.dates[name] for name in wanted}

@@ -25,7 +25,7 @@ _PARTS = (
     rf"^{_WEEKDAY}(?P<date>[^:]*?)(?:(?:^|t|,? +)(?P<clock>\d\d?:[\d:.,]+(?: ?[ap]m)?) ?"
     r"(?P<zone>z|utc|gmt)?(?P<sign>[+-]?)(?P<offset>[\d:]*))?$"
 )
-_LEAST_SHARE = 0.9  # of a column's cells. The others are then faults.
+LEAST_SHARE = 0.9  # of a column's cells. The others are then faults.
 
 # Formats for strptime. %y comes before %Y, which would read 24 as the year 24.
 _ORDERED = {"dmy": ["%d-%m-%y", "%d-%m-%Y"], "mdy": ["%m-%d-%y", "%m-%d-%Y"], "ymd": ["%y-%m-%d"]}
@@ -46,10 +46,14 @@ def _has_time_type(column: cells.Column) -> bool:
     )
 
 
+def written_as_times(text: cells.Column) -> cells.Column:
+    return cells.matches(given_text(text), _PATTERN)
+
+
 def are_times(column: cells.Column) -> bool:
     if not cells.is_text(column):
         return _has_time_type(column)
-    return (pc.mean(cells.matches(given_text(column), _PATTERN)).as_py() or 0) >= _LEAST_SHARE
+    return (pc.mean(written_as_times(column)).as_py() or 0) >= LEAST_SHARE
 
 
 def _microseconds(times: cells.Column) -> np.ndarray:

@@ -7,9 +7,11 @@ from dglsamp.store.ingest import names
 from dglsamp.store.ingest.encoders import categories
 from dglsamp.store.ingest.encoders.instants import are_times
 from dglsamp.store.ingest.encoders.offsets import offsets
+from dglsamp.store.ingest.infer.dates import is_date
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import InputTable
 from dglsamp.store.ingest.schema import COUNTER, ENCODED_KINDS, USED_KINDS, ColumnSchema, TableSchema
+from dglsamp.store.ingest.times import Clock
 
 CHOSEN = "chosen"  # stands for the kind of a column that is to be a feature
 
@@ -85,27 +87,23 @@ def _reason_to_leave_out(table: InputTable, name: str, labels: list[str]) -> str
     return "distinct long integers, like ids" if are_ids else None
 
 
-def _encode(table: InputTable, name: str, schema: TableSchema, is_asked_for: bool, is_timed: bool) -> None:
+def _encode(
+    table: InputTable, name: str, schema: TableSchema, is_asked_for: bool, clock: Clock | None
+) -> None:
     column, given = schema.columns[name], table[name]
     is_typed = given.kind != "empty" and not cells.is_text(given.column)
     if column.kind in (CHOSEN, *ENCODED_KINDS) and given.kind == "other":
         raise table.fault(f"{name!r} holds neither numbers nor categories, times or text. Leave it out.")
     if column.kind == CHOSEN:
         column.kind = "number" if given.kind == "empty" else given.kind
-        if (
-            is_timed
-            and not is_asked_for
-            and names.speaks_of_time(name)
-            and given.range[0] >= 5e8
-            and given.may_be_time
-        ):
-            column.kind = "time"  # Unix times, which may lie in the future as any date may
+        if clock and is_date(name, given, clock):
+            column.kind = "time"
         elif column.kind in ENCODED_KINDS:
             column.kind = "time" if are_times(given.column) else categories.kind_of(table, name, schema.id)
     if column.kind == "number":
         numbers = given.numbers(mark := decimal_mark(table, name, schema, given))
         ends = given.range if numbers is given.plain else cells.extremes(numbers)
-        offset = None if is_timed else float(offsets(*np.array(ends))) or None  # it would round by the future
+        offset = None if clock else float(offsets(*np.array(ends))) or None  # it would round by the future
         column.decimal, column.offset = mark, offset if column.offset is None else column.offset
     elif column.kind == "vector" and is_typed and given.kind != "vector":
         raise table.fault(f"{name!r} holds no lists of numbers. Give it another kind.")
@@ -127,11 +125,12 @@ def _empty_words(table: InputTable, name: str) -> bool:
 
 
 def kinds(
-    table: InputTable, schema: TableSchema, labels: list[str], is_timed: bool, skips_words: bool
+    table: InputTable, schema: TableSchema, labels: list[str], clock: Clock | None, skips_words: bool
 ) -> list[str]:
     """Returns the columns whose kind was inferred. `labels` names the label columns of all tables.
 
     With `skips_words`, as among a database's many columns, words among inferred numbers are no reason to stop.
+    A store with times has a `clock`, which has seen them all.
     """
     taken = {*schema.roles(), *schema.columns}
     inferred = [name for name in table.names if name not in taken]
@@ -142,5 +141,5 @@ def kinds(
     for name in schema.of_kind(CHOSEN, *USED_KINDS):
         if schema.columns[name].skip_words or (skips_words and name in unasked):
             schema.columns[name].skip_words = _empty_words(table, name) or schema.columns[name].skip_words
-        _encode(table, name, schema, name not in unasked, is_timed)
+        _encode(table, name, schema, name not in unasked, clock)
     return inferred

@@ -18,6 +18,7 @@ type Column = pa.Array | pa.ChunkedArray
 MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", "\\n"]
 NO_CATEGORY = ["?", "\\N", "<NA>", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "None", "NULL", "null"]
 NO_CATEGORY += ["unknown", "Unknown", "unlabeled", "unlabelled"]
+UNIX_PERIODS = [(5e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]  # 1985 to 2039
 _PIECE_ROWS = 1 << 18
 
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
@@ -268,7 +269,7 @@ class Cells:
     @property
     def may_be_time(self) -> bool:
         """Whether its numbers are all years, or all Unix times in seconds or a finer unit."""
-        periods = [(1800, 2200), *((5e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9))]
+        periods = [(1800, 2200), *UNIX_PERIODS]
         return any(start <= self.range[0] and self.range[1] <= end for start, end in periods)
 
     @cached_property
