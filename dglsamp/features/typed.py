@@ -25,6 +25,8 @@ from dglsamp.runtime.transfer import CPU, send
 from dglsamp.store.format.manifest import ALWAYS
 from dglsamp.store.reader import Store
 
+LAG_WIDTH, _STALE_SHARE = 2, 0.4
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -53,6 +55,7 @@ class TypedReading:
     usual_age: int = 0  # as a knot
     last_trained: int = 0  # the time of the last training example
     longest_lull: int = 0  # between a training example and the last edge before it
+    longest_lag: int = 0  # by which an example outlasts the records, if that is long
 
     @staticmethod
     def described(plain: dict[str, Any]) -> TypedReading:
@@ -67,9 +70,7 @@ class TypedReading:
         return asdict(self) | {"relations": list(map(list, self.relations))}
 
     @staticmethod
-    def fit(
-        graph: Topology, examples: Examples, train: np.ndarray, scale: str, by_quantiles: bool
-    ) -> TypedReading:
+    def fit(graph: Topology, examples: Examples, train: np.ndarray, scale: str, plain: bool) -> TypedReading:
         """With times, the scalers see only what is no later than the last of the `train` examples."""
         assert graph.types is not None
         store, target = examples.store, examples.node_type.index
@@ -78,7 +79,7 @@ class TypedReading:
         def scaler(part: Any, count: int, seen: np.ndarray) -> Scaler:
             if not (part.encoding and len(seen)):
                 return Scaler()
-            return Scaler.fit(scale, RawFeatures(part.feature_blocks, count), seen, by_quantiles)
+            return Scaler.fit(scale, RawFeatures(part.feature_blocks, count), seen, not plain)
 
         nodes, edges = [], []
         for number, kind in enumerate(store.node_types):
@@ -102,22 +103,50 @@ class TypedReading:
             return reading
         span = last - int(edge_times(store, graph)[1:2].min(initial=last))
         lull = int((examples.times[train] - last_edge_before(store, graph, examples.times[train])).max())
-        return replace(
+        reading = replace(
             reading, usual_age=(span // 16).bit_length(), last_trained=last, longest_lull=max(lull, 1)
         )
+        lag = int((examples.times - reading._as_of(graph, examples, examples.all, examples.times)).max())
+        return replace(
+            reading, longest_lag=lag if examples.is_given and not plain and lag > span // 16 else 0
+        )
 
-    def seeds(self, graph: Topology, examples: Examples, chosen: np.ndarray) -> np.ndarray | TypedNodes:
+    def _as_of(
+        self, graph: Topology, examples: Examples, chosen: np.ndarray, times: np.ndarray
+    ) -> np.ndarray:
         """Where a store falls silent for longer than it ever did in training, its records have ended: the nodes
-        have not all left. So ages stop growing there."""
+        have not all left. So ages stop growing there. No node is seen from before its own time."""
+        limit = np.minimum(times, last_edge_before(examples.store, graph, times) + self.longest_lull)
+        kind = examples.node_type
+        return (
+            limit
+            if kind.times is None
+            else np.maximum(limit, kind.times[examples.nodes_of(chosen) - kind.first])
+        )
+
+    def seeds(
+        self,
+        graph: Topology,
+        examples: Examples,
+        chosen: np.ndarray,
+        generator: np.random.Generator | None = None,
+    ) -> tuple[Any, np.ndarray | None]:
+        """What a sampler starts from and, where some examples outlast the records, the head's context: by how much.
+
+        In training, which gives a `generator`, some examples lose their latest history, to be like those.
+        """
         seeds = examples.seeds(graph.types, chosen)
-        if not isinstance(seeds, TypedNodes) or seeds.times is None:
-            return seeds
-        times, kind = seeds.times[self.target], examples.node_type
-        limit = last_edge_before(examples.store, graph, times) + self.longest_lull
-        if kind.times is not None:
-            limit = np.maximum(limit, kind.times[seeds.nodes[self.target] - kind.first])
-        seeds.times[self.target] = np.minimum(times, limit)
-        return seeds
+        if not isinstance(seeds, TypedNodes) or seeds.times is None or (generator and not self.longest_lag):
+            return seeds, None
+        times = known = seeds.times[self.target]
+        if generator:
+            share, is_stale = generator.random(len(times)), generator.random(len(times)) < _STALE_SHARE
+            known = times - (share * (is_stale & (times != ALWAYS)) * self.longest_lag).astype(np.int64)
+        seeds.times[self.target] = known = np.minimum(times, self._as_of(graph, examples, chosen, known))
+        if not self.longest_lag:
+            return seeds, None
+        lags = ((times - known) / self.longest_lag).clip(max=1)
+        return seeds, np.column_stack([2 * lags, lags > 0]).astype(np.float32)
 
 
 class RowInputs(NamedTuple):

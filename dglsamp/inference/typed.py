@@ -10,6 +10,7 @@ from dglsamp.inference.budget import ChunkSize
 from dglsamp.inference.layerwise import Inference, Pieces
 from dglsamp.nn.typed import TypedGNN
 from dglsamp.ops.table import Table
+from dglsamp.runtime.transfer import send
 from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
 
@@ -67,19 +68,20 @@ class TimedInference(Inference):
             raise DglsampError("with times, --embeddings needs a model with a head, which --plain leaves out")
 
         def compute(span: slice) -> torch.Tensor:
-            h = model.encode(*self._batch(span))
-            return h if embeddings else model.head(h)
+            blocks, x, context = self._batch(span)
+            return model.encode(blocks, x) if embeddings else model(blocks, x, context)
 
         return self._shared(list(spans(len(self.nodes), _TIMED_EXAMPLES)), compute)
 
-    def _batch(self, span: slice) -> tuple[list, Any]:
+    def _batch(self, span: slice) -> tuple[list, Any, Any]:
         if span.start in self._known:
             return self._known[span.start]
         inputs, draw = self.inputs, TypedDraw(self.host.graph, repeatable=True)
         assert inputs.sample is not None
-        seeds = self.model.reading.seeds(draw.graph, inputs.graph.examples, self.nodes[span])
+        seeds, lags = self.model.reading.seeds(draw.graph, inputs.graph.examples, self.nodes[span])
         blocks = inputs.sample(inputs.graph, draw, seeds)
-        batch = self.model.placed(blocks, self.device), inputs.first_layer.rows(blocks[0].inputs)
+        context = None if lags is None else send(lags, self.device)
+        batch = self.model.placed(blocks, self.device), inputs.first_layer.rows(blocks[0].inputs), context
         if blocks[0].num_src * len(self.nodes) <= _KEPT_NODES * (span.stop - span.start):
             self._known[span.start] = batch
         return batch

@@ -9,8 +9,9 @@ import torch
 from torch import nn
 
 from dglsamp import ops
-from dglsamp.features.typed import RowInputs, TypedReading, TypedTable
+from dglsamp.features.typed import LAG_WIDTH, RowInputs, TypedReading, TypedTable
 from dglsamp.graph.typed_block import TypedBlock
+from dglsamp.nn.head import ContextGroup
 from dglsamp.nn.layers import Conv
 from dglsamp.nn.model import GNN
 from dglsamp.nn.typed_layers import RowEncoder, TypedConv
@@ -37,6 +38,8 @@ class TypedGNN(GNN):
         self._is_encoded = [
             shape["encoder"] or not one.features or one.dates or one.embeddings for one in reading.nodes
         ]
+        if reading.longest_lag:
+            shape["context"] = [ContextGroup(LAG_WIDTH)]
         shape.update(root=False, bias=False)  # a TypedConv has them once per type
         super().__init__(0, outputs, **shape)
         self.takes_padding = False

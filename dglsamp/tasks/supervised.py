@@ -84,6 +84,7 @@ class Supervised(Task):
 
     def prepare(self, model: Model) -> None:
         prepare_model(model, self.target, self.config)
+        self._reading: Any = getattr(model, "reading", None)
 
     @cached_property
     def _encoded(self) -> np.ndarray:
@@ -94,11 +95,14 @@ class Supervised(Task):
         return labels
 
     def seeds(self, draw: HostDraw, examples: np.ndarray) -> tuple[Any, Targets | None]:
-        seeds = self.graph.examples.seeds(draw.graph.types, examples)
-        return seeds, {"examples": examples} if self.graph.is_timed else None
+        if not self.graph.is_timed:
+            return examples, None
+        seeds, lags = self._reading.seeds(draw.graph, self.graph.examples, examples, draw.generator())
+        return seeds, {"examples": examples} | ({} if lags is None else {"context": lags})
 
     def batch(self, draw: HostDraw, blocks: list[Block], targets: Targets | None) -> Batch:
-        nodes = targets["examples"] if targets else self.graph.examples.outputs_of(blocks[-1])
+        targets = dict(targets or {"examples": self.graph.examples.outputs_of(blocks[-1])})
+        nodes = targets.pop("examples")
         weights = blocks[-1].loss_weights
         if isinstance(nodes, torch.Tensor):  # selecting the training rows would need their number on the host
             self._tables = labels, trains = self._tables or (
@@ -108,7 +112,7 @@ class Supervised(Task):
             targets = {"labels": labels.index_select(0, nodes), "weights": trains.index_select(0, nodes)}
             return Batch(blocks, targets, targets["weights"].sum(), takes_padding=True)
         rows = np.flatnonzero(self._trains[nodes])
-        targets = {"labels": self.target.encoded(labels_of(self.graph, nodes[rows]))}
+        targets["labels"] = self.target.encoded(labels_of(self.graph, nodes[rows]))
         if len(rows) < len(nodes):
             targets["rows"] = rows
         if weights is None:

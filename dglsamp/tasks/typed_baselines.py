@@ -40,7 +40,7 @@ class Summaries:
 
     def __init__(self, graph: Graph, train: np.ndarray, scale: str) -> None:
         self.graph, self.draw = graph, TypedDraw(graph.topology, repeatable=True)
-        self.reading = TypedReading.fit(graph.topology, graph.examples, train, scale, by_quantiles=True)
+        self.reading = TypedReading.fit(graph.topology, graph.examples, train, scale, plain=False)
         self.table = TypedTable(graph.store, graph.topology, self.reading)
         self._axes: dict[tuple, torch.Tensor] = {}
         self(train[:: 1 + len(train) // _FITTED_EXAMPLES])  # which fits them on training examples
@@ -52,7 +52,7 @@ class Summaries:
     def _parts(self, examples: np.ndarray) -> Iterator[torch.Tensor]:
         types, reading = self.draw.types, self.reading
         layer = self.draw.layer(
-            reading.seeds(self.draw.graph, self.graph.examples, examples), _NEIGHBOURS, _pick
+            reading.seeds(self.draw.graph, self.graph.examples, examples)[0], _NEIGHBOURS, _pick
         )
         yield _log_ages(self.table.rows(layer.dst)[reading.target])
         sources = self.table.rows(layer.src)

@@ -74,7 +74,7 @@ class Setup:
         self.task = task = task_for(config)(graph, whole, config)
         if whole.is_typed:
             types = self.reading.types or TypedReading.fit(
-                whole.topology, examples, task.seen_nodes, config.scale, not config.plain
+                whole.topology, examples, task.seen_nodes, config.scale, bool(config.plain)
             )
             self.reading, scaler = replace(self.reading, types=types), types.nodes[types.target].scaler
         self.scaler = scaler = scaler or fit_scaler(config, graph, task.seen_nodes, device, ranks)

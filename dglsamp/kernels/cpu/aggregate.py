@@ -143,7 +143,7 @@ def transposed_sums(offsets: Ints, columns: Ints, values: Floats, grad: Floats, 
 @kernel
 def _propagate_chunk(propagation: tuple, rows: Ints, x: Floats, out: Floats) -> None:
     offsets, columns, values = exact_rows(propagation, rows)
-    _sum_rows(offsets, columns, values, x, columns[:0], out, 0, len(rows))
+    _sum_rows(offsets, columns, values, x, columns[:0], out, (0, out.shape[1]), (0, len(rows)))
 
 
 @parallel_kernel

@@ -140,6 +140,18 @@ def test_ages_stop_growing_once_the_records_have_ended(g, tmp_path):
     assert outputs(100).equals(outputs(5000)) and not outputs(100).equals(outputs(99))
 
 
+def test_examples_long_after_the_records_teach_what_old_records_are_worth(g, tmp_path):
+    """The last five days tell the label, but not the label of a month later."""
+    given = any_order(-5, 0, days=[*range(20, 100), 140])
+    given = given.append_column(
+        "split", [np.where(given["time"].to_numpy() < START + 90 * DAY, "train", "val")]
+    )
+    dglsamp.train(g, output=tmp_path, examples=given, node_type="customer", epochs=5, layers=1, metric="auc")
+    asked = (shops.examples(lambda ids, _: ids, days=[day]).drop_columns("label") for day in (100, 130))
+    fresh, stale = (np.std(dglsamp.predict(tmp_path, examples=table).columns[3]) for table in asked)
+    assert stale < fresh / 3
+
+
 def test_a_future_order_does_not_end_a_lull(tmp_path):
     """Its edge to a customer who joins in the lull has that customer's time."""
     nodes = {"customer": {"id": "id", "time": "joined"}}
