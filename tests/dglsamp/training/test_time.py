@@ -146,7 +146,7 @@ def test_examples_long_after_the_records_teach_what_old_records_are_worth(g, tmp
     given = given.append_column(
         "split", [np.where(given["time"].to_numpy() < START + 90 * DAY, "train", "val")]
     )
-    dglsamp.train(g, output=tmp_path, examples=given, node_type="customer", epochs=5, layers=1, metric="auc")
+    dglsamp.train(g, output=tmp_path, examples=given, node_type="customer", epochs=25, layers=1, metric="auc")
     asked = (shops.examples(lambda ids, _: ids, days=[day]).drop_columns("label") for day in (100, 130))
     fresh, stale = (np.std(dglsamp.predict(tmp_path, examples=table).columns[3]) for table in asked)
     assert stale < fresh / 3
