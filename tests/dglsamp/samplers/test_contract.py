@@ -259,10 +259,10 @@ def test_a_self_loop_in_the_input_counts_once(tmp_path):
         np.testing.assert_allclose(graphs.block_rows(block, 3)[:, order], by_hand, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", ONE_A_METHOD)
-def test_a_typed_graph_is_refused(name):
+@pytest.mark.parametrize("name", [name for name in ONE_A_METHOD if name not in ("sage", "cluster", "full")])
+def test_a_method_for_one_relation_says_why_it_refuses_a_typed_graph(name):
     typed = dgl.heterograph({("user", "buys", "item"): ([0], [0])})
-    with pytest.raises(DglsampError, match="types"):
+    with pytest.raises(DglsampError, match="cannot sample a graph with types.* since it"):
         CASES[name].make().sample(typed, [0])
 
 

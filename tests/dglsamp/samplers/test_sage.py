@@ -128,7 +128,7 @@ def test_prefetched_edge_data_is_the_stored_weight(tmp_path):
 )
 def test_what_is_not_supported_raises(options):
     with pytest.raises(DglsampError):
-        SAGESampler(**{"fanouts": [2]} | options)
+        SAGESampler(**{"fanouts": [2]} | options).sample(graphs.star(3), [0])
 
 
 def test_offsets_past_two_to_the_31(tmp_path):

@@ -153,12 +153,6 @@ def test_a_cluster_is_the_subgraph_that_dgl_induces():
     assert len(held) == sum(held.values()) == g.num_nodes()
 
 
-@pytest.mark.parametrize("name", ["FastGCN", "VRGCN", "ASGCN", "LADIES", "LABOR"])
-def test_the_other_samplers_say_why_they_cannot(name):
-    with pytest.raises(DglsampError, match=f"{name}Sampler cannot sample a graph with types.* since it"):
-        getattr(dglsamp, f"{name}Sampler")([2]).sample(heterograph(), SEEDS)
-
-
 @pytest.mark.parametrize(
     ("fanout", "seeds", "message"),
     [
