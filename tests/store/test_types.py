@@ -211,7 +211,7 @@ def test_an_edited_future_leaves_the_past_as_it_was(store, frames, tmp_path, is_
     )
     later = shop.tables(5, size=400)["views"].assign(customer_id=3, sku="p1", seen=shop.day(90), seconds=None)
     later["device"] = [f"a new device of kind {k % 900}" for k in range(len(later))]
-    edited["views"] = pd.concat([later, views[views.seen < cutoff]])
+    edited["views"] = pd.concat([later.astype({"seen": views.seen.dtype}), views[views.seen < cutoff]])
     ingest(shop.write(tmp_path, edited), tmp_path / "store", parts=5, like=store.path if is_like else None)
     changed = Store(tmp_path / "store")
     assert (
