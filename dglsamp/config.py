@@ -56,13 +56,18 @@ class Config:
     )
 
     # The task
-    task: Literal["classify", "regress"] | None = option("[default: by the store's labels]")
-    metric: Literal["accuracy", "auc", "ap", "f1", "micro_f1", "r2", "rmse", "mae"] | None = option(
-        "The score that chooses the epoch.  [default: by the training labels]"
+    task: Literal["classify", "regress", "link", "recommend"] | None = option(
+        "Predict labels, which pairs will link, or each node's next links.  [default: by the store's labels]"
     )
+    metric: (
+        Literal["accuracy", "auc", "ap", "f1", "micro_f1", "r2", "rmse", "mae", "mrr", "recall", "ndcg"]
+        | None
+    ) = option("The score that chooses the epoch.  [default: by the training labels]")
     baselines: bool = option("Score simple models beside this one.", True)
     examples: str | None = option("A table of id, time, label and split, in place of the store's labels.")
     node_type: str | None = option("The node type to predict for.  [default: the only one that fits]")
+    relation: str | None = option("The relation whose links to predict.  [default: the only one that fits]")
+    top_k: int = option("The length of the lists that recall and ndcg score.  [default: 20]", None, 1, 10**6)
     split: str = option("Which of the store's split schemes to use.  [default: its first]")
     inductive: bool = option("Train on the subgraph of the training nodes alone.", False)
     threshold: float | None = option(
@@ -108,7 +113,7 @@ class Config:
     )
 
     # Options of some methods only: see dglsamp.methods
-    batch_size: int = option("Training nodes per step, over all ranks together.", least=1)
+    batch_size: int = option("Training nodes or links per step, over all ranks together.", least=1)
     fanouts: list[int] = option(
         "Neighbours per node, input layer first; one number serves all layers.", most=10**6
     )
@@ -146,6 +151,15 @@ class Config:
         return replace(
             self, **{name: value for name, value in defaults.items() if getattr(self, name) is None}
         )
+
+    @property
+    def predicts_links(self) -> bool:
+        return self.task in ("link", "recommend")
+
+    @property
+    def embeds(self) -> bool:
+        """Whether the top graph layer gives embeddings, which are trained by pairs."""
+        return self.unsupervised or self.predicts_links
 
     @property
     def sampled_layers(self) -> int:

@@ -21,7 +21,6 @@ from dglsamp.runtime.process import choose_device
 from dglsamp.runtime.progress import Report, silent
 from dglsamp.store.atomic import replacing
 from dglsamp.store.errors import DglsampError
-from dglsamp.tasks.standing import standing
 from dglsamp.tasks.supervised import Supervised, required_split
 from dglsamp.training.examples import with_examples_file
 from dglsamp.training.setup import checked_graph
@@ -75,7 +74,7 @@ def compare(
         "edges": graph.num_edges(),
         "classes": graph.classes,
         "metric": task.metric,
-        "baselines": standing(task, scaler, None)["baselines"],
+        "baselines": task.standing(scaler, None, None)["baselines"],
         "seeds": seeds,
         "seconds": options["seconds"],
         "device": choose_device(device).type,

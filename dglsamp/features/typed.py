@@ -16,6 +16,7 @@ from dglsamp.features.scaling import Scaler
 from dglsamp.features.times import age_rows, edge_times, last_edge_before
 from dglsamp.graph.block import Block
 from dglsamp.graph.examples import Examples
+from dglsamp.graph.links import Links
 from dglsamp.graph.topology import Topology
 from dglsamp.graph.typed_block import TypedBlock
 from dglsamp.graph.types import RelationEnds, TypedNodes
@@ -24,6 +25,7 @@ from dglsamp.ops.table import Table
 from dglsamp.runtime.transfer import CPU, send
 from dglsamp.store.format.manifest import ALWAYS
 from dglsamp.store.reader import Store
+from dglsamp.store.types import NodeType
 
 LAG_WIDTH, _STALE_SHARE = 2, 0.4
 
@@ -56,6 +58,12 @@ class TypedReading:
     last_trained: int = 0  # the time of the last training example
     longest_lull: int = 0  # between a training example and the last edge before it
     longest_lag: int = 0  # by which an example outlasts the records, if that is long
+    other_end: int | None = None  # where it predicts links, their targets' type
+
+    @property
+    def outputs(self) -> list[int]:
+        """The types that the model gives rows for."""
+        return sorted({self.target, self.target if self.other_end is None else self.other_end})
 
     @staticmethod
     def described(plain: dict[str, Any]) -> TypedReading:
@@ -76,32 +84,22 @@ class TypedReading:
         store, target = examples.store, examples.node_type.index
         last = None if examples.times is None else int(examples.times[train].max())
 
-        def scaler(part: Any, count: int, seen: np.ndarray) -> Scaler:
-            if not (part.encoding and len(seen)):
-                return Scaler()
-            return Scaler.fit(scale, RawFeatures(part.feature_blocks, count), seen, not plain)
-
-        nodes, edges = [], []
+        nodes = []
         for number, kind in enumerate(store.node_types):
-            seen = np.arange(kind.num_nodes) if kind.times is None else np.flatnonzero(kind.times < last)
+            seen = (
+                np.unique(examples.nodes_of(train)) - kind.first if number == target else _earlier(kind, last)
+            )
             is_asked_once = number == target and not (examples.is_given and last is not None)
-            if number == target:
-                seen = np.unique(examples.nodes_of(train)) - kind.first
             # An embedding is no use to a node that is new when it is asked about: an event, or a held-out node.
             embeds = not (kind.encoding or is_asked_once) and kind.times is None
-            dates = (kind.times is not None) + len(kind.date_names) + (number == target and last is not None)
-            fitted = scaler(kind, kind.num_nodes, seen)
-            nodes.append(Reading(kind.name, kind.num_features, fitted, dates, kind.num_nodes * embeds))
-        for number, relation in enumerate(store.relations):
-            seen = np.arange(relation.num_edges if relation.encoding else 0)
-            if last is not None and relation.encoding:
-                seen = np.flatnonzero(graph.times[graph.relation_positions(number)] < last)
-            fitted = scaler(relation, relation.num_edges, seen)
-            edges.append(Reading(relation.name, relation.num_features, fitted, int(relation.timed)))
+            nodes.append(
+                _node_reading(kind, seen, scale, plain, embeds, number == target and last is not None)
+            )
+        edges = _edge_readings(store, graph, last, scale, plain)
         reading = TypedReading(nodes, edges, graph.types.relations, target, last is not None)
         if last is None or examples.times is None:
             return reading
-        span = last - int(edge_times(store, graph)[1:2].min(initial=last))
+        span = _span_before(store, graph, last)
         lull = int((examples.times[train] - last_edge_before(store, graph, examples.times[train])).max())
         reading = replace(
             reading, usual_age=(span // 16).bit_length(), last_trained=last, longest_lull=max(lull, 1)
@@ -109,6 +107,29 @@ class TypedReading:
         lag = int((examples.times - reading._as_of(graph, examples, examples.all, examples.times)).max())
         return replace(
             reading, longest_lag=lag if examples.is_given and not plain and lag > span // 16 else 0
+        )
+
+    @staticmethod
+    def fit_for_links(
+        graph: Topology, links: Links, last: int | None, scale: str, recommends: bool
+    ) -> TypedReading:
+        """`graph` has the training links, and `last` is the time of the latest."""
+        assert graph.types is not None
+        store, nodes = links.store, []
+        for kind in store.node_types:
+            # Taste is in no feature, so a recommendation's ends always have embeddings.
+            embeds = (recommends and kind in (links.source, links.target)) or not (
+                kind.encoding or kind.timed
+            )
+            nodes.append(_node_reading(kind, _earlier(kind, last), scale, False, embeds, False))
+        return TypedReading(
+            nodes,
+            _edge_readings(store, graph, last, scale, False),
+            graph.types.relations,
+            links.source.index,
+            last is not None,
+            usual_age=0 if last is None else (_span_before(store, graph, last) // 16).bit_length(),
+            other_end=links.target.index,
         )
 
     def _as_of(
@@ -147,6 +168,41 @@ class TypedReading:
             return seeds, None
         lags = ((times - known) / self.longest_lag).clip(max=1)
         return seeds, np.column_stack([2 * lags, lags > 0]).astype(np.float32)
+
+
+def _span_before(store: Store, graph: Topology, last: int) -> int:
+    return last - int(edge_times(store, graph)[1:2].min(initial=last))
+
+
+def _earlier(kind: NodeType, last: int | None) -> np.ndarray:
+    return np.arange(kind.num_nodes) if kind.times is None else np.flatnonzero(kind.times < last)
+
+
+def _scaler(part: Any, count: int, seen: np.ndarray, scale: str, plain: bool) -> Scaler:
+    if not (part.encoding and len(seen)):
+        return Scaler()
+    return Scaler.fit(scale, RawFeatures(part.feature_blocks, count), seen, not plain)
+
+
+def _node_reading(
+    kind: NodeType, seen: np.ndarray, scale: str, plain: bool, embeds: bool, has_era: bool
+) -> Reading:
+    scaler, dates = (
+        _scaler(kind, kind.num_nodes, seen, scale, plain),
+        kind.timed + len(kind.date_names) + has_era,
+    )
+    return Reading(kind.name, kind.num_features, scaler, dates, kind.num_nodes * embeds)
+
+
+def _edge_readings(store: Store, graph: Topology, last: int | None, scale: str, plain: bool) -> list[Reading]:
+    readings = []
+    for number, relation in enumerate(store.relations):
+        positions = graph.relation_positions(number) if relation.encoding else np.empty(0, np.int64)
+        seen = graph.edge_ids[positions] if len(graph.edge_ids) else np.arange(len(positions))
+        seen = seen if last is None else seen[graph.times[positions] < last]
+        scaler = _scaler(relation, relation.num_edges, seen, scale, plain)
+        readings.append(Reading(relation.name, relation.num_features, scaler, int(relation.timed)))
+    return readings
 
 
 class RowInputs(NamedTuple):
@@ -236,7 +292,7 @@ class TypedTable:
             # A row is known from its own time on, so that time counts as just past.
             own = [] if kind.times is None else [np.maximum(kind.times[rows], ALWAYS + 1)[:, None] - 1]
             dates = [*own, *([] if (columns := self._dates[number]) is None else [columns[rows]])]
-            if number == self.reading.target:
+            if number == self.reading.target and self.reading.other_end is None:
                 dates.append(self._era(times)[:, None])
             ages = age_rows(np.hstack(dates), times).to(self.device)
         if reading.embeddings:
@@ -257,6 +313,6 @@ class TypedTable:
         assert block is not None
         if self.reading.edges[relation].dates and layer.dst.times:
             times = np.repeat(layer.dst.times[self.types.relations[relation].target], block.counts())
-            ages = age_rows(self.graph.times[block.positions][:, None], times).to(self.device)
-        features = None if table is None else table.rows(self.graph.relation_edge_ids(relation, block))
+            ages = age_rows(layer.graph.times[block.positions][:, None], times).to(self.device)
+        features = None if table is None else table.rows(layer.graph.relation_edge_ids(relation, block))
         return RowInputs(block.num_edges, features, ages)

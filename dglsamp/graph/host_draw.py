@@ -123,6 +123,14 @@ class HostDraw(Draw):
         block.num_src = len(block.src)
         return block
 
+    def numbered(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As np.unique with its inverse, but it sorts only the distinct nodes."""
+        places = nodes.copy()
+        with self.graph.scratch() as slots:
+            found = blocks.renumber(NO_NODES, [places], slots)
+        order = found.argsort()
+        return found[order], order.argsort()[places]
+
     def row_factors(self, rows: np.ndarray, norm: Norm) -> tuple[np.ndarray, np.ndarray]:
         left, loop = (factor.take(rows) for factor in self.graph.factors(norm)[:2])
         if self.excluded is not None:

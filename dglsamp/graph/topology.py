@@ -106,7 +106,7 @@ class Topology:
         graph._idle_scratch = self._idle_scratch
         return graph
 
-    def _relation_extents(self, relation: int) -> tuple[np.ndarray, np.ndarray]:
+    def relation_extents(self, relation: int) -> tuple[np.ndarray, np.ndarray]:
         assert self.types is not None
         return self.types.segments.extents(self.segment_offsets, relation)
 
@@ -114,7 +114,7 @@ class Topology:
         """Per node of the relation's target type, what turns its edges' positions into their ranks in the relation."""
 
         def make() -> np.ndarray:
-            starts, degrees = self._relation_extents(relation)
+            starts, degrees = self.relation_extents(relation)
             return degrees.cumsum() - degrees - starts
 
         return self.derived(("id shifts", relation), make)
@@ -131,7 +131,7 @@ class Topology:
         """The position of each edge of a relation, by its id."""
 
         def make() -> np.ndarray:
-            degrees = self._relation_extents(relation)[1]
+            degrees = self.relation_extents(relation)[1]
             positions = np.arange(degrees.sum()) - np.repeat(self._id_shifts(relation), degrees)
             return positions[self.edge_ids.take(positions).argsort()] if len(self.edge_ids) else positions
 
@@ -185,7 +185,28 @@ class Topology:
         kept = np.delete(np.arange(len(self.indices)), positions)
         indptr = self.segment_offsets - np.searchsorted(positions, self.segment_offsets)
         weights = self.weights_at(kept) if self.weighted else None
-        return Topology(indptr, self.indices.take(kept), weights, self.ids_at(kept), self.unit_loops)
+        ids, times = self._all_edge_ids().take(kept), self.times.take(kept) if len(self.times) else None
+        return Topology(indptr, self.indices.take(kept), weights, ids, self.unit_loops, self.types, times)
+
+    def _all_edge_ids(self) -> np.ndarray:
+        """By position. With types, they count within each relation."""
+
+        def make() -> np.ndarray:
+            assert self.types is not None
+            ids = np.empty(len(self.indices), np.int64)
+            for relation in range(len(self.types.relations)):
+                positions = self.relation_positions(relation)
+                ids[positions] = np.arange(len(positions))
+            return ids
+
+        if len(self.edge_ids) or self.types is None:
+            return self.ids_at(np.arange(len(self.indices)))
+        return self.derived("edge ids", make)
+
+    def with_times(self, times: np.ndarray) -> Topology:
+        weights = self.weights_at(np.arange(len(self.indices))) if self.weighted else None
+        arrays = self.segment_offsets, self.indices, weights, self.edge_ids
+        return Topology(*arrays, self.unit_loops, self.types, times)
 
     def loop_weights(self) -> np.ndarray:
         """The mean weight of each node's edges, in and out; empty for all ones.

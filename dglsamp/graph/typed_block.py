@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from dglsamp.graph.block import Block
+from dglsamp.graph.topology import Topology
 from dglsamp.graph.types import TypedNodes
 
 
@@ -21,6 +22,7 @@ class TypedBlock:
     dst: TypedNodes
     src: TypedNodes
     degrees: list[np.ndarray]  # per relation, how many edges each row could have had
+    graph: Topology  # that the positions are in
 
     # What a model adds, once the block is on its device.
     counts: dict[int, torch.Tensor] = field(default_factory=dict)  # by node type

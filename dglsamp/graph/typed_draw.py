@@ -78,7 +78,7 @@ class TypedDraw(HostDraw):
 
     def _by_relation(self, dst: TypedNodes, pick: Callable[[RelationDraw, np.ndarray], Block]) -> TypedBlock:
         count = len(self.types.relations)
-        block = TypedBlock([None] * count, dst, dst, [NO_NODES] * count)
+        block = TypedBlock([None] * count, dst, dst, [NO_NODES] * count, self.graph)
         for number, (_, _, target) in enumerate(self.types.relations):
             if len(dst.nodes[target]):
                 draw = RelationDraw(self, number, dst.times_of(target))

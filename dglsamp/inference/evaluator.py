@@ -1,10 +1,14 @@
 """One model on one graph, asked again and again."""
 
+import copy
+
 import numpy as np
 
+from dglsamp.graph.host_draw import HostDraw
 from dglsamp.inference.inputs import Inputs
 from dglsamp.inference.layerwise import Inference
 from dglsamp.inference.typed import TimedInference, TypedInference
+from dglsamp.interop.graph import Graph
 from dglsamp.nn.model import Model
 from dglsamp.runtime.ranks import Ranks
 
@@ -15,6 +19,12 @@ class Evaluator:
     def __init__(self, model: Model, inputs: Inputs, ranks: Ranks = Ranks()) -> None:
         self.model, self.inputs, self.ranks = model, inputs, ranks
         self._known: dict[bytes, Inference] = {}
+
+    def seeing(self, graph: Graph) -> "Evaluator":
+        """On the same store with other edges."""
+        inputs = copy.copy(self.inputs)
+        inputs.graph, inputs.draw = graph, HostDraw(graph.topology)
+        return Evaluator(self.model, inputs, self.ranks)
 
     def on(self, examples: np.ndarray) -> Inference:
         graph = self.inputs.graph

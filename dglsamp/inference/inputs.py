@@ -1,7 +1,7 @@
 """What a model reads from one graph."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from dglsamp.config import Config
+from dglsamp.features.paths import LinkReading
 from dglsamp.features.placement import Placement, least_room, may_shard, require_room
 from dglsamp.features.raw import RawFeatures
 from dglsamp.features.scaled import Features
@@ -40,14 +41,18 @@ class GraphReading:
     known_nodes: bool = True  # made features keep to the nodes of the graph that trained
     top_embeds: bool = True  # without labels, the top layer gives the embedding
     types: TypedReading | None = None
+    links: LinkReading | None = None
 
     @staticmethod
     def described(plain: dict[str, Any]) -> "GraphReading":
-        reading = GraphReading(**plain)
-        return replace(reading, types=TypedReading.described(plain["types"])) if reading.types else reading
+        types, links = plain.get("types"), plain.get("links")
+        parts: dict[str, Any] = {"types": types and TypedReading.described(types), "links": links and LinkReading(**links)}
+        return GraphReading(**plain | parts)
 
     def description(self) -> dict[str, Any]:
-        return vars(self) | {"types": self.types and self.types.description()}
+        return vars(self) | {
+            name: part and part.description() for name, part in (("types", self.types), ("links", self.links))
+        }
 
     def of(self, graph: Graph) -> Graph:
         return graph.with_unit_loops(self.unit_loops)

@@ -73,12 +73,15 @@ class TimedInference(Inference):
 
         return self._shared(list(spans(len(self.nodes), _TIMED_EXAMPLES)), compute)
 
+    def _seeds(self, span: slice) -> tuple[Any, Any]:
+        return self.model.reading.seeds(self.host.graph, self.inputs.graph.examples, self.nodes[span])
+
     def _batch(self, span: slice) -> tuple[list, Any, Any]:
         if span.start in self._known:
             return self._known[span.start]
         inputs, draw = self.inputs, TypedDraw(self.host.graph, repeatable=True)
         assert inputs.sample is not None
-        seeds, lags = self.model.reading.seeds(draw.graph, inputs.graph.examples, self.nodes[span])
+        seeds, lags = self._seeds(span)
         blocks = inputs.sample(inputs.graph, draw, seeds)
         context = None if lags is None else send(lags, self.device)
         batch = self.model.placed(blocks, self.device), inputs.first_layer.rows(blocks[0].inputs), context

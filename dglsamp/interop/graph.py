@@ -18,8 +18,9 @@ from dglsamp.features.scaled import Features
 from dglsamp.features.scaling import Scaler
 from dglsamp.features.structure import structure_features
 from dglsamp.graph.examples import Examples
+from dglsamp.graph.links import Links, relation_for
 from dglsamp.graph.topology import Topology
-from dglsamp.graph.types import RelationEnds, Types
+from dglsamp.graph.types import RelationEnds, TypedNodes, Types
 from dglsamp.interop.arguments import Ids, checked_ids
 from dglsamp.interop.backend import dgl
 from dglsamp.interop.storages import Storage, edge_keys, edge_storage, node_keys, node_storage
@@ -30,7 +31,7 @@ from dglsamp.runtime.transfer import CPU
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.features import as_matrix
 from dglsamp.store.reader import Store
-from dglsamp.store.types import NodeType
+from dglsamp.store.types import NodeType, Relation
 
 type EdgeType = str | tuple | None
 
@@ -102,6 +103,10 @@ class Graph:
     def asked(self, config: Config) -> Graph:
         """With the examples that `config` names."""
         own = self._examples
+        if config.predicts_links:
+            relation = relation_for(self.store, config.relation, config.task == "recommend")
+            is_asked = isinstance(self, LinkGraph) and self.relation.index == relation.index
+            return self if is_asked else LinkGraph(self.store, relation)
         if config.examples and not (own and own.source.path == config.examples):
             return self.with_examples(
                 Examples.read(self.store, config.examples, config.node_type, config.task)
@@ -329,6 +334,39 @@ class Graph:
             )
         indptr, indices = self.topology.indptr, self.topology.indices
         return torch.from_numpy(find_positions(indptr, indices, sources.numpy(), targets.numpy()))
+
+
+class LinkGraph(Graph):
+    """A store that is asked about the links of one relation. A model reads it as typed, even if it has one type."""
+
+    def __init__(self, store: Store, relation: Relation) -> None:
+        source = store.node_types[relation.source]
+        super().__init__(store, examples=Examples(store, source, source))
+        self.relation, self.is_typed = relation, True
+
+    def __reduce__(self) -> tuple:
+        return LinkGraph, (self.store, self.relation)
+
+    @cached_property
+    def links(self) -> Links:
+        return Links(self.store, self.topology, self.relation)
+
+    def seeing(self, topology: Topology) -> LinkGraph:
+        """With only some of the store's edges."""
+        graph = LinkGraph(self.store, self.relation)
+        graph.links, graph.topology = self.links, topology
+        return graph
+
+    def seeds_at(self, nodes: np.ndarray, times: np.ndarray | int) -> TypedNodes:
+        """Of nodes in the order of their types. One that comes into being later is seen from then."""
+        seeds = self.types.split(nodes)
+        if not self.is_timed:
+            return seeds
+        by_type = np.split(np.full(len(nodes), times), np.cumsum(seeds.counts)[:-1])
+        for kind, own, asked in zip(self.store.node_types, seeds.nodes, by_type):
+            if kind.times is not None:
+                np.maximum(asked, kind.times[own - kind.first], out=asked)
+        return seeds._replace(times=by_type)
 
 
 type AnyGraph = Graph | dgl.DGLGraph

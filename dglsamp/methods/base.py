@@ -78,8 +78,11 @@ class Method:
                 f"--method {config.method} averages a node with its neighbours already: drop --aggregator"
             )
         shape = {name: getattr(config, name) for name in _MODEL_OPTIONS.split()}
-        shape |= {"precompute": bool(config.precompute), "embeds": config.unsupervised}
-        shape |= {"encoder": bool(config.encoder), "context": None if config.plain else context}
+        shape |= {"precompute": bool(config.precompute), "embeds": config.embeds}
+        shape |= {
+            "encoder": bool(config.encoder),
+            "context": None if config.plain or config.embeds else context,
+        }
         # Without loops, nothing else reads a node's own row.
         shape |= {"norm": norm, "root": config.root or not norm.loops}
         if types is not None:

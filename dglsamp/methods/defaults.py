@@ -10,6 +10,7 @@ from dglsamp.config import OPTIONS, Config, checked, flag, rules_of
 from dglsamp.features.known_labels import FOLDS, steps_shown
 from dglsamp.features.structure import DEGREE_WIDTH, WALK_STEPS, WALK_WIDTH
 from dglsamp.methods import method_named, methods_with, options_of
+from dglsamp.methods.links import check_link_options
 from dglsamp.store.errors import DglsampError
 
 _ADDED_INPUTS = "degree_inputs", "walk_inputs", "label_hops"
@@ -65,14 +66,16 @@ def configure(method: str, preset: str | None = None, model: str | None = None, 
         if preset not in available:
             raise DglsampError(f"{method} has no preset {preset!r}; it has {', '.join(available) or 'none'}")
         values = checked_options(method, available[preset]) | values
+    layers = 1 if values.get("task") == "recommend" else 2
     config = Config(method, preset, model, **values).with_defaults(
-        {"layers": 2} | method_named(method).fixed_defaults
+        {"layers": layers} | method_named(method).fixed_defaults
     )
+    check_link_options(config)
     precompute = "precompute" in options_of(method) and config.layers > 1 and not model
     walk_loss = "softmax" if config.unsupervised else None
     plain = True if preset or model or config.unsupervised else None
     config = config.with_defaults(
-        {"precompute": precompute, "l2_norm": config.unsupervised, "walk_loss": walk_loss, "plain": plain}
+        {"precompute": precompute, "l2_norm": config.embeds, "walk_loss": walk_loss, "plain": plain}
     )
     config = config.with_defaults({"heads": 4 if config.aggregator == "gat" else None})
     _check_combination(config)

@@ -48,9 +48,12 @@ def check_options(graph: Graph, config: Config) -> None:
         why = "it reads the whole graph, future and all"
         refused |= {flag(name): why for name in _CARRY_THE_FUTURE if getattr(config, name)}
     for option, why in refused.items():
-        raise DglsampError(
-            f"{option} does not go with the types, times or edge features of {path}, since {why}"
+        cause = (
+            f"--task {config.task}"
+            if config.predicts_links
+            else f"the types, times or edge features of {path}"
         )
+        raise DglsampError(f"{option} does not go with {cause}, since {why}")
 
 
 def relation_fanouts(config: Config, relations: Sequence[str]) -> list[Any]:

@@ -35,6 +35,7 @@ class Model(nn.Module):
     shares_rows = False  # whether the ranks exchange a row per source of each block
     remembers = True  # whether a training pass updates `memory`
     depth: int
+    hidden: int
 
     def __init__(self) -> None:
         super().__init__()
@@ -111,7 +112,7 @@ class GNN(Model):
     ) -> None:
         super().__init__()
         self.norm, self.root, self.precompute, self.residual = norm, root, precompute, residual
-        self.dropout, self.input_dropout, self.l2_norm = dropout, input_dropout, l2_norm
+        self.hidden, self.dropout, self.input_dropout, self.l2_norm = hidden, dropout, input_dropout, l2_norm
         self.depth, self.embeds = layers + encoder, embeds or l2_norm or context is not None
         self.blockless = precompute or encoder
         self._activated = self.depth - (context is None or l2_norm)  # the number of layers with an activation

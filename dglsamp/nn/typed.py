@@ -20,7 +20,8 @@ from dglsamp.runtime.transfer import send
 
 
 class TypedGNN(GNN):
-    """A GNN whose activations are a list by node type, with None where a type has none. Its output is for one type.
+    """A GNN whose activations are a list by node type, with None where a type has none. Its output is for one type,
+    or for the two ends of a relation, one after the other.
 
     Without `encoder`, a type whose rows are features alone goes straight into the first graph layer. With `counts`,
     each layer also reads how many edges a node has in each relation.
@@ -31,7 +32,9 @@ class TypedGNN(GNN):
 
     def __init__(self, reading: TypedReading, outputs: int, *, counts: bool, **shape: Any) -> None:
         self.reading, self._counts, self._bias, self._hidden = reading, counts, shape["bias"], shape["hidden"]
-        self._needed = [{reading.target}]  # the types that each layer reads, and those that the top one gives
+        self._needed = [
+            set(reading.outputs)
+        ]  # the types that each layer reads, and those that the top one gives
         for _ in range(shape["layers"]):
             above = self._needed[0]
             self._needed.insert(0, above | {one.source for one in reading.relations if one.target in above})
@@ -87,14 +90,15 @@ class TypedGNN(GNN):
         placed = self.placed(list(blocks), self.table.device)
         for index, block in enumerate([None, *placed] if self.blockless else placed):
             x = self.layer(index, block, x)
-        return x[self.reading.target]
+        parts = [x[number] for number in self.reading.outputs]
+        return torch.cat(parts) if parts[1:] else parts[0]
 
     def _encoded(self, rows: list[RowInputs]) -> list[Any]:
         encoders: Any = self.layers[0] if self.blockless else self.encoders
         h: list[Any] = [None] * len(rows)
         for number in self._needed[0]:
             own, rate = rows[number], self.rate(self.input_dropout)
-            if str(number) in encoders and (own.size or number == self.reading.target):
+            if str(number) in encoders and (own.size or number in self.reading.outputs):
                 z = encoders[str(number)](own, rate)
                 h[number] = self._activate(0, z, None) if self.blockless else z.value()
             elif own.features is not None:
@@ -110,7 +114,7 @@ class TypedGNN(GNN):
         conv, rate, out = self.layers[index], self.rate(self.dropout), [None] * len(h)
         read = [one if one is None else ops.dropout(one, rate) for one in h] if self.residual and index else h
         for target in conv.into:
-            if (count := len(block.dst.nodes[target])) or target == self.reading.target:
+            if (count := len(block.dst.nodes[target])) or target in self.reading.outputs:
                 own = ops.leading_rows(h[target], count) if self.residual and index else None
                 out[target] = self._activate(index, conv(block, target, read), own)
         return out

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -16,6 +17,10 @@ from dglsamp.store.atomic import replacing
 WRITERS = {".parquet": pa.parquet.ParquetWriter, ".csv": pa.csv.CSVWriter}
 _FORMULA_START = r"^[=+\-@\t\r\n]"
 _PLAIN_NAME = r"^([\pL\pM\pN_-]*|[+@-][\pL\pM\pN_.]*)$"  # -1-qtGY, @name and -1.5 call nothing
+
+
+def embedding_columns(rows: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"embedding_{i}": column for i, column in enumerate(np.ascontiguousarray(rows.T))}
 
 
 def write(tables: Iterator[pa.Table], path: Path) -> dict[str, int]:
@@ -38,7 +43,7 @@ def _for_csv(table: pa.Table, counts: dict[str, int]) -> pa.Table:
 
     Headers need nothing: a class name stands behind `score_`.
     """
-    for place, column in enumerate(table.columns[:3]):
+    for place, column in enumerate(table.columns):
         if pa.types.is_list(column.type):
             column = pa.array([json.dumps(labels, ensure_ascii=False) for labels in column.to_pylist()])
         elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
@@ -46,7 +51,7 @@ def _for_csv(table: pa.Table, counts: dict[str, int]) -> pa.Table:
                 pc.match_substring_regex(column, _FORMULA_START),
                 pc.match_substring_regex(column, _PLAIN_NAME),
             )
-            counts["escaped"] += pc.sum(runs).as_py()
+            counts["escaped"] += pc.sum(runs).as_py() or 0
             column = pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column)
         table = table.set_column(place, table.column_names[place], column)
     return table

@@ -17,6 +17,7 @@ from dglsamp.interop.graph import Graph
 from dglsamp.methods import method_named
 from dglsamp.nn.custom import ModelSource
 from dglsamp.nn.model import Model
+from dglsamp.nn.pairs import add_pair_score
 from dglsamp.prediction.known import Familiarity
 from dglsamp.runtime.cache import Scratch
 from dglsamp.runtime.keys import derive_key
@@ -77,6 +78,8 @@ class TrainedModel:
             model = method_named(config.method).model(
                 config, features, outputs, custom, context_groups(config, target), self.reading.types
             )
+            if self.reading.links:
+                add_pair_score(model, self.reading.links, config)
         if target:
             prepare_model(model, target, config)
         try:
@@ -93,7 +96,7 @@ class TrainedModel:
         """`place` is `sample_on` and `features_on`. All ranks call this together, and each gets every row."""
         graph = self.reading.of(graph)
         self._check_ranks_agree(graph, place)
-        for chunk, rows in self._evaluator(graph, device, place).on(nodes)(self.embeds):
+        for chunk, rows in self.evaluator(graph, device, place).on(nodes)(self.embeds):
             if not rows.isfinite().all():
                 raise DglsampError(
                     "the model's outputs are not finite: train with a lower --lr, or look for huge features"
@@ -114,8 +117,16 @@ class TrainedModel:
                 "the ranks have different runs, stores or options: give every machine the same"
             )
 
-    def _evaluator(self, graph: Graph, device: torch.device, place: dict[str, Any]) -> Evaluator:
-        saved, config, network, ranks = self.saved, self.config, self.network, Ranks.current()
+    def evaluator(
+        self, graph: Graph, device: torch.device, place: dict[str, Any], alone: bool = False
+    ) -> Evaluator:
+        """All ranks make and use it together, unless it is for this one `alone`."""
+        saved, config, network, ranks = (
+            self.saved,
+            self.config,
+            self.network,
+            Ranks() if alone else Ranks.current(),
+        )
         familiarity, known, context = Familiarity(self.run, saved, graph), None, None
         like, types, table = None if familiarity.is_own_store else saved["store"], self.reading.types, None
         encoding = like and (like["node_types"][types.target] if types else like)["encoding"]

@@ -21,7 +21,7 @@ from dglsamp.runtime.run_formats import upgraded
 from dglsamp.store.atomic import remove, replacing
 from dglsamp.store.errors import DglsampError
 
-FORMAT, VERSION = "dglsamp-run", 4
+FORMAT, VERSION = "dglsamp-run", 5
 SETTINGS, METRICS, RESULT = "settings.json", "metrics.jsonl", "result.json"
 BEST, CHECKPOINT, IDS, REPORT = "best.pt", "checkpoint.pt", "ids.arrow", "report.html"
 UNAIDED, PARTNERS = "unaided.pt", "partners"

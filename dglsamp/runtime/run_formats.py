@@ -6,7 +6,9 @@ from dglsamp.store.format.manifest import format_1_encoding
 
 
 def upgraded(described: dict[str, Any]) -> dict[str, Any]:
-    for upgrade in (_from_format_1, _from_format_2, _from_format_3)[described["version"] - 1 :]:
+    for upgrade in (_from_format_1, _from_format_2, _from_format_3, _from_format_4)[
+        described["version"] - 1 :
+    ]:
         described = upgrade(described)
     return described
 
@@ -49,3 +51,8 @@ def _from_format_2(described: dict[str, Any]) -> dict[str, Any]:
 def _from_format_3(described: dict[str, Any]) -> dict[str, Any]:
     """Every graph had one type, and the labels were the store's."""
     return described | {"version": 4, "examples": None}
+
+
+def _from_format_4(described: dict[str, Any]) -> dict[str, Any]:
+    """No run predicted links."""
+    return described | {"version": 5}

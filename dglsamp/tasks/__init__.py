@@ -2,9 +2,10 @@
 
 from dglsamp.config import Config
 from dglsamp.tasks.base import Task
+from dglsamp.tasks.links.task import LinkTask
 from dglsamp.tasks.supervised import Supervised
 from dglsamp.tasks.walks import Walks
 
 
 def task_for(config: Config) -> type[Task]:
-    return Walks if config.unsupervised else Supervised
+    return LinkTask if config.predicts_links else Walks if config.unsupervised else Supervised

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from dglsamp.config import Config
+from dglsamp.features.scaling import Scaler
+from dglsamp.features.typed import TypedReading
 from dglsamp.graph.arrays import Array
 from dglsamp.graph.block import Block
 from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.topology import Topology
 from dglsamp.inference.evaluator import Evaluator
+from dglsamp.inference.inputs import GraphReading
 from dglsamp.interop.graph import Graph
 from dglsamp.nn.model import Model
 from dglsamp.ops import LayerInput
+from dglsamp.runtime.plan import Plan
+from dglsamp.runtime.ranks import Ranks
 from dglsamp.tasks.context import Known
 from dglsamp.tasks.targets.base import Target
 
@@ -67,6 +73,16 @@ class Task:
     def check(whole: Graph, config: Config) -> None:
         """Refuse a store that cannot serve the task, before any slow work."""
 
+    def read(self, kept: GraphReading) -> GraphReading:
+        """How the model reads the graph. `kept` is that of a run that resumes, or else the default."""
+        if kept.types or not self.whole.is_typed:
+            return kept
+        whole, config = self.whole, self.config
+        types = TypedReading.fit(
+            whole.topology, whole.examples, self.seen_nodes, config.scale, bool(config.plain)
+        )
+        return replace(kept, types=types)
+
     def defaults(self) -> dict[str, Any]:
         """The options that follow from the labels."""
         if self.target is None:
@@ -87,7 +103,15 @@ class Task:
     def prepare(self, model: Model) -> None:
         """Adapt a new model to the task."""
 
-    def seeds(self, draw: HostDraw, examples: np.ndarray) -> tuple[np.ndarray, Targets | None]:
+    def plan(self, per_step: int, ranks: Ranks) -> Any:
+        """What each step takes, as a `Plan` gives it."""
+        return Plan(self.nodes, per_step, self.config.seed, ranks)
+
+    def topology_for(self, examples: Any) -> Topology:
+        """The edges that a step's examples may see."""
+        return self.graph.topology
+
+    def seeds(self, draw: HostDraw, examples: Any) -> tuple[np.ndarray, Targets | None]:
         """The nodes whose outputs these examples need, and the targets if they are known already."""
         return examples, None
 
@@ -106,6 +130,10 @@ class Task:
     def scores(self, score: Score) -> dict[str, Any]:
         """All the usual scores, besides the metric."""
         return {self.metric: score.value}
+
+    def standing(self, scaler: Scaler, val: Score | None, test: Score | None) -> dict[str, Any]:
+        """The baselines' scores, whether the model beats them all, and that in words."""
+        return {}
 
     def finish(self, evaluator: Evaluator) -> Task:
         """Complete the best model, and return the task that gives its final scores."""

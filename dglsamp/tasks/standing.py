@@ -1,14 +1,13 @@
 """How a model stands beside the baselines. Only validation scores decide."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from dglsamp.features.scaling import Scaler
 from dglsamp.store.errors import DglsampError
 from dglsamp.tasks.base import Outcome, Score, Task
 from dglsamp.tasks.metrics import sign_of
-from dglsamp.tasks.supervised import Supervised
 from dglsamp.tasks.targets.base import Target
 
 _RESAMPLES, _MOST_CELLS = 30, 1 << 16
@@ -20,16 +19,23 @@ def _value(target: Target, outcome: Outcome | None, rows: np.ndarray | slice = s
     return outcome and target.value(outcome.outputs[rows], outcome.labels[rows], outcome.cut)
 
 
+def bootstrap_error(value: Callable[[np.ndarray], float | None], count: int, size: int) -> float:
+    """The standard error of a `value` of `count` rows, from samples of `size`."""
+    samples = np.random.default_rng(0).integers(count, size=(_RESAMPLES, size))
+    values = [found for found in map(value, samples) if found is not None]
+    return float(np.std(values) * (size / count) ** 0.5) if values else 0.0
+
+
 def standard_error(target: Target, ours: Outcome, theirs: Outcome | None = None) -> float:
-    """Of the metric, or of its difference from `theirs` on their nodes, by the bootstrap."""
-    nodes, generator = (theirs or ours).nodes, np.random.default_rng(0)
-    own, size = np.searchsorted(ours.nodes, nodes), min(len(nodes), max(_MOST_CELLS // target.width, 100))
-    values = []
-    for rows in generator.integers(len(nodes), size=(_RESAMPLES, size)):
+    """Of the metric, or of its difference from `theirs` on their nodes."""
+    nodes = (theirs or ours).nodes
+    own = np.searchsorted(ours.nodes, nodes)
+
+    def lead(rows: np.ndarray) -> float | None:
         value, other = _value(target, ours, own[rows]), _value(target, theirs, rows) if theirs else 0.0
-        if value is not None and other is not None:
-            values.append(value - other)
-    return float(np.std(values) * (size / len(nodes)) ** 0.5) if values else 0.0
+        return None if value is None or other is None else value - other
+
+    return bootstrap_error(lead, len(nodes), min(len(nodes), max(_MOST_CELLS // target.width, 100)))
 
 
 def validation_error(task: Task, val: Score | None) -> float:
@@ -39,27 +45,34 @@ def validation_error(task: Task, val: Score | None) -> float:
     return standard_error(task.target, val.outcome)
 
 
-def standing(task: Supervised, scaler: Scaler, val: Score | None) -> dict[str, Any]:
-    """The baselines' scores, whether the model with the score `val` beats them all, and that in words."""
-    from dglsamp.tasks.baselines import Baselines
-
-    target, outcomes = task.target, Baselines(task, scaler).outcomes()
+def among_outcomes(
+    target: Target, val: Score | None, baselines: dict[str, tuple[Outcome | None, Outcome | None]]
+) -> dict[str, Any]:
+    """`judged`, from each baseline's outcomes on the validation and test nodes."""
     scores = {
         name: {"val": _value(target, val), "test": _value(target, test)}
-        for name, (val, test) in outcomes.items()
+        for name, (val, test) in baselines.items()
     }
-    result = {"baselines": scores, "beats_baselines": None}
-    name = best_baseline(scores, target.metric)
-    if name is None or val is None or val.outcome is None or (theirs := outcomes[name][0]) is None:
-        return result | {
-            "verdict": f"The validation nodes give no {target.metric} to compare with the baselines'."
-        }
-    ours, other = (
-        _value(target, val.outcome, np.searchsorted(val.outcome.nodes, theirs.nodes)),
-        scores[name]["val"],
-    )
-    assert ours is not None and other is not None
-    return result | verdict(target.metric, ours, name, other, standard_error(target, val.outcome, theirs))
+
+    def compared(name: str) -> tuple[Any, float]:
+        ours, theirs = val and val.outcome, baselines[name][0]
+        assert ours and theirs
+        value = _value(target, ours, np.searchsorted(ours.nodes, theirs.nodes))
+        return value, standard_error(target, ours, theirs)
+
+    return judged(scores, target.metric, compared if val and val.outcome else None)
+
+
+def judged(
+    scores: dict[str, dict[str, Any]], metric: str, compared: Callable[[str], tuple[float, float]] | None
+) -> dict[str, Any]:
+    """`compared(name)` gives the model's validation score beside that baseline, and the standard error of its lead."""
+    name = best_baseline(scores, metric)
+    if name is None or compared is None:
+        verdict_text = f"The validation split gives no {metric} to compare with the baselines'."
+        return {"baselines": scores, "beats_baselines": None, "verdict": verdict_text}
+    ours, error = compared(name)
+    return {"baselines": scores} | verdict(metric, ours, name, scores[name]["val"], error)
 
 
 def best_baseline(scores: dict[str, dict[str, Any]], metric: str) -> str | None:

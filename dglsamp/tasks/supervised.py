@@ -10,6 +10,7 @@ import torch
 from dglsamp.config import Config
 from dglsamp.features.known_labels import coverage_of
 from dglsamp.features.raw import CHUNK
+from dglsamp.features.scaling import Scaler
 from dglsamp.graph.block import Block
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.inference.evaluator import Evaluator
@@ -23,6 +24,7 @@ from dglsamp.tasks.base import Batch, Outcome, Score, Targets, Task
 from dglsamp.tasks.context import Known
 from dglsamp.tasks.metrics import sign_of
 from dglsamp.tasks.residuals import WEIGHTS, prepare_model, spread_residuals
+from dglsamp.tasks.standing import among_outcomes
 from dglsamp.tasks.targets import check_options, fit_target
 from dglsamp.tasks.targets.base import Target, cut_of
 
@@ -147,6 +149,11 @@ class Supervised(Task):
             if math.isfinite(loss)
             else Score(None, loss)
         )
+
+    def standing(self, scaler: Scaler, val: Score | None, test: Score | None) -> dict[str, Any]:
+        from dglsamp.tasks.baselines import Baselines
+
+        return among_outcomes(self.target, val, Baselines(self, scaler).outcomes())
 
     def finish(self, evaluator: Evaluator) -> Task:
         evaluator.inputs.correction, kept = None, getattr(evaluator.model, "correction", None)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from dglsamp.config import Config
 from dglsamp.graph.block import Block
@@ -18,6 +17,7 @@ from dglsamp.runtime.keys import derive_key
 from dglsamp.runtime.transfer import CPU, send
 from dglsamp.store.errors import DglsampError
 from dglsamp.tasks.base import Batch, Score, Targets, Task
+from dglsamp.tasks.contrast import sigmoid_loss, softmax_loss
 from dglsamp.tasks.supervised import Supervised, labelled_split, labels_of
 from dglsamp.tasks.targets import check_options
 
@@ -52,25 +52,20 @@ def affinities(z: torch.Tensor, places: dict[str, torch.Tensor]) -> tuple[torch.
     return (starts * contexts).sum(1), starts @ negatives.T
 
 
-def walk_loss(positive: torch.Tensor, negative: torch.Tensor) -> torch.Tensor:
-    """The paper's: summed over pairs, and over each pair's negatives.
+def walk_loss(z: torch.Tensor, places: dict[str, torch.Tensor], temperature: float | None) -> torch.Tensor:
+    """A softmax at this `temperature` or, without one, the paper's sigmoid.
 
-    The 20 negatives outweigh the context, and have higher degrees than the starts. So where degrees are uneven,
-    this is lowest for embeddings that set the hubs opposite all other nodes, their own neighbours included.
-    """
-    return F.softplus(-positive).sum() + F.softplus(negative).sum()
-
-
-def softmax_loss(z: torch.Tensor, places: dict[str, torch.Tensor], temperature: float) -> torch.Tensor:
-    """The summed cross-entropy of picking each context from among it and the negatives.
-
-    Only differences between products count, so nothing is gained by pushing all of them down.
+    In the paper's, the 20 negatives outweigh the context, and have higher degrees than the starts. So where degrees
+    are uneven, it is lowest for embeddings that set the hubs opposite all other nodes, their own neighbours included.
     """
     positive, negative = affinities(z, places)
+    if temperature is None:
+        return sigmoid_loss(positive, negative)
     starts, contexts, negatives = places.values()
     in_pair = (negatives == starts[:, None]) | (negatives == contexts[:, None])
-    logits = torch.cat([positive[:, None], negative.float().masked_fill(in_pair, -torch.inf)], 1)
-    return -(logits / temperature).log_softmax(1)[:, 0].sum()
+    return softmax_loss(
+        positive / temperature, negative.float().masked_fill(in_pair, -torch.inf) / temperature
+    )
 
 
 class Walks(Task):
@@ -124,10 +119,9 @@ class Walks(Task):
         return self._loss(model, model.encode(batch.blocks, batch.x), batch.targets)
 
     def _loss(self, model: Model, z: torch.Tensor, places: dict[str, torch.Tensor]) -> torch.Tensor:
-        if self.config.walk_loss == "softmax":
-            # Unscaled, the first products are so large that training shrinks all embeddings before it sorts them.
-            return softmax_loss(z, places, TEMPERATURE if model.l2_norm else z.shape[1])
-        return walk_loss(*affinities(z, places))
+        # Unscaled, the first products are so large that training shrinks all embeddings before it sorts them.
+        temperature = TEMPERATURE if model.l2_norm else z.shape[1]
+        return walk_loss(z, places, temperature if self.config.walk_loss == "softmax" else None)
 
     def score(self, evaluator: Evaluator, split: str) -> Score | None:
         """On walks that the split's name fixes, over the whole graph."""

@@ -65,7 +65,7 @@ class Batches:
 
     def from_host(self, sampler: Sampler, steps: Iterable[Step]) -> Iterator[Batch]:
         def sampled(step: Step) -> Batch:
-            draw = host_draw(self.inputs.graph.topology, step[1])
+            draw = host_draw(self.task.topology_for(step[0]), step[1])
             seeds, targets = self._seeds(sampler, draw, step[0])
             blocks = sampler.sample_layers(self.inputs.graph, draw, seeds)
             with copying(self.inputs.device):

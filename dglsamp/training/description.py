@@ -21,9 +21,14 @@ def begin_run(run: Run, setup: Setup, resumed: bool) -> None:
 def _kept_nodes(setup: Setup) -> pa.Table:
     """The nodes that trained, and all others that the model knows by their ids."""
     graph, examples, config = setup.graph, setup.graph.examples, setup.config
-    trained = examples.nodes_of(examples.labelled_split("train", None if config.inductive else config.split))
-    is_trained, slots = np.zeros(graph.num_nodes(), bool), np.full(graph.num_nodes(), -1)
-    is_trained[trained] = True
+    is_trained, slots = (
+        np.zeros(graph.num_nodes(), bool),
+        np.full(graph.num_nodes() if graph.is_typed else 1, -1),
+    )
+    if not config.predicts_links:
+        is_trained[
+            examples.nodes_of(examples.labelled_split("train", None if config.inductive else config.split))
+        ] = True
     for reading, first in zip(setup.reading.types.nodes if setup.reading.types else (), graph.types.bounds):
         slots[first : first + reading.embeddings] = np.arange(reading.embeddings)
     is_kept = is_trained | (slots >= 0) | bool(setup.keeps_ids)

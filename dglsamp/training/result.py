@@ -7,8 +7,6 @@ from typing import Any
 from dglsamp.features.scaling import Scaler
 from dglsamp.runtime.progress import Report
 from dglsamp.runtime.run import BEST, REPORT, RESULT, UNAIDED, Run
-from dglsamp.tasks.standing import standing
-from dglsamp.tasks.supervised import Supervised
 from dglsamp.tasks.targets.numbers import Numbers
 from dglsamp.training.report import page
 from dglsamp.training.trainer import Conclusion, Trainer
@@ -65,9 +63,9 @@ def write_result(
         "report": str(Path(folder, REPORT)),
         "scores": {"val": val and task.scores(val), "test": test and task.scores(test)},
     }
-    if scaler and isinstance(task, Supervised):
+    if scaler:
         report("Scoring the baselines", 1.0)
-        result |= standing(task, scaler, val)
+        result |= task.standing(scaler, val, test)
     run.write_text(
         REPORT, page(task.whole.store.path.name, result, run.metrics(), epoch_metric, _numbers(conclusion))
     )

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 
 from dglsamp.config import Config
 from dglsamp.features.scaling import Scaler
-from dglsamp.features.typed import TypedReading, TypedTable
+from dglsamp.features.typed import TypedTable
 from dglsamp.inference.evaluator import Evaluator
 from dglsamp.inference.inputs import GraphReading, Inputs, fit_scaler, training_subgraph
 from dglsamp.interop.graph import Graph
@@ -65,18 +64,15 @@ class Setup:
         whole, method = self.reading.of(whole), method_named(config.method)
         whole = checked_graph(whole, config)
         examples = whole.examples
-        named = {
-            "split": examples.source.schemes[0],
-            "node_type": examples.node_type.name if whole.is_typed else None,
-        }
-        config = config.with_defaults(named)
-        self.graph = graph = training_subgraph(whole, config.split) if config.inductive else whole
-        self.task = task = task_for(config)(graph, whole, config)
-        if whole.is_typed:
-            types = self.reading.types or TypedReading.fit(
-                whole.topology, examples, task.seen_nodes, config.scale, bool(config.plain)
-            )
-            self.reading, scaler = replace(self.reading, types=types), types.nodes[types.target].scaler
+        if not config.predicts_links:
+            node_type = examples.node_type.name if whole.is_typed else None
+            config = config.with_defaults({"split": examples.source.schemes[0], "node_type": node_type})
+        trained = training_subgraph(whole, config.split) if config.inductive else whole
+        self.task = task = task_for(config)(trained, whole, config)
+        self.graph = graph = task.graph
+        self.reading = task.read(self.reading)
+        if types := self.reading.types:
+            scaler = types.nodes[types.target].scaler
         self.scaler = scaler = scaler or fit_scaler(config, graph, task.seen_nodes, device, ranks)
         shape = Shape(
             nodes=whole.num_nodes(),
@@ -122,8 +118,10 @@ class Setup:
         self.sampler = method.sampler(config, model)
         self.whole.sample = self.sampler.sample_layers
         per_step, subgraphs = method.epoch(config, graph, self.sampler, ranks.size)
-        self.plan = Plan(
-            task.nodes if subgraphs is None else np.arange(subgraphs), per_step, config.seed, ranks
+        self.plan = (
+            task.plan(per_step, ranks)
+            if subgraphs is None
+            else Plan(np.arange(subgraphs), per_step, config.seed, ranks)
         )
         self.config = config.with_defaults(length_defaults(len(self.plan), config.average))
         can_sample = self.sampler.runs_on_device and custom is None

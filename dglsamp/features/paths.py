@@ -1,0 +1,234 @@
+"""What a model reads of a pair of nodes: the walks between them, and each end's degrees and latest edges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dglsamp.graph.links import Links
+from dglsamp.graph.topology import Topology, read_only
+from dglsamp.kernels.cpu.blocks import transpose
+from dglsamp.kernels.cpu.paths import LONGEST, WEIGHTINGS, Adjacency, Rules, walk_sums
+from dglsamp.kernels.cpu.timed import keep_earlier
+from dglsamp.store.format.manifest import ALWAYS
+
+type Route = tuple[int, ...]  # of steps
+
+_MOST_ROUTES, _MOST_END_STEPS = 16, 4
+_HUB_DEGREE = 1 << 12  # where every other walk counts, none passes through such a node
+_FANOUT, _TIMED_FANOUT, _BEAM = 256, 64, 50
+_LATEST = 1, 4, 16  # an end shows the age of its k-th latest edge, and that of its first
+_LEAST_REPEATS = 0.01  # share of the training links, from which a known link may come again
+_ROWS = 1 << 17  # pairs at a time
+
+
+class Step(NamedTuple):
+    """From a node to its neighbours in one relation. Step r reads the node's row of relation r."""
+
+    start: int  # node types
+    end: int
+    back: int  # the step that undoes it
+
+
+def steps_of(links: Links) -> list[Step]:
+    """A directed relation that has no reverse gets one step more, along its edges."""
+    relations = links.store.relations
+    if relations[0].reverse is None:
+        return [Step(0, 0, 1), Step(0, 0, 0)]
+    return [Step(one.target, one.source, one.reverse or 0) for one in relations]
+
+
+@dataclass(frozen=True)
+class LinkReading:
+    """How a model reads pairs. It is fitted on the training links, and the run keeps it."""
+
+    is_symmetric: bool
+    repeats: bool  # whether a pair links again
+    routes: list[list[int]]
+    channels: list[int]  # per route; a symmetric score reads a route together with its reverse
+    end_steps: list[list[int]]  # whose degrees the source shows, and the target
+    is_pruned: bool  # whether walks keep to some edges of each node
+    span: float  # of the training links' times; 0 without
+    gap: int  # the usual time between two of them
+
+    @staticmethod
+    def fit(links: Links, train: np.ndarray, recommends: bool) -> LinkReading:
+        steps, ends = steps_of(links), (links.source.index, links.target.index)
+        forward = steps[links.relation.index].back
+        repeats = links.are_timed and bool(links.is_repeat[train].mean() >= _LEAST_REPEATS)
+
+        def leads_there(route: Route) -> bool:
+            types = [ends[0], *(steps[step].end for step in route)]
+            return types[-1] == ends[1] and types[:-1] == [steps[step].start for step in route]
+
+        def strangeness(route: Route) -> int:
+            return sum(step not in (forward, links.relation.index) for step in route)
+
+        routes: list[Route] = [(step,) for step in range(len(steps)) if steps[step].start == ends[0]]
+        for length in range(1, LONGEST):
+            longest = [route for route in routes if len(route) == length]
+            onward = product(longest, enumerate(steps))
+            routes += [(*route, k) for route, (k, step) in onward if step.start == steps[route[-1]].end]
+        routes = [route for route in routes if leads_there(route) and (repeats or route != (forward,))]
+        groups: dict[Route, list[Route]] = {}
+        for route in sorted(routes, key=lambda route: (strangeness(route), len(route))):
+            mirrored = tuple(steps[step].back for step in reversed(route))
+            groups.setdefault(min(route, mirrored) if links.is_symmetric else route, []).append(route)
+        kept = list(groups.values())[:_MOST_ROUTES]
+        numbered = sorted((route, channel) for channel, group in enumerate(kept) for route in group)
+        end_steps = [
+            sorted((k for k, step in enumerate(steps) if step.start == end), key=lambda k: strangeness((k,)))
+            for end in ends
+        ]
+        gaps = np.diff(links.all.times[train]) if links.are_timed else np.empty(0)
+        return LinkReading(
+            links.is_symmetric,
+            repeats,
+            [list(route) for route, _ in numbered],
+            [channel for _, channel in numbered],
+            [own[:_MOST_END_STEPS] for own in end_steps],
+            recommends or links.are_timed,
+            float(max(gaps.sum(), links.are_timed)),
+            int(np.median(gaps[gaps > 0])) if gaps.any() else 1,
+        )
+
+    def description(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def width(self) -> int:
+        return (max(self.channels) + 1) * WEIGHTINGS
+
+    @property
+    def end_widths(self) -> list[int]:
+        return [len(steps) * (2 + len(_LATEST) if self.span else 1) for steps in self.end_steps]
+
+    def now(self, graph: Topology) -> int:
+        """A time just after all of a graph's."""
+        return int(graph.times.max(initial=ALWAYS)) + self.gap
+
+    def rules(self, largest_degree: int) -> Rules:
+        degrees = np.arange(largest_degree + 1 if self.is_pruned else _HUB_DEGREE).clip(1.0)
+        last = 1 / degrees if self.span else 1 / np.log1p(degrees)
+        factors = np.column_stack([np.ones_like(degrees), 1 / degrees, degrees**-0.5, last])
+        fanout, beam = (_TIMED_FANOUT if self.span else _FANOUT, _BEAM) if self.is_pruned else (0, 0)
+        return rules_for(self.routes, self.channels, [factors, factors], fanout, beam, self.span, self.gap)
+
+
+def rules_for(
+    routes: Sequence[Sequence[int]],
+    channels: Sequence[int],
+    factors: Sequence[np.ndarray],
+    fanout: int = 0,
+    beam: int = 0,
+    span: float = 0.0,
+    gap: float = 1.0,
+) -> Rules:
+    padded = np.array([[*route, *[-1] * (LONGEST - len(route))] for route in routes])
+    return Rules(
+        padded, np.array(channels), np.array(factors, np.float32), fanout, beam, float(span), float(gap)
+    )
+
+
+class Paths:
+    """Of `graph`, which is that of `links` without some of them."""
+
+    def __init__(self, links: Links, graph: Topology, reading: LinkReading) -> None:
+        self.links, self.graph, self.reading = links, graph, reading
+        self._idle_slots: list[np.ndarray] = []
+
+    @cached_property
+    def _adjacency(self) -> Adjacency:
+        graph, steps = self.graph, steps_of(self.links)
+        assert graph.types is not None
+        arrays = graph.segment_offsets, graph.indices, graph.times
+        bases = [graph.types.segments_of(r, np.arange(2)) for r in range(len(graph.types.relations))]
+        if len(steps) > len(bases):
+            arrays, bases = _with_transpose(graph), [*bases, graph.num_nodes + np.arange(2)]
+        table = [(second - first, first, step.back) for (first, second), step in zip(bases, steps)]
+        return Adjacency._make([*map(read_only, arrays), np.array(table)])
+
+    @cached_property
+    def largest_degree(self) -> int:
+        return int(np.diff(self._adjacency.offsets).max(initial=0))
+
+    @cached_property
+    def _rules(self) -> Rules:
+        return self.reading.rules(self.largest_degree)
+
+    def extents(self, step: int, nodes: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each node's edges of one step begin, and how many are earlier than its time."""
+        graph = self._adjacency
+        segments = nodes * graph.steps[step, 0] + graph.steps[step, 1]
+        starts = graph.offsets[segments]
+        degrees = graph.offsets[segments + 1] - starts
+        if len(graph.times):
+            keep_earlier(graph.times, starts, degrees, np.array(times))
+        return starts, degrees
+
+    def of_end(self, end: int, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """A row for each of these sources (end 0) or targets (end 1)."""
+        reading, edge_times = self.reading, self._adjacency.times
+        columns = []
+        for step in reading.end_steps[end]:
+            starts, degrees = self.extents(step, nodes, times)
+            columns.append(degrees)
+            for k in (*_LATEST, degrees.clip(1)) if reading.span else ():
+                own = edge_times.take(starts + degrees - k, mode="clip") if len(edge_times) else times
+                ages = np.subtract(times, own, dtype=np.float64).clip(reading.gap)
+                columns.append((degrees >= k) * (reading.span / ages))
+        return np.log1p(np.array(columns, np.float32)).T / np.float32(4)
+
+    def _sums(self, rules: Rules, out: np.ndarray, *pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            slots = self._idle_slots.pop()
+        except IndexError:
+            slots = np.zeros((LONGEST + 1, self.graph.num_nodes), np.int32)
+        found = walk_sums(self._adjacency, rules, *(np.require(a, np.int64, ["C", "W"]) for a in pairs), slots, out)
+        self._idle_slots.append(slots)
+        return found
+
+    def _table(self, rules: Rules, rows: int) -> np.ndarray:
+        return np.empty((rows, (rules.channels.max() + 1) * WEIGHTINGS), np.float32)
+
+    def between(
+        self,
+        sources: np.ndarray,
+        times: np.ndarray,
+        bounds: np.ndarray,
+        targets: np.ndarray,
+        rules: Rules | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Source i is paired with `targets[bounds[i]:bounds[i + 1]]`. Gives the pairs that walks join, and the sums."""
+        rules = rules or self._rules
+        out = self._table(rules, len(targets))
+        pairs = self._sums(rules, out, sources, times, bounds, targets)[1]
+        return pairs, out[: len(pairs)]
+
+    def around(
+        self, sources: np.ndarray, time: int, rules: Rules | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """All pairs that walks join, in pieces: places in `sources`, rows of the target type, and sums."""
+        rules, kind, done = rules or self._rules, self.links.target, 0
+        everyone = kind.first + np.arange(kind.num_nodes)
+        while done < len(sources):
+            out, rest = self._table(rules, _ROWS + kind.num_nodes), sources[done:]
+            starts, targets = self._sums(rules, out, rest, np.full(len(rest), time), rest[:0], everyone)
+            rows = np.arange(done, done := done + len(starts) - 1).repeat(np.diff(starts))
+            yield rows, targets - kind.first, out[: len(targets)]
+
+
+def _with_transpose(graph: Topology) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each node's row, and after all those its row of outgoing edges."""
+    offsets, indices, times = graph.segment_offsets, graph.indices, graph.times
+    onward, targets, order = transpose(offsets.copy(), indices.astype(np.int64), graph.num_nodes)
+    if len(times):
+        by_time = np.lexsort((times[order], indices[order]))
+        targets, times = targets[by_time], np.concatenate([times, times[order[by_time]]])
+    joined = np.concatenate([indices, targets.astype(indices.dtype)])
+    return np.concatenate([offsets, len(indices) + onward[1:]]), joined, times

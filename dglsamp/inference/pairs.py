@@ -1,0 +1,123 @@
+"""A model's scores for given pairs, and for some sources against every node that they could link to."""
+
+import copy
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from dglsamp.features.paths import Paths
+from dglsamp.graph.links import Candidates, Pairs, run_bounds
+from dglsamp.graph.types import TypedNodes
+from dglsamp.inference.evaluator import Evaluator
+from dglsamp.inference.typed import TimedInference
+from dglsamp.interop.graph import LinkGraph
+from dglsamp.nn.pairs import PairInputs, PairScore, mixed
+from dglsamp.runtime.cache import scratch_rows
+from dglsamp.runtime.transfer import view
+from dglsamp.store.arrays import spans
+from dglsamp.store.errors import DglsampError
+
+_PAIRS = 1 << 15  # at a time
+_SCORES = 1 << 24
+
+
+class Scorer(Protocol):
+    """Of one model or of several. The results have a leading axis with an entry for each."""
+
+    def of_pairs(self, pairs: Pairs) -> np.ndarray: ...
+
+    def against_all(self, sources: np.ndarray, time: int) -> np.ndarray:
+        """Shape [models, sources, nodes of the target type]. The next call may overwrite it."""
+
+
+def candidate_scores(
+    scorer: Scorer, candidates: Candidates, sources: np.ndarray, times: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """`against_all` in pieces of bounded size, with minus infinity for what is no candidate."""
+    bounds = run_bounds(times).tolist()
+    for start, stop in zip(bounds, bounds[1:]):
+        for span in spans(stop, 1 + _SCORES // candidates.kind.num_nodes, start):
+            scores = scorer.against_all(sources[span], times[start])
+            candidates.strike(scores, sources[span], times[start])
+            yield span, scores
+
+
+class _TimedEmbeddings(TimedInference):
+    times: np.ndarray  # one per node
+
+    def _seeds(self, span: slice) -> tuple[TypedNodes, None]:
+        assert isinstance(self.inputs.graph, LinkGraph)
+        return self.inputs.graph.seeds_at(self.nodes[span], self.times[span]), None
+
+
+def embeddings(evaluator: Evaluator, nodes: np.ndarray, times: np.ndarray | int) -> np.ndarray:
+    """Of the ascending `nodes`, in a file where they are many. Without times they are exact."""
+    inference = evaluator.on(nodes)
+    if evaluator.inputs.graph.is_timed:
+        inference = _TimedEmbeddings(evaluator.model, evaluator.inputs, nodes, evaluator.ranks)
+        inference.times = np.broadcast_to(times, nodes.shape)
+    chunks = (rows.cpu().numpy() for _, rows in inference(embeddings=True))
+    return scratch_rows((len(nodes), evaluator.model.hidden), chunks)
+
+
+def finite(scores: np.ndarray) -> np.ndarray:
+    if not np.isfinite(scores).all():
+        raise DglsampError(
+            "the model's outputs are not finite: train with a lower --lr, or look for huge features"
+        )
+    return scores
+
+
+class ModelScorer:
+    """`z` has the embeddings of the ascending `nodes`. It computes on the host, where the walks are counted."""
+
+    def __init__(self, score: PairScore, paths: Paths, nodes: np.ndarray, z: np.ndarray) -> None:
+        self.score = copy.deepcopy(score).cpu().requires_grad_(False)
+        self.paths, self.nodes, self.z = paths, nodes, z
+        self._target_states: tuple[int, torch.Tensor, torch.Tensor] | None = None
+        self._scores = torch.empty(0)
+
+    def terms(self, pairs: Pairs, rows: np.ndarray | None = None) -> torch.Tensor:
+        """Shape [3, pairs]. `rows` [2, pairs] are those of their ends in `z`, where a node may have several."""
+        rows = np.searchsorted(self.nodes, pairs[:2]) if rows is None else rows
+        order, terms = pairs.by_source()[0], torch.empty(3, len(pairs.sources))
+        for span in spans(len(order), _PAIRS):
+            used, places = np.unique(rows[:, order[span]], return_inverse=True)
+            paths = None if self.score.plain else self.paths
+            inputs = PairInputs.of(paths, pairs.take(order[span]), *places.reshape(2, -1))
+            terms[:, order[span]] = self.score(view(self.z[used]), PairInputs(*map(view, inputs)))
+        return terms
+
+    def of_pairs(self, pairs: Pairs, rows: np.ndarray | None = None) -> np.ndarray:
+        return mixed(self.terms(pairs, rows), self.score.mix).numpy()[None]
+
+    @cached_property
+    def _targets(self) -> torch.Tensor:
+        """Their embeddings, beside a column for their own term and one of ones for the sources'."""
+        kind = self.paths.links.target
+        start = np.searchsorted(self.nodes, kind.first)
+        return torch.cat([view(self.z[start : start + kind.num_nodes]), torch.ones(kind.num_nodes, 2)], 1)
+
+    def _states(self, end: int, nodes: np.ndarray, time: int) -> tuple[torch.Tensor, torch.Tensor]:
+        states = view(self.paths.of_end(end, nodes, np.full(len(nodes), time)))
+        return states, torch.zeros(len(nodes)) if self.score.plain else self.score.ends[-end](states)
+
+    def against_all(self, sources: np.ndarray, time: int) -> np.ndarray:
+        score, kind = self.score, self.paths.links.target
+        of_product, of_ends, of_walks, constant = score.mix.tolist()
+        if self._target_states is None or self._target_states[0] != time:
+            self._target_states = time, *self._states(1, kind.first + np.arange(kind.num_nodes), time)
+            self._targets[:, -2] = self._target_states[2]
+        states, own = self._states(0, sources, time)
+        query = score.query(view(self.z[np.searchsorted(self.nodes, sources)])) * of_product
+        own = own[:, None] * of_ends + (of_product * score.offset + constant)
+        query = torch.cat([query, torch.full_like(own, of_ends), own], 1)
+        scores = torch.mm(query, self._targets.T, out=self._scores.resize_(len(sources), kind.num_nodes))
+        for rows, targets, sums in () if score.plain else self.paths.around(sources, time):
+            ends = states.index_select(0, view(rows)), self._target_states[1].index_select(0, view(targets))
+            walks = score.walk_term(view(sums), *ends)
+            scores.view(-1).index_add_(0, view(rows * kind.num_nodes + targets), walks, alpha=of_walks)
+        return scores.numpy()[None]

@@ -1,0 +1,1 @@
+"""Predicting links: which pairs will connect, and what to recommend."""

@@ -1,0 +1,246 @@
+"""`--task link` and `--task recommend`. They differ in their negatives, and so in what a score means."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from dglsamp.config import Config
+from dglsamp.features.paths import LinkReading, Paths
+from dglsamp.features.typed import TypedReading
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.links import TEST, TRAIN, VAL, Candidates, Pairs
+from dglsamp.graph.topology import Topology
+from dglsamp.inference.evaluator import Evaluator
+from dglsamp.inference.inputs import GraphReading
+from dglsamp.inference.pairs import ModelScorer, embeddings
+from dglsamp.interop.graph import Graph, LinkGraph
+from dglsamp.nn.model import Model
+from dglsamp.nn.pairs import PairInputs, add_pair_score, mixed
+from dglsamp.runtime.keys import derive_key
+from dglsamp.runtime.ranks import Ranks
+from dglsamp.runtime.transfer import view
+from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.manifest import ALWAYS, SPLIT_CODES
+from dglsamp.tasks.base import Batch, Score, Targets, Task
+from dglsamp.tasks.links.baselines import Baselines
+from dglsamp.tasks.links.metrics import PAIR_METRICS, RANK_METRICS, HeldOut
+from dglsamp.tasks.links.negatives import Negatives, SharedTargets, UniformPairs
+from dglsamp.tasks.links.plan import FOLDS, LinkPlan, LinkStep
+from dglsamp.tasks.standing import bootstrap_error, judged
+
+DEFAULT_K = 20
+_MIXED_LINKS, _MIXED_PER_BATCH = 4096, 512
+_MIX_PULL = 10.0  # towards the usual mix, beside the summed loss
+
+
+@dataclass(frozen=True)
+class LinkScore(Score):
+    """With what further metrics and the baselines need."""
+
+    held_out: Any = None
+    scorer: Any = None
+
+
+@dataclass
+class _Split:
+    held_out: HeldOut
+    paths: Paths  # of the graph that the split may see
+    as_of: int
+    evaluator: Evaluator | None = None
+
+
+class LinkTask(Task):
+    """`whole` has all links, and `graph` the training ones."""
+
+    graph: LinkGraph
+    whole: LinkGraph
+
+    def __init__(self, graph: Graph, whole: Graph, config: Config) -> None:
+        assert isinstance(whole, LinkGraph)
+        self.links = links = whole.links
+        self.codes, self.recommends = links.splits(config.seed), config.task == "recommend"
+        self._train = self.codes == TRAIN
+        super().__init__(whole.seeing(links.without(~self._train)), whole, config)
+        self.nodes = np.flatnonzero(self._train & (links.all.times != ALWAYS if links.are_timed else True))
+        if len(self.nodes) < FOLDS or not (self.codes == VAL).any():
+            cause = "all its training links have one time" if len(self.nodes) >= FOLDS else "it has too few"
+            raise DglsampError(
+                f"{links.relation.name} in {whole.store.path} leaves no links to both train and validate on: {cause}"
+            )
+        self.seen_nodes, self.outputs = whole.examples.all[:1], 0
+        self.metric = config.metric or ("recall" if self.recommends else "ap" if links.are_timed else "auc")
+        self.reading = LinkReading.fit(links, self.nodes, self.recommends)
+        kind = SharedTargets if self.recommends else UniformPairs
+        self._negatives: Negatives = kind(links, self._train, self.reading.repeats)
+        self._splits: dict[str, _Split | None] = {}
+
+    @staticmethod
+    def check(whole: Graph, config: Config) -> None:
+        if config.metric not in (None, *PAIR_METRICS, *RANK_METRICS):
+            names = ", ".join((*PAIR_METRICS, *RANK_METRICS))
+            raise DglsampError(f"--metric {config.metric} does not score links: use one of {names}")
+
+    def read(self, kept: GraphReading) -> GraphReading:
+        links = self.links
+        last = int(links.all.times[self.nodes[-1]]) if links.are_timed else self.reading.now(links.graph)
+        types = kept.types or TypedReading.fit_for_links(
+            self.graph.topology,
+            links,
+            last if self.whole.is_timed else None,
+            self.config.scale,
+            self.recommends,
+        )
+        return replace(kept, types=types, links=self.reading)
+
+    def defaults(self) -> dict[str, Any]:
+        return {
+            "metric": self.metric,
+            "relation": self.links.relation.name,
+            "top_k": DEFAULT_K,
+            "plain": False,
+            **dict.fromkeys(("degree_inputs", "walk_inputs", "layer_norm", "residual"), False),
+            "label_hops": 0,
+            "encoder": True,
+            "average": True,
+            "hidden": 64,
+            "dropout": 0.2,
+            "input_dropout": 0.2,
+            "lr": 0.01,
+            "weight_decay": 0.0,
+            "batch_size": 1024,
+        }
+
+    def prepare(self, model: Model) -> None:
+        add_pair_score(model, self.reading, self.config)
+
+    def plan(self, per_step: int, ranks: Ranks) -> LinkPlan:
+        visible = Paths(self.links, self.graph.topology, self.reading)
+        return LinkPlan(
+            self.links, self._train, self.nodes, visible, self.reading, per_step, self.config.seed, ranks
+        )
+
+    def topology_for(self, examples: LinkStep) -> Topology:
+        return examples.paths.graph
+
+    def seeds(self, draw: HostDraw, examples: LinkStep) -> tuple[Any, Targets]:
+        pairs, targets = self._negatives.beside(examples.pairs, draw.generator())
+        nodes, rows = draw.numbered(np.append(pairs.sources, pairs.targets))
+        inputs = PairInputs.of(None if self.config.plain else examples.paths, pairs, *rows.reshape(2, -1))
+        return self.graph.seeds_at(nodes, examples.as_of), targets | inputs._asdict()
+
+    def batch(self, draw: HostDraw, blocks: list, targets: Targets | None) -> Batch:
+        assert targets is not None
+        return Batch(blocks, targets, len(targets["groups"]))
+
+    def loss(self, model: Any, batch: Batch) -> torch.Tensor:
+        inputs = PairInputs(*map(batch.targets.get, PairInputs._fields))
+        product, ends, walks = model.pairs(model.encode(batch.blocks, batch.x), inputs)
+        scores = [product] if self.config.plain else [product + ends.detach(), ends + walks]
+        return sum(self._negatives.loss(one, batch.targets) for one in scores) / len(scores)  # type: ignore[return-value]
+
+    def _split(self, name: str) -> _Split | None:
+        if name in self._splits:
+            return self._splits[name]
+        links, codes, code = self.links, self.codes, SPLIT_CODES[name]
+        # In time, a link sees all earlier ones, except that validation never sees the test.
+        is_known = codes <= code if links.are_timed else codes < code
+        hidden = ~is_known if links.are_timed else ~is_known | (links.given > TRAIN)
+        pairs = links.as_asked(np.flatnonzero(codes == code), self.reading.now(links.graph))
+        pairs = pairs.take(pairs.times != ALWAYS)
+        self._splits[name] = None
+        if len(pairs.times):
+            held_out = HeldOut(
+                links, pairs, Candidates(links, is_known & (not self.reading.repeats)), self.config.top_k
+            )
+            graph = links.without(hidden) if code == TEST or links.are_timed else self.graph.topology
+            self._splits[name] = _Split(held_out, Paths(links, graph, self.reading), pairs.times[0])
+        return self._splits[name]
+
+    def score(self, evaluator: Evaluator, split: str) -> Score | None:
+        if (own := self._split(split)) is None:
+            return None
+        model: Any = evaluator.model
+        own.evaluator = own.evaluator or evaluator.seeing(self.whole.seeing(own.paths.graph))
+        nodes = self.links.end_nodes()
+        scorer = ModelScorer(model.pairs, own.paths, nodes, embeddings(own.evaluator, nodes, own.as_of))
+
+        def judge() -> tuple[float | None, float, torch.Tensor]:
+            loss = self._mixed_loss(scorer, own.held_out.pairs, fits=split == "val" and not self.config.plain)
+            value = (
+                own.held_out.outcomes(self.metric, scorer)[0].value(self.metric)
+                if np.isfinite(loss)
+                else None
+            )
+            return value, loss, scorer.score.mix
+
+        value, loss, mix = evaluator.ranks.from_leader(judge)
+        model.pairs.mix.copy_(mix)
+        return LinkScore(value, loss, None, own.held_out, scorer)
+
+    def _mixed_loss(self, scorer: ModelScorer, pairs: Pairs, fits: bool) -> float:
+        """The mean over some of the links. With `fits`, the mix is first set to make it least."""
+        rng, batches = np.random.default_rng(derive_key("mix")), []
+        pairs = self.links.from_both_ends(pairs)
+        chosen = pairs.take(rng.permutation(len(pairs.times))[:_MIXED_LINKS])
+        order, count = chosen.by_source()[0], len(chosen.times)
+        for rows in np.array_split(order, -(-count // _MIXED_PER_BATCH)):
+            everyone, targets = self._negatives.beside(chosen.take(rows), rng)
+            batches.append((scorer.terms(everyone), {name: view(array) for name, array in targets.items()}))
+
+        def loss(mix: torch.Tensor) -> Any:
+            return sum(self._negatives.loss(mixed(terms, mix), targets) for terms, targets in batches)
+
+        if fits and loss(usual := scorer.score.usual_mix()).isfinite():
+            scorer.score.mix.copy_(
+                _least(lambda mix: loss(mix) + _MIX_PULL * (mix - usual)[:-1].square().sum(), usual)
+            )
+        return float(loss(scorer.score.mix)) / count
+
+    def scores(self, score: Any) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for names in (PAIR_METRICS, RANK_METRICS):
+            (outcome,) = score.held_out.outcomes(names[0], score.scorer)
+            found |= {
+                name + f"@{self.config.top_k}" * (name in ("recall", "ndcg")): outcome.value(name)
+                for name in names
+            }
+        return found
+
+    def standing(self, scaler: Any, val: Any, test: Any) -> dict[str, Any]:
+        metric, names = self.metric, Baselines(val.scorer.paths).names
+        theirs = {
+            split: dict(zip(names, one.held_out.outcomes(metric, Baselines(one.scorer.paths)))) if one else {}
+            for split, one in (("val", val), ("test", test))
+        }
+        scores = {
+            name: {split: found[name].value(metric) if found else None for split, found in theirs.items()}
+            for name in names
+        }
+
+        def compared(name: str) -> tuple[float, float]:
+            (ours,), other = val.held_out.outcomes(metric, val.scorer), theirs["val"][name]
+            lead = bootstrap_error(
+                lambda rows: ours.value(metric, rows) - other.value(metric, rows), ours.size, ours.size
+            )
+            return val.value, lead
+
+        return judged(scores, metric, compared if val.value is not None else None)
+
+
+def _least(objective: Any, start: torch.Tensor) -> torch.Tensor:
+    """Where a smooth function of a few numbers is least."""
+    from scipy.optimize import minimize
+
+    def with_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        with torch.enable_grad():
+            value = objective(tensor := torch.tensor(point, dtype=torch.float32, requires_grad=True))
+            return value.item(), torch.autograd.grad(value, tensor)[0].double().numpy()
+
+    found = minimize(
+        with_gradient, start.numpy(), jac=True, method="L-BFGS-B", options={"maxfun": 20, "ftol": 1e-5}
+    )
+    return torch.from_numpy(found.x)
