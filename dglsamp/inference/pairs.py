@@ -78,7 +78,7 @@ class ModelScorer:
         self.score = copy.deepcopy(score).cpu().requires_grad_(False)
         self.paths, self.nodes, self.z = paths, nodes, z
         self._target_states: tuple[int, torch.Tensor, torch.Tensor] | None = None
-        self._scores = torch.empty(0)
+        self._scores = torch.empty(0, 0)  # fresh pages would cost as much as the product
 
     def terms(self, pairs: Pairs, rows: np.ndarray | None = None) -> torch.Tensor:
         """Shape [3, pairs]. `rows` [2, pairs] are those of their ends in `z`, where a node may have several."""
@@ -115,7 +115,9 @@ class ModelScorer:
         query = score.query(view(self.z[np.searchsorted(self.nodes, sources)])) * of_product
         own = own[:, None] * of_ends + (of_product * score.offset + constant)
         query = torch.cat([query, torch.full_like(own, of_ends), own], 1)
-        scores = torch.mm(query, self._targets.T, out=self._scores.resize_(len(sources), kind.num_nodes))
+        if len(self._scores) < len(sources):
+            self._scores = torch.empty(len(sources), kind.num_nodes)
+        scores = torch.mm(query, self._targets.T, out=self._scores[: len(sources)])
         for rows, targets, sums in () if score.plain else self.paths.around(sources, time):
             ends = states.index_select(0, view(rows)), self._target_states[1].index_select(0, view(targets))
             walks = score.walk_term(view(sums), *ends)
