@@ -11,16 +11,20 @@ def _span(times: list[Any] | None) -> str:
     return " to ".join(map(str, times or ()))
 
 
+def _shares(split: dict[str, int]) -> str:
+    return "/".join(f"{count:,}" for count in split.values())
+
+
 def _type_row(name: str, one: dict[str, Any]) -> list[str]:
     label = f"{one['classes']:,} classes" if one["classes"] else one["label_kind"]
-    split = "/".join(f"{count:,}" for count in one["split"].values())
     counts = (f"{one['nodes']:,}", f"{one['features']:,}", str(len(one["dates"])))
-    return [name, *counts, _span(one["times"]), f"{label}, split {split}" if label else ""]
+    return [name, *counts, _span(one["times"]), f"{label}, split {_shares(one['split'])}" if label else ""]
 
 
 def _relation_row(name: str, one: dict[str, Any], is_symmetric: bool) -> list[str]:
     has = [what for what, key in (("weights", "weighted"), ("times", "timed")) if one[key]]
     has += [f"{one['features']:,} features"] if one["features"] else []
+    has += [f"split {_shares(one['split'])}"] if "split" in one else []
     ends = f"{one['source']} {'<->' if is_symmetric else '->'} {one['target']}"
     return [name, ends, f"{one['edges']:,}", ", ".join(has)]
 

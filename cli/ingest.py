@@ -38,6 +38,8 @@ def _columns(name: str, help: str) -> Any:
 @click.option("--dst", metavar="COL", help="The edges' destination column.")
 @click.option("--weight", metavar="COL", help="The edges' weight column.")
 @click.option("--time", metavar="COL", help="The column that says when each edge or node came to be.")
+@click.option("--edge-split", metavar="COL", help="The edges' column of train, val and test, for link tasks.")
+@click.option("--is-link", metavar="COL", help="The edges' column in which 0 says that a row is no link.")
 @click.option("--src-type", metavar="NAME", help="The type of the edges' sources, such as user.")
 @click.option("--dst-type", metavar="NAME", help="The type of their destinations, such as item.")
 @click.option(

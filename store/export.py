@@ -90,6 +90,8 @@ def _edge_files(store: Store, one: Relation) -> Iterator[tuple[str, Iterator[pa.
                 table["weight"] = store.weights[places]
             if one.timed and store.times is not None:
                 table["time"] = _time_column(store.times[places], store)
+            if one.split_sizes and store.edge_splits is not None:
+                table["split"] = pa.array([None, *fmt.SPLIT_CODES]).take(store.edge_splits[places])
             table |= {fmt.EXPORTED_COLUMN + name: column[own] for name, column in others.items()}
             yield pa.table(table | features.columns(own))
 
@@ -106,6 +108,13 @@ def _folder(kind: str, one: NodeType | Relation, store: Store) -> str:
     )
 
 
+def _version(store: Store) -> int:
+    """The oldest that can hold the store."""
+    if store.edge_splits is not None:
+        return fmt.EXPORT_VERSION
+    return fmt.export_version(store.encoding) if store.is_homogeneous else 4
+
+
 def _about(store: Store, info: dict[str, Any]) -> dict[str, Any]:
     """The content of the export's JSON file."""
     about = {key: info[key] for key in ("nodes", "edges", "parts", "directed")} | {"schema": store.schema}
@@ -118,7 +127,7 @@ def _about(store: Store, info: dict[str, Any]) -> dict[str, Any]:
         for one in store.node_types
     ]
     if store.is_homogeneous:
-        return about | {"version": fmt.export_version(store.encoding)} | node_types[0]
+        return about | {"version": _version(store)} | node_types[0]
     for entry, one in zip(node_types, store.node_types):
         entry |= {"name": one.name, "folder": _folder("nodes", one, store), "nodes": one.num_nodes}
         entry |= {"timed": one.timed, "dates": one.date_names}
@@ -128,7 +137,7 @@ def _about(store: Store, info: dict[str, Any]) -> dict[str, Any]:
         | {"folder": _folder("edges", one, store), "edges": one.num_edges, "feature_type": one.feature_type}
         for entry, one in zip(store.manifest["edge_types"], store.relations)
     ]
-    about |= {"version": fmt.EXPORT_VERSION, "time_scale": store.time_scale}
+    about |= {"version": _version(store), "time_scale": store.time_scale}
     return about | {"node_types": node_types, "edge_types": edge_types}
 
 

@@ -71,6 +71,17 @@ class Edges:
     def flipped(self) -> "Edges":
         return replace(self, read=lambda: ((v, u, w) for u, v, w in self.read()), lookups=self.lookups[::-1])
 
+    def filtered(self, is_kept: np.ndarray) -> "Edges":
+        """`is_kept` follows the order in which they are read."""
+
+        def read() -> Iterator[EdgeChunk]:
+            done = 0
+            for src, dst, weights in self.read():
+                own = is_kept[done : (done := done + len(src))]
+                yield src[own], dst[own], None if weights is None else weights[own]
+
+        return replace(self, read=read)
+
     def unweighted(self) -> "Edges":
         return replace(self, read=lambda: ((u, v, None) for u, v, _ in self.read()), weighted=False)
 
@@ -148,7 +159,7 @@ class Nodes:
 
 @dataclass
 class EdgeType:
-    """The edges from one node type to another. `times`, `rows` and `ties` follow the order in which they are read."""
+    """The edges from one node type to another. Its arrays and `rows` follow the order in which they are read."""
 
     source: str
     target: str
@@ -159,6 +170,7 @@ class EdgeType:
     ties: np.ndarray | None = (
         None  # int64, with `rows`. It orders repeats, and equal ones without times merge.
     )
+    splits: np.ndarray | None = None  # uint8 of SPLIT_CODES
     is_key: bool = False  # the source row names the target, and may take its time
     reverse: str | None = None  # the edge type that already lists the reverses, which may be this one
     both_ways: bool = False  # each edge is yet to be listed in both directions

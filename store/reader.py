@@ -153,6 +153,15 @@ class Store:
         """int64 [E]: the later of an edge's own time and its source's, or ALWAYS."""
         return self._mapped.array(fmt.EDGE_TIMES, self.num_edges) if self.time_scale else None
 
+    @cached_property
+    def edge_splits(self) -> np.ndarray | None:
+        """uint8 [E] of SPLIT_CODES, with 0 for an edge in no split. An edge and its reverse have the same."""
+        if fmt.EDGE_SPLITS not in self.files:
+            return None
+        codes = self._mapped.array(fmt.EDGE_SPLITS, self.num_edges)
+        self.require(codes.max(initial=0) <= len(fmt.SPLIT_CODES), f"{fmt.EDGE_SPLITS} holds an unknown code")
+        return codes
+
     @property
     def part_sizes(self) -> np.ndarray:
         """The number of nodes in each partition, of all types."""
@@ -199,7 +208,7 @@ class Store:
         }
 
     def info(self) -> dict[str, Any]:
-        sizes = self.part_sizes
+        sizes, edge_split = self.part_sizes, self.is_homogeneous and self.relations[0].split_sizes
         return {
             "store": str(self.path),
             "nodes": self.num_nodes,
@@ -210,6 +219,7 @@ class Store:
             "part_sizes": {"smallest": int(sizes.min()), "largest": int(sizes.max())},
             "edge_cut": sum(one["cut"] for one in self.manifest["edge_types"]) / max(self.num_edges, 1),
             **({} if self.node_types[1:] else self.node_types[0].info()),
+            **({"edge_split": edge_split} if edge_split else {}),
             **({} if self.is_homogeneous else self._typed_info()),
             "bytes": sum(file.size for file in self.files.values()),
             "format_version": self.manifest["version"],

@@ -15,7 +15,7 @@ from dglsamp.store.format.features import Description, FeatureBlock, as_matrix, 
 from dglsamp.store.format.mapped import UNREADABLE, MappedFiles
 
 if TYPE_CHECKING:
-    from dglsamp.store.ingest.schema import Schema
+    from dglsamp.store.ingest.schema import Schema, TableSchema
 
 
 def _meaning(block: Description) -> Description:
@@ -290,6 +290,13 @@ class Relation(_Featured):
         self.num_edges: int = entry["count"]
         self.weighted: bool = entry.get("weighted", fmt.WEIGHTS in mapped.files)
         self.timed: bool = entry.get("timed", False)  # its table has a time of its own
+        self.split_sizes: dict[str, int] | None = entry.get("split")  # edges per split, if its table gave any
+
+    def tables(self) -> "list[TableSchema]":
+        """What the schema says of the tables that it was read from. A made reverse has none."""
+        schema = self._schema()
+        own = schema.edge_types.get(self.name) if schema.is_relational else schema.edge_type(self.name)
+        return own.tables if own else []
 
     def description(self) -> dict[str, Any]:
         keys = ("name", "source", "target", "reverse", "timed", "weighted", "encoding")
@@ -300,4 +307,5 @@ class Relation(_Featured):
             "edges": self.num_edges,
             "weighted": self.weighted,
             "timed": self.timed,
+            **({"split": self.split_sizes} if self.split_sizes else {}),
         } | self._feature_info()

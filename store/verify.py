@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,7 @@ def _verify_relation(store: Store, one: Relation, report: Report) -> tuple[int, 
     source_parts, target_parts = _parts(source), _parts(target)
     ranks = None if store.times is None else positions(tie_order(source.ids), source.num_nodes)
     done = cut = forward = backward = 0
+    sizes = Counter[str]()
     for dst, places in store.edge_places(one):
         report("Checking the edges", (one.index + done / max(one.num_edges, 1)) / len(store.relations))
         src = store.indices[places] - source.first
@@ -75,11 +77,15 @@ def _verify_relation(store: Store, one: Relation, report: Report) -> tuple[int, 
                 one.weighted or (weights == 1).all(), f"{one.name} has weights, and should have none"
             )
             words.append(weights.view(np.uint32))
+        if store.edge_splits is not None:
+            words.append(store.edge_splits[places])
+            sizes.update(fmt.split_sizes(words[-1]))
         done, cut = done + len(src), cut + int(np.count_nonzero(source_parts[src] != target_parts[dst]))
         if one.reverse is not None:
             forward += int(_mixed(src, dst, *words).sum())
             backward += int(_mixed(dst, src, *words).sum())
     store.require(cut == store.manifest["edge_types"][one.index]["cut"], "the edge cut is not the manifest's")
+    store.require(sizes == Counter(one.split_sizes), f"the split of {one.name} is not the manifest's")
     return forward % 2**64, backward % 2**64
 
 
@@ -99,7 +105,7 @@ def _verify_edges(store: Store, report: Report) -> None:
         is_paired = (reverse.source, reverse.target, reverse.reverse) == (one.target, one.source, one.index)
         store.require(
             is_paired and hashes[one.index][0] == hashes[one.reverse][1],
-            f"an edge of {one.name} lacks its reverse, or differs from it in weight, time or features",
+            f"an edge of {one.name} lacks its reverse, or differs from it in weight, time, features or split",
         )
 
 

@@ -13,7 +13,7 @@ FORMAT = "dglsamp-store"
 VERSION = 2
 MANIFEST = "manifest.json"
 EXPORT = "dglsamp-export.json"  # describes an export
-EXPORT_VERSION = 4  # the newest; see `export_version`
+EXPORT_VERSION = 5  # the newest; see `export_version`
 EXPORTED_TIME = "row:time"
 EXPORTED_DATE, EXPORTED_COLUMN = (
     "date:",
@@ -35,6 +35,7 @@ INDPTR = "edges/indptr.arrow"
 INDICES = "edges/indices.arrow"
 WEIGHTS = "edges/weights.arrow"
 EDGE_TIMES = "edges/times.arrow"
+EDGE_SPLITS = "edges/splits.arrow"
 
 REVERSE = "rev_"  # starts the name of a relation's reverse
 ALWAYS = -(2**63)  # the time of what has none
@@ -47,6 +48,10 @@ Manifest = dict[str, Any]
 
 def index_dtype(num_nodes: int) -> np.dtype:
     return np.dtype(np.int32 if num_nodes < 2**31 else np.int64)
+
+
+def split_sizes(codes: np.ndarray) -> dict[str, int]:
+    return {name: int(np.count_nonzero(codes == code)) for name, code in SPLIT_CODES.items()}
 
 
 def node_folder(index: int, types: int) -> str:

@@ -58,14 +58,28 @@ class Writer:
         self._record(name, hashlib.sha256(map_file(self.folder / name)).hexdigest())
 
     def edges(
-        self, offsets: np.ndarray, indices: np.ndarray, weights: np.ndarray | None, times: np.ndarray | None
+        self,
+        offsets: np.ndarray,
+        indices: np.ndarray,
+        weights: np.ndarray | None,
+        times: np.ndarray | None,
+        splits: np.ndarray | None,
     ) -> None:
         arrays = {fmt.INDPTR: offsets, fmt.INDICES: indices, fmt.WEIGHTS: weights, fmt.EDGE_TIMES: times}
+        arrays[fmt.EDGE_SPLITS] = splits
         for name, array in arrays.items():
             if array is not None:
                 self._array(name, array)
 
-    def relation(self, name: str, one: EdgeType, count: int, cut: int, numbers: np.ndarray | None) -> None:
+    def relation(
+        self,
+        name: str,
+        one: EdgeType,
+        count: int,
+        cut: int,
+        numbers: np.ndarray | None,
+        splits: np.ndarray | None,
+    ) -> None:
         """Add the next relation, whose k-th edge in the store is `one.rows`' row `numbers[k]`."""
         folder, encoding = fmt.relation_folder(len(self._relations)), []
         if one.rows and numbers is not None:
@@ -81,6 +95,7 @@ class Writer:
         entry |= {"directed": one.reverse != name, "cut": cut}
         entry |= {} if one.reverse in (None, name) else {"reverse": one.reverse}
         entry |= {"weighted": one.edges.weighted, "timed": one.times is not None, "features": encoding}
+        entry |= {} if splits is None else {"split": fmt.split_sizes(splits)}
         self._relations.append(entry)
 
     def node_data(self, name: str) -> None:
@@ -180,7 +195,9 @@ class Writer:
         }
         if not any(needs.values()):  # so that neither names nor the extensions' keys change its fingerprint
             node_types[0]["name"] = NODE
-            basic = {key: edge_types[0][key] for key in ("count", "directed", "cut")}
+            basic = {
+                key: one for key, one in edge_types[0].items() if key in ("count", "directed", "cut", "split")
+            }
             edge_types = [{"name": EDGE, "source": NODE, "target": NODE} | basic]
         manifest = {
             "format": fmt.FORMAT,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import EdgeType, SourceGraph
-from dglsamp.store.ingest import edge_rows, features, layouts, options, summary
+from dglsamp.store.ingest import edge_marks, edge_rows, features, layouts, options, summary
 from dglsamp.store.ingest.edges import read_edges
 from dglsamp.store.ingest.join import EdgeList, Mention, places_of
 from dglsamp.store.ingest.like import Like
@@ -97,7 +97,7 @@ def _table_edges(name: str, edges: EdgeList, types: dict[str, NodeFiles], schema
         places_of(types[end].named[mention], types[end].nodes)
         for end, mention in zip((source, target), edges.mentions)
     ]
-    return EdgeType(source, target, edges.edges.renumbered(*places), times=edges.times)
+    return EdgeType(source, target, edges.edges.renumbered(*places), times=edges.times, splits=edges.splits)
 
 
 def _add_keys(edge_types: dict[str, EdgeType], types: dict[str, NodeFiles]) -> None:
@@ -129,6 +129,7 @@ def assemble(schema: Schema, told: TableSchema, like: Like | None, work: Workspa
     lists = {
         name: read_edges(schema, inputs, name, like.relation(name) if like else None, clock) for name in names
     }
+    edge_marks.check_given(schema, inputs.told, inputs.tables)
     types = _open_nodes(schema, inputs, lists, base, like, clock)
     for one in types.values():
         one.join()

@@ -81,11 +81,12 @@ def _own_assignment(types: list[Nodes]) -> np.ndarray:
 def _order_by_id(graph: SourceGraph, seed: int, work: Workspace) -> None:
     """Everything random happens in this order, so the order of the input's rows leaves no trace."""
     new = {}
+    whose = "the nodes" if any(one.splits is not None for one in graph.edge_types.values()) else None
     for name, nodes in graph.node_types.items():
         order = tie_order(nodes.ids) if graph.time_scale else nodes.by_id
         new[name] = positions(order, len(nodes.ids), fmt.index_dtype(len(nodes.ids)))
         nodes = graph.node_types[name] = nodes.reordered(order)
-        nodes.splits = splits.settle(nodes, name if len(graph.node_types) > 1 else None, seed, work)
+        nodes.splits = splits.settle(nodes, name if len(graph.node_types) > 1 else whose, seed, work)
     for one in graph.edge_types.values():
         one.edges = one.edges.renumbered(new[one.source], new[one.target])
 
@@ -104,6 +105,11 @@ def _account(name: str, one: EdgeType, counts: dict[str, int], is_alone: bool, w
         work.note("The graph has no edges." if is_alone else f"The relation {name} has no edges.")
     if one.edges.weighted and counts["repeats_merged"]:
         work.note("Each repeated edge kept its largest weight.")
+    if overruled := counts.get("splits_overruled"):
+        work.note(
+            f"{overruled:,} row(s){'' if is_alone else f' of {name}'} changed their split, as another row names "
+            "the same link: test wins over val, and val over train."
+        )
 
 
 def _partition(
@@ -143,7 +149,8 @@ def _orders(graph: SourceGraph, assignment: np.ndarray) -> dict[str, relations.R
 def _link_early(graph: SourceGraph, stored: dict[str, EdgeType], work: Workspace) -> csc.Adjacency | None:
     """A graph's one plain, symmetric relation is also what the partitioner needs, so it is linked only once."""
     (name, one), *others = stored.items()
-    if others or len(graph.node_types) > 1 or graph.time_scale or one.rows or not one.both_ways:
+    is_plain = one.both_ways and not one.rows and one.splits is None
+    if others or len(graph.node_types) > 1 or graph.time_scale or not is_plain:
         return None
     out, counts = csc.out_edges(one.edges, len(graph.nodes.ids), True, work)
     _account(name, one, counts, True, work)
@@ -170,20 +177,22 @@ def _write(
         linked = []
         for name, one in stored.items():
             if out is None:
-                adjacency, cut, counts = relations.link(one, orders, times.get(one.source), work)
+                adjacency, cut, counts = relations.link(one, orders, times, work)
                 if name in graph.edge_types:
                     _account(name, one, counts, len(graph.edge_types) == 1, work)
             else:
                 place = orders[one.target]
                 (adjacency, cut), out = csc.in_edges(out, place.order, place.bounds, work), None
-            writer.relation(name, one, len(adjacency.indices), cut, adjacency.numbers)
+            writer.relation(name, one, len(adjacency.indices), cut, adjacency.numbers, adjacency.splits)
             adjacency = replace(adjacency, numbers=None)
             linked.append(relations.set_aside(adjacency, work) if len(stored) > 1 else adjacency)
         targets = [list(orders).index(one.target) for one in stored.values()]
         segments = Segments([len(one.order) for one in orders.values()], targets)
         firsts = [orders[one.source].first for one in stored.values()]
         adjacency = relations.interleaved(linked, firsts, segments, work)
-        writer.edges(adjacency.indptr, adjacency.indices, adjacency.weights, adjacency.times)
+        writer.edges(
+            adjacency.indptr, adjacency.indices, adjacency.weights, adjacency.times, adjacency.splits
+        )
         del adjacency, linked
         for job in jobs:
             job.result()

@@ -29,6 +29,7 @@ class Adjacency:
     weights: np.ndarray | None
     times: np.ndarray | None = None
     numbers: np.ndarray | None = None  # each edge's place in the list that it came from
+    splits: np.ndarray | None = None
 
 
 Linked = tuple[Adjacency, int, int, int]  # and the numbers of edges read, of loops, and of edges dropped

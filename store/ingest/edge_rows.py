@@ -1,4 +1,4 @@
-"""The columns of an edge table that are neither its ends, nor its weight or time: the edges' features."""
+"""The columns of an edge table that are neither its ends, nor their weight, time or split: the edges' features."""
 
 import numpy as np
 import pyarrow as pa
@@ -42,9 +42,9 @@ def candidates(table: InputTable, own: TableSchema, schema: Schema, like: LikeTy
     return free
 
 
-def stacked(tables: list[InputTable], columns: list[str]) -> InputTable:
-    """These columns of several files as one table."""
-    if not tables[1:]:
+def stacked(tables: list[InputTable], columns: list[str], kept: np.ndarray | None) -> InputTable:
+    """These columns of several files as one table, with only the `kept` rows."""
+    if not tables[1:] and kept is None:
         return tables[0]
 
     def read(places: list[int]) -> list[pa.ChunkedArray]:
@@ -55,9 +55,10 @@ def stacked(tables: list[InputTable], columns: list[str]) -> InputTable:
             found.append(
                 pa.chunked_array([chunk for part in parts for chunk in part.cast(kind).chunks], kind)
             )
-        return found
+        return found if kept is None else [column.filter(kept) for column in found]
 
     where, height = ", ".join(table.where for table in tables), sum(table.height for table in tables)
+    height = height if kept is None else int(np.count_nonzero(kept))
     return InputTable(where, columns, height, read, tables[0].work)
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import CHUNK_EDGES, EDGE, Edges, check_weights
-from dglsamp.store.ingest import arrays, edge_rows, ids, names, options
+from dglsamp.store.ingest import arrays, edge_marks, edge_rows, ids, names, options
 from dglsamp.store.ingest.infer.columns import decimal_mark
 from dglsamp.store.ingest.infer.edges import edge_columns, ends_by_types, refuse_types
 from dglsamp.store.ingest.join import EdgeList
@@ -106,9 +106,11 @@ def _settle_columns(
     tables, (source, target) = schema.edge_types[name].tables, schema.ends(name)
     one = tables[place]
     options.give_time(table, one, told)
+    edge_marks.give(table, one, told)
     for earlier in (*tables[:place], *(like.schema.tables.values() if like else ())):
         if table.has_header == (earlier.header is not False):
             one.borrow(earlier, table.find)
+    edge_marks.settle(table, one, tables)
     if source != target:
         own_ids = (schema.node_types[end].tables.get("nodes", TableSchema()).id for end in (source, target))
         ends_by_types(table, one, list(zip((source, target), own_ids)))
@@ -138,6 +140,7 @@ def read_edges(
     source, target = schema.ends(name)
     chunks, where, tables, times = [], ", ".join(one.where("edges") for one in own), [], []
     others: list[str] = []
+    marks: list[edge_marks.Marks] = []
     judge = partial(_is_header, schema.node_types[source], inputs) if source == target else None
     for place, one in enumerate(own):
         if not isinstance(table := _open(one, inputs, judge), InputTable):
@@ -146,16 +149,20 @@ def read_edges(
             return _matrix_edges(table, one, inputs, source != target)
         _settle_columns(table, name, place, schema, inputs.told, like)
         chunks += end_chunks(table, one)
+        marks.append(edge_marks.Marks.read(table, one))
         if clock and "time" in one.uses():
-            times.append(inputs.work.keep_column(pa.array(clock.read(table, one))))
+            column, links = pa.array(clock.read(table, one)), marks[-1].is_link
+            times.append(inputs.work.keep_column(column if links is None else column.filter(links)))
         found = edge_rows.candidates(table, one, schema, like)
         others = others if place else found
         tables.append(table)
         inputs.tables[id(one)] = table
         if not others:
             table.release()
+    splits, is_link = edge_marks.joined(marks)
+    in_order = bool(times or others) or splits is not None or is_link is not None
     named, edges = ids.number_edges(
-        chunks, own[0].weight != NONE, where, inputs.work, source != target, bool(times or others)
+        chunks, own[0].weight != NONE, where, inputs.work, source != target, in_order
     )
     targets, counts_from_one = None, False
     if source != target:
@@ -166,6 +173,9 @@ def read_edges(
         named, edges = everyone, edges.renumbered(ids.find(named, everyone))
     if not schema.same_ids and len(schema.node_types) == 1 and not schema.edge_types[name].src_type:
         _refuse_shared_ids(own[0], named, edges)
+    if is_link is not None:  # only now, so that the nodes of the other rows stay
+        edges = edges.filtered(is_link)
+        inputs.work.tally("non_links_dropped", name, len(is_link) - int(np.count_nonzero(is_link)))
     edge_times = _joined(times, inputs.work) if times else None
     return EdgeList(
         named,
@@ -173,5 +183,6 @@ def read_edges(
         counts_from_one,
         targets,
         edge_times,
-        edge_rows.stacked(tables, others) if others else None,
+        edge_rows.stacked(tables, others, is_link) if others else None,
+        splits,
     )

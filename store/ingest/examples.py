@@ -3,6 +3,8 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,7 @@ from dglsamp.store.ingest.node_tables import read_labels, split_codes
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.inputs import InputFiles
 from dglsamp.store.ingest.readers.table import InputTable, listed
-from dglsamp.store.ingest.schema import NodeSchema, TableSchema
+from dglsamp.store.ingest.schema import ColumnSchema, NodeSchema, TableSchema
 from dglsamp.store.ingest.schema_file import checked
 from dglsamp.store.ingest.times import on_scale
 from dglsamp.store.ingest.times import store_times as store_times
@@ -56,7 +58,7 @@ class ExampleTable:
     given: pa.Table  # `id` and any `time`, to write beside predictions
 
 
-def _column(table: InputTable, name: str, usual: frozenset[str]) -> str | None:
+def usual_column(table: InputTable, name: str, usual: frozenset[str]) -> str | None:
     found = [own] if (own := table.find(name)) else names.among(table.names, usual)
     if found[1:]:
         raise table.fault(f"the {name} could be {listed(found)}. Call one of them {name}.")
@@ -81,8 +83,8 @@ def _id_column(table: InputTable, types: list[NodeType]) -> tuple[str, list[Node
     return next(iter(owners.items()))
 
 
-def _locate(
-    table: InputTable, column: str, types: list[NodeType], times: np.ndarray | None
+def locate(
+    table: InputTable, column: str, types: list[NodeType], times: np.ndarray | None, what: str
 ) -> tuple[NodeType, np.ndarray]:
     """The one type that the ids and times prove, and their rows in it."""
     written = ids.from_cells(table[column].column, table[column].locate)
@@ -95,7 +97,7 @@ def _locate(
         others = " No other type has all the ids either." if types[1:] else ""
         raise DglsampError(
             f"{table.cell(column, unknown[0])}: the store has no {nearest.name} {written[unknown[0]].as_py()!r}. "
-            f"It lacks the ids of {len(unknown):,} example(s).{others} Remove them, or ingest their nodes."
+            f"It lacks the ids of {len(unknown):,} {what}(s).{others} Remove them, or ingest their nodes."
         )
     existing = [
         one for one in holders if times is None or one.times is None or (one.times[found[one]] <= times).all()
@@ -106,7 +108,7 @@ def _locate(
 
 
 def _labels(table: InputTable, schema: TableSchema, kind: str | None, given: np.ndarray | None) -> Labels:
-    if (name := _column(table, "label", names.LABEL)) is None:
+    if (name := usual_column(table, "label", names.LABEL)) is None:
         raise table.fault(f"it has no column called label. Its columns are {listed(table.names)}.")
     own = NodeSchema(**checked({"label_kind": kind}, ""))
     schema.label = [name]
@@ -139,9 +141,9 @@ def _made_split(labels: Labels, named: pa.Array, times: np.ndarray | None, seed:
     return splits.stratified(strata, seed)[nodes]
 
 
-def _refuse_unread(table: InputTable, id: str) -> None:
+def refuse_unread(table: InputTable, used: list[str]) -> None:
     """Any of them may be meant as the time, and an answer at the store's end would then hold the future."""
-    known = {id, *names.among(table.names, names.LABEL | names.SPLIT)}
+    known = {*used, *names.among(table.names, names.LABEL | names.SPLIT)}
     if others := [name for name in table.names if name not in known and not names.is_row_counter(name)]:
         raise table.fault(
             f"it has no column called time, but has {listed(others)}. Call one of them time, or remove them."
@@ -156,23 +158,19 @@ def _read(
     kind: str | None,
     with_labels: bool,
 ) -> ExampleTable:
-    for name in table.repeated_names:
-        raise table.fault(f"it has two columns called {name!r}. Rename or remove one.")
-    if not table.height:
-        raise table.fault("it has no examples. Give it a header, and a row for each.")
     column, types = _id_column(table, types)
-    times, time = None, _column(table, "time", names.TIME if store.time_scale else frozenset())
+    times, time = None, usual_column(table, "time", names.TIME if store.time_scale else frozenset())
     if time:
         times = on_scale(table[time].column, table[time].locate, store)
     elif store.time_scale and with_labels:
         raise table.fault("it has no column called time, and the store has times. Give each example one.")
     elif store.time_scale:
-        _refuse_unread(table, column)
-    node_type, rows = _locate(table, column, types, times)
+        refuse_unread(table, [column])
+    node_type, rows = locate(table, column, types, times, "example")
     given = pa.table({"id": node_type.ids.take(rows)} | ({"time": table[time].column} if time else {}))
     if not with_labels:
         return ExampleTable(node_type, rows, times, None, np.zeros(len(rows), np.uint8), given)
-    split = _column(table, "split", names.SPLIT)
+    split = usual_column(table, "split", names.SPLIT)
     codes = split_codes(table, split) if split else None
     labels = _labels(table, schema, kind, codes)
     if codes is None or not codes.any():
@@ -186,6 +184,23 @@ def _with_own_remedy(message: str) -> str:
     return message
 
 
+@contextmanager
+def opened(source: Any, what: str, usual: Iterable[str]) -> Iterator[tuple[InputTable, TableSchema]]:
+    """A table of `what`, and how it is written. A first row with one of the `usual` names is a header."""
+    schema = TableSchema(Path(source).expanduser() if isinstance(source, str | os.PathLike) else source)
+    told = TableSchema(columns=dict.fromkeys(usual, ColumnSchema("ignore")))
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            table = InputFiles(Workspace(Path(scratch), parse_memory(None)), told).table(schema, what)
+            for name in table.repeated_names:
+                raise table.fault(f"it has two columns called {name!r}. Rename or remove one.")
+            if not table.height:
+                raise table.fault(f"it has no {what}. Give it a header, and a row for each.")
+            yield table, schema
+        except DglsampError as error:
+            raise DglsampError(_with_own_remedy(str(error))) from None
+
+
 def read_examples(
     source: Any,
     store: Store,
@@ -195,13 +210,5 @@ def read_examples(
 ) -> ExampleTable:
     """`source` is a table's path, an Arrow table or a data frame, with the columns id, time, label and split."""
     types = store.node_types if node_type is None else [store.node_type(node_type)]
-    source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
-    schema = TableSchema(
-        source, id="id", time="time", label="label"
-    )  # a first row with one of these is a header
-    with tempfile.TemporaryDirectory() as scratch:
-        inputs = InputFiles(Workspace(Path(scratch), parse_memory(None)), TableSchema())
-        try:
-            return _read(inputs.table(schema, "examples"), schema, store, types, label_kind, with_labels)
-        except DglsampError as error:
-            raise DglsampError(_with_own_remedy(str(error))) from None
+    with opened(source, "examples", ("id", "time", "label")) as (table, schema):
+        return _read(table, schema, store, types, label_kind, with_labels)

@@ -33,6 +33,7 @@ class EdgeList:
     targets: pa.Array | None = None  # in place of `named` for the destinations, if they are of another type
     times: np.ndarray | None = None
     other_columns: InputTable | None = None  # if any may be a feature
+    splits: np.ndarray | None = None
     mentions: list[Mention] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -175,7 +175,8 @@ class Like:
             before = self.schema.edge_type(name)
             _fill(one, before, "directed", *(("src_type", "dst_type") if len(self.node_types) > 1 else ()))
             for table in one.tables:
-                _fill(table, next(iter(before.tables), TableSchema()), "time")
+                _fill(table, first := next(iter(before.tables), TableSchema()), "time")
+                _fill(table, first, *(role for role in ("split", "is_link") if getattr(first, role) == NONE))
                 table.weight = (
                     NONE if table.weight is None and not self.relation(name).weighted else table.weight
                 )

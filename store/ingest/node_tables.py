@@ -101,7 +101,7 @@ def read_labels(table: InputTable, schema: TableSchema, whole: NodeSchema) -> La
     return (labels.from_lists if cells.is_list(column) else labels.single)(cells.whole(column), where)
 
 
-def split_codes(table: InputTable, name: str) -> np.ndarray:
+def split_codes(table: InputTable, name: str, option: str = "--split") -> np.ndarray:
     places, distinct = labels.encode(cells.text(table[name].words))
     codes = np.zeros(len(distinct) + 1, np.uint8)
     for place, value in enumerate(distinct.to_pylist()):
@@ -109,7 +109,7 @@ def split_codes(table: InputTable, name: str) -> np.ndarray:
         if not codes[place] and value.lower() not in _NO_SPLIT:
             cell = table.cell(name, int(np.argmax(places == place)))
             raise DglsampError(
-                f"{cell}: {value!r} is not a split. Write train, val or test, or pass --split none."
+                f"{cell}: {value!r} is not a split. Write train, val or test, or pass {option} none."
             )
     return codes[places]
 

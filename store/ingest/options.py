@@ -31,7 +31,7 @@ _HOMES = {
 def _with_file(table: TableSchema, file: Any) -> TableSchema:
     """Another file keeps a table's columns, but may be written in another way."""
     columns = {name: replace(column, decimal=None) for name, column in table.columns.items()}
-    return replace(table, file=file, columns=columns, **dict.fromkeys(TEXT_KEYS))
+    return replace(table, file=file, columns=columns, file_split=None, **dict.fromkeys(TEXT_KEYS))
 
 
 def give_files(schema: Schema, edges: list[Any], files: dict[str, Any], told: TableSchema) -> None:
@@ -130,7 +130,8 @@ def give_columns(schema: NodeSchema, told: TableSchema, tables: dict[str, InputT
     for option, (flag, *usual_homes) in _HOMES.items():
         key, homes = getattr(told, option), [role for role in usual_homes if role in tables]
         if key not in (None, NONE) and not homes:
-            raise DglsampError(f"{flag} names a column of a node table. Pass one with --nodes.")
+            other = " For links, use --edge-split." if option == "split" else ""
+            raise DglsampError(f"{flag} names a column of a node table. Pass one with --nodes.{other}")
         holders = (role for role in homes if all(map(tables[role].find, tables[role].find_all(key))))
         home = None if key in (None, NONE) else next(holders, homes[0])
         for role in homes if key is not None else ():

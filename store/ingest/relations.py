@@ -64,21 +64,21 @@ def _cut(adjacency: csc.Adjacency, source: RowOrder, target: RowOrder) -> int:
 
 
 def link(
-    one: EdgeType, orders: dict[str, RowOrder], source_times: np.ndarray | None, work: Workspace
+    one: EdgeType, orders: dict[str, RowOrder], times: dict[str, np.ndarray] | None, work: Workspace
 ) -> tuple[csc.Adjacency, int, dict[str, int]]:
     """The relation's in-edges, in rows of its two types; the edges cut; and the summary's counts.
 
-    `one` numbers nodes in the order of their ids, as does `source_times`, which a store with times has.
+    `one` numbers nodes in the order of their ids, as does each type's `times`, in a store with times.
     """
     source, target = orders[one.source], orders[one.target]
     count = len(target.order)
     dtype = fmt.index_dtype(count + len(source.order))
     sources, targets = (positions(end.order, len(end.order), dtype) for end in (source, target))
-    if source_times is not None:
+    if times:
         # Sources are sorted by id and not by row, since partitions depend on edges of the future.
-        by_id, counts = ordered.in_edges(one, count, source_times, dtype, work)
+        by_id, counts = ordered.in_edges(one, count, (times[one.source], times[one.target]), dtype, work)
         adjacency = _moved(by_id, target.order, sources, work)
-    elif one.rows is not None:
+    elif one.rows is not None or one.splits is not None:
         moved = replace(one, edges=one.edges.renumbered(sources, targets))
         adjacency, counts = ordered.in_edges(moved, count, None, dtype, work)
     else:
@@ -124,6 +124,7 @@ def interleaved(
     indices = work.empty(shape, fmt.index_dtype(sum(segments.counts)))
     weights = work.empty(shape, np.float32) if any(one.weights is not None for one in linked) else None
     times = None if linked[0].times is None else work.empty(shape, np.int64)
+    splits = work.empty(shape, np.uint8) if any(one.splits is not None for one in linked) else None
     for relation, one in enumerate(linked):
         done = 0
         for _, places in entries(*segments.extents(offsets, relation), CHUNK_EDGES):
@@ -133,4 +134,6 @@ def interleaved(
                 weights[places] = 1 if one.weights is None else one.weights[span]
             if times is not None and one.times is not None:
                 times[places] = one.times[span]
-    return csc.Adjacency(offsets, indices, weights, times)
+            if splits is not None and one.splits is not None:
+                splits[places] = one.splits[span]
+    return csc.Adjacency(offsets, indices, weights, times, splits=splits)

@@ -17,7 +17,7 @@ NODE_FILES = ("nodes", "features", "labels", "assignment")
 ENCODED_KINDS = ("time", "text")  # encoded once the tables are joined
 USED_KINDS = ("number", "vector", "category", *ENCODED_KINDS)
 TEXT_KEYS = ("encoding", "separator", "header", "quotes", "comments", "decimal")
-ROLES = ("src", "dst", "weight", "id", "label", "split", "part", "time")
+ROLES = ("src", "dst", "weight", "id", "label", "split", "part", "time", "edge_split", "is_link")
 
 
 @dataclass
@@ -52,6 +52,9 @@ class TableSchema:
     label: Any = None
     label_separator: str | None = None
     split: Any = None  # a column, or a mask column for each of train, val and test
+    file_split: str | None = None  # of all the rows of an edge table, in place of a column
+    edge_split: Any = None  # only among the options, whose `split` is for nodes
+    is_link: Any = None  # a column whose 0 says that a row of an edge table is no link
     part: Any = None
     time: Any = None
     time_order: str | None = None  # of day, month and year in that column

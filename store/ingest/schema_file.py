@@ -9,6 +9,7 @@ from typing import Any
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import NODE
 from dglsamp.store.ingest.encoders.instants import ORDERS
+from dglsamp.store.ingest.names import SPLIT_WORDS
 from dglsamp.store.ingest.schema import (
     NODE_FILES,
     TEXT_KEYS,
@@ -29,7 +30,7 @@ _CHOICES = {
     "edge_form": ("adjlist", "ids", "positions"),
     "label_kind": ("class", "classes", "number"),
     "missing_nodes": ("error", "drop", "add"),
-    "without": ("label", "split", "features", "weight"),
+    "without": ("label", "split", "features", "weight", "edge_split"),
 }
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(
@@ -39,14 +40,17 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("values", "classes", "unlabelled", "without"), list),
     **dict.fromkeys(("offset", "fill", "fill_missing"), int | float),
     **dict.fromkeys(("file", "source", "encoding", "separator", "label_separator", "text_model"), str),
-    **dict.fromkeys(("id", "src", "dst", "weight", "part", "time", "src_type", "dst_type"), str | int),
+    **dict.fromkeys(
+        ("id", "src", "dst", "weight", "part", "time", "is_link", "src_type", "dst_type"), str | int
+    ),
     **dict.fromkeys(("label", "feature_columns"), str | int | list),
     **{"split": str | int | list | dict, "columns": dict, "keys": dict, "parts": int, "seed": int},
 }
 _LABEL_KEYS = ("label_kind", "classes", "unlabelled")
-_EDGE_KEYS = ("file", *TEXT_KEYS, "src", "dst", "weight", "time", "time_order", "columns")
+_EDGE_KEYS = ("file", *TEXT_KEYS, "src", "dst", "weight", "time", "time_order", "split", "is_link", "columns")
 _EDGE_TYPE_KEYS = ("src_type", "dst_type", "directed")
-_NODE_KEYS = tuple(one.name for one in fields(TableSchema) if one.name not in ("src", "dst", "weight"))
+_OF_EDGES = ("src", "dst", "weight", "file_split", "edge_split", "is_link")
+_NODE_KEYS = tuple(one.name for one in fields(TableSchema) if one.name not in _OF_EDGES)
 _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
 
 
@@ -83,6 +87,8 @@ def to_plain(schema: Schema, folder: Path | None = None) -> dict[str, Any]:
         entry = located("file", one.file) | _settings(one, TableSchema())
         if len(one.uses().get("label", [])) == 1:
             entry["label"] = one.uses()["label"][0]
+        if one.file_split:
+            entry["split"] = entry.pop("file_split")
         if one.columns:
             columns = {name: _settings(column, ColumnSchema("")) for name, column in one.columns.items()}
             entry["columns"] = {
@@ -184,6 +190,11 @@ def _edge_type(entries: Any, folder: Path, where: str) -> EdgeSchema:
                 raise DglsampError(f"{where}: its tables differ in {key}. Give each an edge type of its own.")
         for path in entry["file"] if isinstance(entry.get("file"), list) else [entry.get("file")]:
             tables.append(_table(entry | {"file": path}, (*_EDGE_KEYS, *_EDGE_TYPE_KEYS), folder, where))
+    for table in tables:
+        if isinstance(table.split, list | dict):
+            raise DglsampError(f"{where}: split is one column, or else train, val or test for a whole file.")
+        if table.split in SPLIT_WORDS:
+            table.split, table.file_split = None, SPLIT_WORDS[table.split]
     return EdgeSchema(tables, **shared)
 
 

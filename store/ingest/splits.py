@@ -95,7 +95,7 @@ def strata_of(labels: Labels) -> np.ndarray:
 def settle(nodes: Nodes, name: str | None, seed: int, work: Workspace) -> dict[str, np.ndarray]:
     """The schemes to store: the given ones without their unlabelled nodes, or else a made one.
 
-    `name` is the type's, where there are several.
+    `name` says whose they are, where other nodes or the links may have a split too.
     """
     if not nodes.splits:
         start = f"No split was given{f' for {name}' if name else ''}, so a"

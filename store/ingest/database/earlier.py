@@ -22,8 +22,10 @@ def follow(schema: Schema, earlier: Schema, listing: Listing, review: Review) ->
             )
         name, file = files[str(wanted)]
         used.add(name)
-        roles = {role: getattr(before, role) for role in ROLES if role not in ("label", "split", "part")}
-        return TableSchema(file, keys=before.keys, **roles)
+        roles = {
+            role: getattr(before, role) for role in ROLES if role not in ("label", "split", "part", "is_link")
+        }
+        return TableSchema(file, keys=before.keys, file_split=before.file_split, **roles)
 
     schema.edge_types = {
         name: replace(one, tables=list(map(table, one.tables))) for name, one in earlier.edge_types.items()

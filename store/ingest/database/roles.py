@@ -40,7 +40,7 @@ def is_link_table(table: DatabaseTable) -> bool:
     if any(name.lower() in ("label", "labels") for name in table.free):
         return False
     pairs = pa.table([table.rows[name].column for name in table.keys], ["src", "dst"])
-    is_bare = all(map(names.is_row_counter, table.free))
+    is_bare = all(names.is_row_counter(name) or names.plain(name) in names.SPLIT for name in table.free)
     return (
         is_bare or bool(table.schema.time) or len(pairs.group_by(["src", "dst"]).aggregate([])) == len(pairs)
     )

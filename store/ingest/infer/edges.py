@@ -27,7 +27,7 @@ def _rivals(other: Cells, ends: list[Cells]) -> bool:
     return any(_overlap(other, end) for end in ends) or (other.kind == "text" and not _overlap(*ends))
 
 
-def _named_pairs(table: InputTable, free: list[str]) -> list[list[str]]:
+def named_pairs(table: InputTable, free: list[str]) -> list[list[str]]:
     """The pairs of columns that are called like the two ends of an edge."""
     sided = [name for name in free if names.end_of(name)]
     pairs = [[u, v] for u, v in permutations(sided[:32], 2) if names.are_ends(u, v)]
@@ -52,7 +52,7 @@ def _ends(table: InputTable, free: list[str]) -> list[str]:
     if len(free) == 2:
         first, second = map(names.end_of, free)
         return free[::-1] if first != second and (first == "dst" or second == "src") else free
-    if len(pairs := _named_pairs(table, free)) == 1:
+    if len(pairs := named_pairs(table, free)) == 1:
         return pairs[0]
     table.load(free)
     fitting = [name for name in free if table[name].may_be_ids]
@@ -116,7 +116,9 @@ def edge_columns(table: InputTable, schema: TableSchema) -> None:
             raise table.ambiguous("the other end of an edge", free, f"--{open_ends[0]}")
     roles |= dict(zip(open_ends, free))
     if len(set(roles.values())) < len(roles):
-        raise table.fault("--src, --dst, --weight and --time must be different columns.")
+        raise table.fault(
+            "--src, --dst, --weight, --time, --edge-split and --is-link must be different columns."
+        )
     weight = weights[0] if weights and schema.weight is None else NONE
     schema.src, schema.dst, schema.weight = roles["src"], roles["dst"], roles.get("weight", weight)
     schema.time = roles.get("time", schema.time)

@@ -98,6 +98,7 @@ def read_source(schema: Schema, inputs: InputFiles) -> SourceGraph | None:
     """The graph of a known layout, without the parts that the user turned off; None for plain tables."""
     graph, told = _read(getattr(schema.source, "store", schema.source), schema, inputs), inputs.told
     keys = {"label": told.label, "split": told.split, "features": told.feature_columns, "weight": told.weight}
+    keys["edge_split"] = told.edge_split
     if graph is None:
         if set(schema.without) - {"label"}:
             raise DglsampError("`without` is for a known layout. For a table, say `weight: none`.")
@@ -115,6 +116,7 @@ def read_source(schema: Schema, inputs: InputFiles) -> SourceGraph | None:
         nodes.labels = None if "label" in off else nodes.labels
         nodes.splits = {} if "split" in off else nodes.splits
         nodes.features = [] if "features" in off or "features" in own.tables else nodes.features
-    for one in graph.edge_types.values() if "weight" in off else ():
-        one.edges = one.edges.unweighted()
+    for one in graph.edge_types.values():
+        one.edges = one.edges.unweighted() if "weight" in off else one.edges
+        one.splits = None if "edge_split" in off else one.splits
     return graph

@@ -100,7 +100,7 @@ def _edges(table: InputTable, about: dict[str, Any], node_types: dict[str, Nodes
         [n for n in table.names if n.startswith(fmt.EXPORTED_COLUMN)],
     )
     chunks = end_chunks(table, TableSchema(src="src", dst="dst", weight="weight" if is_weighted else NONE))
-    in_order = bool(others or about["features"] or "time" in table.names)
+    in_order = bool(others or about["features"] or {"time", "split"} & {*table.names})
     named, edges = ids.number_edges(chunks, is_weighted, table.where, table.work, True, in_order)
     edges = edges.renumbered(*(places_of(named, node_types[about[end]]) for end in ("source", "target")))
     _require(
@@ -108,6 +108,7 @@ def _edges(table: InputTable, about: dict[str, Any], node_types: dict[str, Nodes
     )
     one = EdgeType(about["source"], about["target"], edges, about["directed"], reverse=about.get("reverse"))
     one.times = _times(table, "time", fmt.ALWAYS) if "time" in table.names else None
+    one.splits = split_codes(table, "split") if "split" in table.names else None
     columns = {name.removeprefix(fmt.EXPORTED_COLUMN): table[name].column for name in others}
     features = _features(table, about) if about["features"] else []
     keep_rows(one, table.height, features, columns, about["feature_type"])

@@ -37,10 +37,17 @@ def _stored_edges(store: Store, one: Relation, work: Workspace | None) -> EdgeTy
     edges = EdgeType(source.name, target.name, Edges(read, one.weighted), one.reverse != one.index)
     if one.reverse is not None and not store.is_homogeneous:
         edges.reverse = store.relations[one.reverse].name
-    if one.timed and store.times is not None:
-        edges.times, done = (work.empty if work else np.empty)((one.num_edges,), np.int64), 0
+
+    def own_part(values: np.ndarray) -> np.ndarray:
+        part, done = (work.empty if work else np.empty)((one.num_edges,), values.dtype), 0
         for _, places in store.edge_places(one):
-            edges.times[done : (done := done + len(places))] = store.times[places]
+            part[done : (done := done + len(places))] = values[places]
+        return part
+
+    if one.timed and store.times is not None:
+        edges.times = own_part(store.times)
+    if one.split_sizes and store.edge_splits is not None:
+        edges.splits = own_part(store.edge_splits)
     keep_rows(edges, one.num_edges, one.feature_blocks, one.other_columns(), one.feature_type)
     return edges
 
