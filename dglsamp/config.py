@@ -194,6 +194,8 @@ COMPARED = (
 )
 TUNED_WITH = (
     "seed",
+    "relation",
+    "top_k",
     "examples",
     "node_type",
     "task",

@@ -45,7 +45,7 @@ def test_runs_on_a_weighted_graph_without_features_predict_and_resume_as_they_di
     assert_same_predictions(run, kept / "store", kept / f"{name}.parquet")
     for epochs in (3, 4):  # the second time, from the description that the first wrote
         dglsamp.train(kept / "store", output=run, resume=True, epochs=epochs)
-    assert json.loads((run / "settings.json").read_text())["version"] == 4
+    assert json.loads((run / "settings.json").read_text())["version"] == 5
     losses = [[row["loss"], row["val_loss"]] for row in Run(run).metrics()]
     np.testing.assert_allclose(
         losses, json.loads((kept / "resumed-losses.json").read_text())[name], rtol=1e-4

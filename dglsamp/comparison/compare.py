@@ -56,6 +56,10 @@ def compare(
         )
     options = {"seconds": round(min(600, max(5, graph.num_edges() / 1e6)))} | given
     config = configure(names[0], **given)
+    if config.predicts_links:
+        raise DglsampError(
+            f"compare sets the samplers beside each other on labels: for --task {config.task}, use tune"
+        )
     graph = checked_graph(graph, config)
     required_split(graph, "val", config.split)
     folder = None if output is None else Path(output).expanduser()

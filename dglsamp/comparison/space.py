@@ -46,14 +46,16 @@ class Space:
             for name in ("sage", "cluster", *["full"] * is_small)
             if not method_named(name).refusal(graph)
         ]
-        self.methods = method_names(methods) if methods else usual
+        self._predicts_links = Config(task=options.get("task")).predicts_links
+        self.methods = method_names(methods) if methods else usual[:1] if self._predicts_links else usual
         if unknown := options.keys() - set(TUNED_WITH):
             raise DglsampError(f"tune takes {', '.join(TUNED_WITH)}, not {', '.join(sorted(unknown))}")
         self.fixed = checked_options(self.methods[0], options)
         self.default = {"method": self.methods[0]} | self.fixed
         idle = {*self.fixed, *(("walk_inputs", "label_hops") if graph.is_timed else ("neighbours",))}
+        idle |= {"method", "plain", "walk_inputs", "label_hops"} if self._predicts_links else set()
         self._free = [name for name in ("method", "layers", *_CHOICES, *_RANGES, *_RATES) if name not in idle]
-        self._deepest = _DEEPEST_WITH_TIMES if graph.is_timed else _DEEPEST
+        self._deepest = _DEEPEST_WITH_TIMES if graph.is_timed or self._predicts_links else _DEEPEST
         self.seed: int = self.fixed.get("seed", 0)
         self._generator = random.Random(self.seed)
 
@@ -61,7 +63,10 @@ class Space:
         options = best | {
             name: self._value(name, trial) for name in self._generator.sample(self._free, _CHANGES)
         }
-        options["seed"] = self._generator.randrange(1 << 31)  # models that err differently make a better mean
+        if not self._predicts_links:  # there, the seed also chooses the held-out links
+            options["seed"] = self._generator.randrange(
+                1 << 31
+            )  # models that err differently make a better mean
         if options.get("plain") or options.get("inductive"):
             options |= {"walk_inputs": None, "label_hops": None}
         if options.get("aggregator") == "mean" or not method_named(options["method"]).any_aggregator:

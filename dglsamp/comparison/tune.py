@@ -35,8 +35,8 @@ from dglsamp.tasks.base import Outcome
 from dglsamp.tasks.supervised import Supervised, labelled_split, labels_of, required_split
 from dglsamp.training.examples import with_examples_file
 from dglsamp.training.result import write_result
-from dglsamp.training.setup import checked_graph
-from dglsamp.training.trainer import Conclusion
+from dglsamp.training.setup import Setup, checked_graph
+from dglsamp.training.trainer import Conclusion, Trainer
 
 DATA, RUN = "tune.json", "run"
 _TRIALS = ".trials"
@@ -68,7 +68,10 @@ def tune(
     space = Space(graph, methods, with_examples_file(options))
     config = configure(**space.default)
     graph = checked_graph(graph, config)
-    required_split(graph, "val", config.split)
+    if config.predicts_links:
+        models = 1
+    else:
+        required_split(graph, "val", config.split)
     run = Run(folder / RUN)
     if not overwrite and (run.has(SETTINGS) or (folder / DATA).exists()):
         raise DglsampError(f"{folder} holds a search: pass --overwrite or another -o")
@@ -86,7 +89,17 @@ def tune(
             search = Search(graph, space, own_device, seconds, models, trial_runs, report, stop_asked)
             finalists = search.run(trials)
         report("Scoring the best trials on the test nodes", 1.0)
-        result = _publish(graph, finalists, working, str(run.folder), own_device, report)
+        best_run, conclusion = (
+            finalists[0].run,
+            (_alone if config.predicts_links else _averaged)(graph, finalists, own_device),
+        )
+        saved, facts = best_run.description(), finalists[0].facts | {"models": len(finalists)}
+        scaler = Scaler(**saved["scaler"]) if config.baselines else None
+        result = write_result(
+            best_run, str(run.folder), facts, conclusion, conclusion.task.metric, scaler, report
+        )
+        writable_folder(working.folder)
+        working.take(best_run)
     best = finalists[0].record
     result |= {
         "options": best["options"],
@@ -110,13 +123,19 @@ def _emptied(folder: Path) -> Iterator[Path]:
         remove(folder)
 
 
-def _publish(
-    graph: Graph, finalists: list[Finalist], run: Run, folder: str, device: torch.device, report: Report
-) -> dict[str, Any]:
-    """The best trial becomes `run`, and the others its partners. It is scored as `predict` will compute it."""
+def _alone(graph: Graph, finalists: list[Finalist], device: torch.device) -> Conclusion:
+    best = TrainedModel(finalists[0].run)
+    trainer = Trainer(Setup(graph, best.config, device, reading=best.reading))
+    trainer.at.best_weights = best.network.state_dict()
+    return trainer.conclude()
+
+
+def _averaged(graph: Graph, finalists: list[Finalist], device: torch.device) -> Conclusion:
+    """The other trials become the best one's partners. It is scored as `predict` will compute it."""
     models = [TrainedModel(one.run) for one in finalists]
     best, mean = models[0], Ensemble(models)
     task = Supervised(graph, graph, replace(best.config, inductive=False))
+    task.metric = best.target.metric
     task.target = best.target  # under --inductive it was fitted on the training subgraph
     val, test = _outcomes(task, mean if models[1:] else best, device, "val", "test")
     if models[1:]:
@@ -130,12 +149,7 @@ def _publish(
         remove(model.run.folder / CHECKPOINT)
         writable_folder(best.run.partner(number).folder)
         best.run.partner(number).take(model.run)
-    scaler = Scaler(**best.saved["scaler"]) if best.config.baselines else None
-    facts = finalists[0].facts | {"models": len(models)}
-    result = write_result(best.run, folder, facts, conclusion, best.target.metric, scaler, report)
-    writable_folder(run.folder)
-    run.take(best.run)
-    return result
+    return conclusion
 
 
 def _outcomes(

@@ -13,7 +13,7 @@ import numpy as np
 from dglsamp.graph.links import Links
 from dglsamp.graph.topology import Topology, read_only
 from dglsamp.kernels.cpu.blocks import transpose
-from dglsamp.kernels.cpu.paths import LONGEST, WEIGHTINGS, Adjacency, Rules, walk_sums
+from dglsamp.kernels.cpu.paths import LONGEST, WEIGHTINGS, Adjacency, WalkRules, walk_sums
 from dglsamp.kernels.cpu.timed import keep_earlier
 from dglsamp.store.format.manifest import ALWAYS
 
@@ -112,7 +112,7 @@ class LinkReading:
         """A time just after all of a graph's."""
         return int(graph.times.max(initial=ALWAYS)) + self.gap
 
-    def rules(self, largest_degree: int) -> Rules:
+    def rules(self, largest_degree: int) -> WalkRules:
         degrees = np.arange(largest_degree + 1 if self.is_pruned else _HUB_DEGREE).clip(1.0)
         last = 1 / degrees if self.span else 1 / np.log1p(degrees)
         factors = np.column_stack([np.ones_like(degrees), 1 / degrees, degrees**-0.5, last])
@@ -128,9 +128,9 @@ def rules_for(
     beam: int = 0,
     span: float = 0.0,
     gap: float = 1.0,
-) -> Rules:
+) -> WalkRules:
     padded = np.array([[*route, *[-1] * (LONGEST - len(route))] for route in routes])
-    return Rules(
+    return WalkRules(
         padded, np.array(channels), np.array(factors, np.float32), fanout, beam, float(span), float(gap)
     )
 
@@ -158,7 +158,7 @@ class Paths:
         return int(np.diff(self._adjacency.offsets).max(initial=0))
 
     @cached_property
-    def _rules(self) -> Rules:
+    def _rules(self) -> WalkRules:
         return self.reading.rules(self.largest_degree)
 
     def extents(self, step: int, nodes: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -184,16 +184,18 @@ class Paths:
                 columns.append((degrees >= k) * (reading.span / ages))
         return np.log1p(np.array(columns, np.float32)).T / np.float32(4)
 
-    def _sums(self, rules: Rules, out: np.ndarray, *pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _sums(self, rules: WalkRules, out: np.ndarray, *pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:
             slots = self._idle_slots.pop()
         except IndexError:
             slots = np.zeros((LONGEST + 1, self.graph.num_nodes), np.int32)
-        found = walk_sums(self._adjacency, rules, *(np.require(a, np.int64, ["C", "W"]) for a in pairs), slots, out)
+        found = walk_sums(
+            self._adjacency, rules, *(np.require(a, np.int64, ["C", "W"]) for a in pairs), slots, out
+        )
         self._idle_slots.append(slots)
         return found
 
-    def _table(self, rules: Rules, rows: int) -> np.ndarray:
+    def _table(self, rules: WalkRules, rows: int) -> np.ndarray:
         return np.empty((rows, (rules.channels.max() + 1) * WEIGHTINGS), np.float32)
 
     def between(
@@ -202,7 +204,7 @@ class Paths:
         times: np.ndarray,
         bounds: np.ndarray,
         targets: np.ndarray,
-        rules: Rules | None = None,
+        rules: WalkRules | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Source i is paired with `targets[bounds[i]:bounds[i + 1]]`. Gives the pairs that walks join, and the sums."""
         rules = rules or self._rules
@@ -211,7 +213,7 @@ class Paths:
         return pairs, out[: len(pairs)]
 
     def around(
-        self, sources: np.ndarray, time: int, rules: Rules | None = None
+        self, sources: np.ndarray, time: int, rules: WalkRules | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """All pairs that walks join, in pieces: places in `sources`, rows of the target type, and sums."""
         rules, kind, done = rules or self._rules, self.links.target, 0

@@ -46,7 +46,10 @@ class GraphReading:
     @staticmethod
     def described(plain: dict[str, Any]) -> "GraphReading":
         types, links = plain.get("types"), plain.get("links")
-        parts: dict[str, Any] = {"types": types and TypedReading.described(types), "links": links and LinkReading(**links)}
+        parts: dict[str, Any] = {
+            "types": types and TypedReading.described(types),
+            "links": links and LinkReading(**links),
+        }
         return GraphReading(**plain | parts)
 
     def description(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from dglsamp.features.raw import RawFeatures
 from dglsamp.features.typed import TypedReading
 from dglsamp.interop.graph import Graph
+from dglsamp.kernels.cpu.scan import count_edges
 from dglsamp.runtime.progress import announce
 from dglsamp.runtime.run import IDS, Run
 from dglsamp.store.format.manifest import SPLIT_CODES
@@ -18,7 +19,6 @@ from dglsamp.tasks.supervised import labelled_split, labels_of
 from dglsamp.tasks.targets.base import Target
 
 _NONE = np.empty(0, np.int64)
-_PROBED_EDGES = 4096
 
 
 class Familiarity:
@@ -63,9 +63,8 @@ class Familiarity:
     def _has_most_edges(self, sources: np.ndarray, destinations: np.ndarray) -> bool:
         """An unrelated graph may use the same ids, but has other edges."""
         both, topology = (sources >= 0) & (destinations >= 0), self.graph.topology
-        pairs = np.flatnonzero(both)[:: 1 + np.count_nonzero(both) // _PROBED_EDGES]
-        rows = (topology.indices[topology.indptr[v] : topology.indptr[v + 1]] for v in destinations[pairs])
-        return 2 * sum(source in row for source, row in zip(sources[pairs], rows)) >= len(pairs)
+        found = count_edges(topology.indptr, topology.indices, sources[both], destinations[both])
+        return 2 * found >= np.count_nonzero(both)
 
     def embedding_slots(self, reading: TypedReading) -> dict[int, np.ndarray]:
         """For each type with embeddings, each node's row among them, or -1."""

@@ -131,6 +131,9 @@ class Task:
         """All the usual scores, besides the metric."""
         return {self.metric: score.value}
 
+    def standard_error(self, score: Score) -> float:
+        raise NotImplementedError
+
     def standing(self, scaler: Scaler, val: Score | None, test: Score | None) -> dict[str, Any]:
         """The baselines' scores, whether the model beats them all, and that in words."""
         return {}

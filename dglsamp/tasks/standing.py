@@ -40,9 +40,9 @@ def standard_error(target: Target, ours: Outcome, theirs: Outcome | None = None)
 
 def validation_error(task: Task, val: Score | None) -> float:
     """The standard error of a validation score that is to rank models."""
-    if not (task.target and val and val.outcome and val.value is not None):
-        raise DglsampError(f"the validation labels give no {task.metric}: choose another --metric or --split")
-    return standard_error(task.target, val.outcome)
+    if not val or val.value is None:
+        raise DglsampError(f"the validation split gives no {task.metric}: choose another --metric or --split")
+    return task.standard_error(val)
 
 
 def among_outcomes(

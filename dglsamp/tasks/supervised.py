@@ -24,7 +24,7 @@ from dglsamp.tasks.base import Batch, Outcome, Score, Targets, Task
 from dglsamp.tasks.context import Known
 from dglsamp.tasks.metrics import sign_of
 from dglsamp.tasks.residuals import WEIGHTS, prepare_model, spread_residuals
-from dglsamp.tasks.standing import among_outcomes
+from dglsamp.tasks.standing import among_outcomes, standard_error
 from dglsamp.tasks.targets import check_options, fit_target
 from dglsamp.tasks.targets.base import Target, cut_of
 
@@ -149,6 +149,10 @@ class Supervised(Task):
             if math.isfinite(loss)
             else Score(None, loss)
         )
+
+    def standard_error(self, score: Score) -> float:
+        assert score.outcome is not None
+        return standard_error(self.target, score.outcome)
 
     def standing(self, scaler: Scaler, val: Score | None, test: Score | None) -> dict[str, Any]:
         from dglsamp.tasks.baselines import Baselines

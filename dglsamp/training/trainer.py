@@ -70,7 +70,8 @@ class Trainer:
             self.model.parameters(), self.model.decayed(), self.config.lr, self.config.weight_decay
         )
         # Averaging a sparse table would touch all its rows at every step.
-        sparse = set(map(id, self.model.sparse_parameters()))
+        self._sparse = self.model.sparse_parameters()
+        sparse = set(map(id, self._sparse))
         self._dense = [parameter for parameter in self.optimiser.parameters if id(parameter) not in sparse]
         self.at = Position(ranks=self.ranks.size)
         self.interrupted = False
@@ -186,7 +187,7 @@ class Trainer:
         loss = self.backward(batch)
         if dist.is_initialized():
             self._raised = average_over_ranks(self._dense, batch.count, flags)
-            average_rows_over_ranks(self.model.sparse_parameters(), batch.count, self.ranks)
+            average_rows_over_ranks(self._sparse, batch.count, self.ranks)
         self.optimiser.step()
         self.optimiser.zero_grad()
         self._steps += 1

@@ -29,7 +29,8 @@ def baselines():
 @pytest.fixture(autouse=True)
 def no_baselines(request, monkeypatch):
     if "baselines" not in request.fixturenames:
-        monkeypatch.setattr("dglsamp.training.result.standing", lambda *_: {})
+        for task in ("supervised.Supervised", "links.task.LinkTask"):
+            monkeypatch.setattr(f"dglsamp.tasks.{task}.standing", lambda *_: {})
 
 
 @pytest.fixture(scope="session", params=["plain", "weighted", "directed"])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dglsamp.kernels.cpu.jit import inner_kernel, kernel, unsigned
+from dglsamp.kernels.cpu.ranking import best_of_row
 
 WEIGHTINGS = 4  # sums per kind of walk
 LONGEST = 3  # steps
@@ -19,7 +20,7 @@ class Adjacency(NamedTuple):
     steps: np.ndarray
 
 
-class Rules(NamedTuple):
+class WalkRules(NamedTuple):
     """Which walks count, and by how much.
 
     A walk weighs the product of `factors[place, degree]` over its inner nodes, and nothing if a degree lies past that
@@ -66,13 +67,13 @@ def _inner_degree(graph: Adjacency, came: int, step: int, node: int, cutoff: int
 
 
 @inner_kernel
-def _recency(graph: Adjacency, rules: Rules, edge: int, cutoff: int) -> np.float32:
+def _recency(graph: Adjacency, rules: WalkRules, edge: int, cutoff: int) -> np.float32:
     return np.float32(rules.span / max(np.float64(cutoff) - graph.times[unsigned(edge)], rules.gap))
 
 
 @kernel
 def _heaviest(
-    graph: Adjacency, rules: Rules, route: np.ndarray, cutoff: int, last: _Reached, count: int
+    graph: Adjacency, rules: WalkRules, route: np.ndarray, cutoff: int, last: _Reached, count: int
 ) -> np.ndarray:
     """The rows of the beam. Ties go by the order of arrival, which no later edge changes."""
     weights = np.empty(count, np.float32)
@@ -82,15 +83,15 @@ def _heaviest(
             graph, route[1], route[2], node, cutoff, _row(graph, route[2], node, cutoff)[1]
         )
         weights[row] = last.sums[row, 2] * rules.factors[1, min(degree, rules.factors.shape[1] - 1), 2]
-    least = np.partition(weights, count - rules.beam)[count - rules.beam]
-    heavier = np.flatnonzero(weights > least)
-    return np.concatenate((heavier, np.flatnonzero(weights == least)[: rules.beam - len(heavier)]))
+    rows = np.empty(rules.beam, np.int64)
+    best_of_row(weights, rows)
+    return rows
 
 
 @kernel
 def _advance(
     graph: Adjacency,
-    rules: Rules,
+    rules: WalkRules,
     route: np.ndarray,
     place: int,
     cutoff: int,
@@ -144,7 +145,7 @@ def _advance(
 @inner_kernel
 def _meet(
     graph: Adjacency,
-    rules: Rules,
+    rules: WalkRules,
     route: np.ndarray,
     place: int,
     cutoff: int,
@@ -176,7 +177,7 @@ def _forget(reached: _Reached, count: int) -> None:
 @kernel
 def walk_sums(
     graph: Adjacency,
-    rules: Rules,
+    rules: WalkRules,
     sources: np.ndarray,
     cutoffs: np.ndarray,
     offsets: np.ndarray,

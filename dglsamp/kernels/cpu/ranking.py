@@ -14,8 +14,8 @@ def _is_worse(scores: np.ndarray, one: int, other: int) -> bool:
 
 
 @inner_kernel
-def _replace_worst(scores: np.ndarray, heap: np.ndarray, size: int, column: int) -> None:
-    place = 0
+def _sink(scores: np.ndarray, heap: np.ndarray, size: int, place: int, column: int) -> None:
+    """Put `column` at `place` or below, in a heap that has its worst on top."""
     while 2 * place + 1 < size:
         child = 2 * place + 1
         child += child + 1 < size and _is_worse(scores, heap[child + 1], heap[child])
@@ -26,9 +26,11 @@ def _replace_worst(scores: np.ndarray, heap: np.ndarray, size: int, column: int)
 
 
 @kernel
-def _best_of_row(scores: np.ndarray, heap: np.ndarray) -> None:
+def best_of_row(scores: np.ndarray, heap: np.ndarray) -> None:
+    """Fill `heap` with the columns of the highest scores, the best first. Of equal scores the earlier one wins."""
     k = len(heap)
-    heap[:] = np.argsort(-scores[:k], kind="mergesort")[::-1]  # the worst first, which is a heap
+    for place in range(k - 1, -1, -1):
+        _sink(scores, heap, k, place, place)
     least = scores[heap[0]]
     for start in range(k, len(scores), _RUN):
         run, better = scores[start : start + _RUN], np.int32(0)
@@ -36,20 +38,19 @@ def _best_of_row(scores: np.ndarray, heap: np.ndarray) -> None:
             better |= np.int32(run[unsigned(place)] > least)
         for place in range(len(run) if better else 0):
             if run[place] > least:
-                _replace_worst(scores, heap, k, start + place)
+                _sink(scores, heap, k, 0, start + place)
                 least = scores[heap[0]]
     for size in range(k - 1, 0, -1):
         worst = heap[0]
-        _replace_worst(scores, heap, size, heap[size])
+        _sink(scores, heap, size, 0, heap[size])
         heap[size] = worst
 
 
 @parallel_kernel
 def best_columns(scores: np.ndarray, k: int) -> np.ndarray:
-    """Per row, the columns of its k highest scores, the best first. Of equal scores the earlier column wins."""
     columns = np.empty((len(scores), k), np.int64)
     for row in numba.prange(len(scores)):
-        _best_of_row(scores[row], columns[row])
+        best_of_row(scores[row], columns[row])
     return columns
 
 

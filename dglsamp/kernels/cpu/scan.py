@@ -155,3 +155,15 @@ def cumulative_shares(indptr: np.ndarray, weights: np.ndarray) -> np.ndarray:
         for e in range(indptr[v], indptr[v + 1]):
             sums[e + 1] = sums[e] + (weights[e] / total if total > 0 else 0.0)
     return sums
+
+
+@kernel
+def count_edges(indptr: np.ndarray, indices: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> int:
+    """How many of these pairs are edges. The rows need not be sorted, and each is read once if the targets differ."""
+    found = 0
+    for i in range(len(targets)):
+        for edge in range(indptr[targets[i]], indptr[targets[i] + 1]):
+            if indices[unsigned(edge)] == sources[i]:
+                found += 1
+                break
+    return found

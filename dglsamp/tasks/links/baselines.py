@@ -6,13 +6,13 @@ import numpy as np
 
 from dglsamp.features.paths import Paths, rules_for, steps_of
 from dglsamp.graph.links import Pairs
-from dglsamp.kernels.cpu.paths import WEIGHTINGS, Rules
+from dglsamp.kernels.cpu.paths import WEIGHTINGS, WalkRules
 
 _ADAMIC_ADAR, _TWO_STEPS, _LATEST = 0, 1, 3  # weightings
 _WALKS, _COMMON_NEIGHBOURS, _OWN_PAST = range(3)  # channels
 
 
-class Baselines:
+class PairBaselines:
     """A `Scorer` of the models in `names`, which read the predicted relation alone.
 
     Popularity is the target's degree. Adamic-Adar sums 1 / log(degree) over common neighbours, or between two types
@@ -30,7 +30,7 @@ class Baselines:
         ] * links.are_timed
 
     @cached_property
-    def _rules(self) -> Rules:
+    def _rules(self) -> WalkRules:
         forward, back, reading = self._forward, self._back, self.paths.reading
         routes = {(forward, back, forward): _WALKS, (forward,): _OWN_PAST}
         for first in (forward, back) if self._is_within_type else ():

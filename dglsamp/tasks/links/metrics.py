@@ -37,7 +37,7 @@ class PairScores(NamedTuple):
         return ranking(metric, [(np.arange(len(scores)) < len(scores) // 2, scores)])
 
 
-class Ranks(NamedTuple):
+class ListRanks(NamedTuple):
     """List i holds the links from `bounds[i]` to `bounds[i + 1]`, at these ranks. Lists are cut at `k`."""
 
     ranks: np.ndarray
@@ -74,10 +74,10 @@ class HeldOut:
     candidates: Candidates
     k: int
 
-    def outcomes(self, metric: str, scorer: Scorer) -> list[PairScores] | list[Ranks]:
+    def outcomes(self, metric: str, scorer: Scorer) -> list[PairScores] | list[ListRanks]:
         """One for each of the scorer's models."""
         if metric in PAIR_METRICS:
-            return list(map(PairScores, *map(scorer.of_pairs, self._contrasted)))
+            return list(map(PairScores, *map(scorer.of_pairs, self.contrasted)))
         (sources, targets, times), bounds = self._lists
         rows, parts = np.arange(len(bounds) - 1).repeat(np.diff(bounds)), []
         for span, scores in candidate_scores(
@@ -86,10 +86,10 @@ class HeldOut:
             own = slice(bounds[span.start], bounds[span.stop])
             at = rows[own] - span.start, targets[own] - self.links.target.first
             parts.append([mean_ranks(table, at[0], table[at]) for table in scores])
-        return [Ranks(ranks, bounds, self.k) for ranks in np.hstack(parts)]
+        return [ListRanks(ranks, bounds, self.k) for ranks in np.hstack(parts)]
 
     @cached_property
-    def _contrasted(self) -> tuple[Pairs, Pairs]:
+    def contrasted(self) -> tuple[Pairs, Pairs]:
         """Each link, and a random pair that is not known as one. With times, that keeps the link's source."""
         links, rng = self.links, np.random.default_rng(derive_key("negative pairs"))
         positives = links.from_both_ends(self.pairs) if links.are_timed else self.pairs

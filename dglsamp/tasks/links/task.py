@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from dglsamp.runtime.transfer import view
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import ALWAYS, SPLIT_CODES
 from dglsamp.tasks.base import Batch, Score, Targets, Task
-from dglsamp.tasks.links.baselines import Baselines
+from dglsamp.tasks.links.baselines import PairBaselines
 from dglsamp.tasks.links.metrics import PAIR_METRICS, RANK_METRICS, HeldOut
 from dglsamp.tasks.links.negatives import Negatives, SharedTargets, UniformPairs
 from dglsamp.tasks.links.plan import FOLDS, LinkPlan, LinkStep
@@ -75,7 +76,7 @@ class LinkTask(Task):
         self.metric = config.metric or ("recall" if self.recommends else "ap" if links.are_timed else "auc")
         self.reading = LinkReading.fit(links, self.nodes, self.recommends)
         kind = SharedTargets if self.recommends else UniformPairs
-        self._negatives: Negatives = kind(links, self._train, self.reading.repeats)
+        self.negatives: Negatives = kind(links, self._train, self.reading.repeats)
         self._splits: dict[str, _Split | None] = {}
 
     @staticmethod
@@ -127,7 +128,7 @@ class LinkTask(Task):
         return examples.paths.graph
 
     def seeds(self, draw: HostDraw, examples: LinkStep) -> tuple[Any, Targets]:
-        pairs, targets = self._negatives.beside(examples.pairs, draw.generator())
+        pairs, targets = self.negatives.beside(examples.pairs, draw.generator())
         nodes, rows = draw.numbered(np.append(pairs.sources, pairs.targets))
         inputs = PairInputs.of(None if self.config.plain else examples.paths, pairs, *rows.reshape(2, -1))
         return self.graph.seeds_at(nodes, examples.as_of), targets | inputs._asdict()
@@ -140,9 +141,9 @@ class LinkTask(Task):
         inputs = PairInputs(*map(batch.targets.get, PairInputs._fields))
         product, ends, walks = model.pairs(model.encode(batch.blocks, batch.x), inputs)
         scores = [product] if self.config.plain else [product + ends.detach(), ends + walks]
-        return sum(self._negatives.loss(one, batch.targets) for one in scores) / len(scores)  # type: ignore[return-value]
+        return sum(self.negatives.loss(one, batch.targets) for one in scores) / len(scores)  # type: ignore[return-value]
 
-    def _split(self, name: str) -> _Split | None:
+    def split(self, name: str) -> _Split | None:
         if name in self._splits:
             return self._splits[name]
         links, codes, code = self.links, self.codes, SPLIT_CODES[name]
@@ -161,7 +162,7 @@ class LinkTask(Task):
         return self._splits[name]
 
     def score(self, evaluator: Evaluator, split: str) -> Score | None:
-        if (own := self._split(split)) is None:
+        if (own := self.split(split)) is None:
             return None
         model: Any = evaluator.model
         own.evaluator = own.evaluator or evaluator.seeing(self.whole.seeing(own.paths.graph))
@@ -188,11 +189,11 @@ class LinkTask(Task):
         chosen = pairs.take(rng.permutation(len(pairs.times))[:_MIXED_LINKS])
         order, count = chosen.by_source()[0], len(chosen.times)
         for rows in np.array_split(order, -(-count // _MIXED_PER_BATCH)):
-            everyone, targets = self._negatives.beside(chosen.take(rows), rng)
+            everyone, targets = self.negatives.beside(chosen.take(rows), rng)
             batches.append((scorer.terms(everyone), {name: view(array) for name, array in targets.items()}))
 
         def loss(mix: torch.Tensor) -> Any:
-            return sum(self._negatives.loss(mixed(terms, mix), targets) for terms, targets in batches)
+            return sum(self.negatives.loss(mixed(terms, mix), targets) for terms, targets in batches)
 
         if fits and loss(usual := scorer.score.usual_mix()).isfinite():
             scorer.score.mix.copy_(
@@ -210,10 +211,16 @@ class LinkTask(Task):
             }
         return found
 
+    def standard_error(self, score: Any) -> float:
+        (outcome,) = score.held_out.outcomes(self.metric, score.scorer)
+        return bootstrap_error(partial(outcome.value, self.metric), outcome.size, outcome.size)
+
     def standing(self, scaler: Any, val: Any, test: Any) -> dict[str, Any]:
-        metric, names = self.metric, Baselines(val.scorer.paths).names
+        metric, names = self.metric, PairBaselines(val.scorer.paths).names
         theirs = {
-            split: dict(zip(names, one.held_out.outcomes(metric, Baselines(one.scorer.paths)))) if one else {}
+            split: dict(zip(names, one.held_out.outcomes(metric, PairBaselines(one.scorer.paths))))
+            if one
+            else {}
             for split, one in (("val", val), ("test", test))
         }
         scores = {

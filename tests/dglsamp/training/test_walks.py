@@ -8,15 +8,13 @@ import torch
 import dglsamp
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.interop.in_memory import topology_of
-from dglsamp.tasks.walks import affinities, softmax_loss, walk_loss, walk_pairs
+from dglsamp.tasks.walks import walk_loss, walk_pairs
 from tests import graphs
 
 
 def test_zero_embeddings_cost_21_ln_2_a_pair():
     nodes, places = walk_pairs(HostDraw(topology_of(graphs.uneven())), np.arange(24))
-    loss = walk_loss(
-        *affinities(torch.zeros(len(nodes), 3), {k: torch.from_numpy(v) for k, v in places.items()})
-    )
+    loss = walk_loss(torch.zeros(len(nodes), 3), {k: torch.from_numpy(v) for k, v in places.items()}, None)
     assert loss / len(places["starts"]) == pytest.approx(21 * math.log(2))
 
 
@@ -42,7 +40,7 @@ def test_the_softmax_leaves_a_pairs_own_nodes_out_of_its_negatives():
     places = {"starts": [0, 1], "contexts": [1, 2], "negatives": [0, 2, 3]}
     mass = np.exp((z @ z.T).double().numpy() / 0.5)
     expected = -np.log(mass[0, 1] / mass[0, [1, 2, 3]].sum()) - np.log(mass[1, 2] / mass[1, [2, 0, 3]].sum())
-    loss = softmax_loss(z, {name: torch.tensor(index) for name, index in places.items()}, 0.5)
+    loss = walk_loss(z, {name: torch.tensor(index) for name, index in places.items()}, 0.5)
     assert float(loss) == pytest.approx(expected, rel=1e-4)
 
 
