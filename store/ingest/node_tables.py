@@ -20,6 +20,7 @@ from dglsamp.store.ingest.schema import ENCODED_KINDS, NONE, NodeSchema, TableSc
 from dglsamp.store.workspace import in_threads
 
 _PADDED = r"[+-]?0\d.*"  # 007 is a code, not a number
+_WIDE_NUMBER = "[-+.0-9\uff0d\uff0b\uff0e\uff10-\uff19]+"  # perhaps in full-width characters
 _NO_SPLIT = ("unlabelled", "unlabeled", "unused", "ignore")
 
 
@@ -89,6 +90,8 @@ def read_labels(table: InputTable, schema: TableSchema, whole: NodeSchema) -> La
         known = cells.categories(distinct := table[name].distinct, whole.unlabelled)
         marks = filter(None, cells.trimmed(distinct.filter(known.is_null())).to_pylist())
         table.work.summary.setdefault("unlabelled", set()).update(marks)
+        if cells.all_match(known, _WIDE_NUMBER) and all(str(one).isascii() for one in whole.classes or ()):
+            known = pc.utf8_normalize(known, "NFKC")
         if schema.label_separator not in (None, NONE):
             known = cells.lists(known, re.escape(schema.label_separator).replace("\\ ", r"\s+"))
         elif cells.all_match(known, cells.DIGITS) and not cells.matches(known, _PADDED).true_count:

@@ -259,6 +259,21 @@ def test_link_tables_and_examples_among_files_of_several_kinds(folder, drafted, 
         make(source)
 
 
+def test_examples_are_left_out_whatever_their_label_is_called(folder, drafted):
+    ids, days = list(range(20)), [f"2024-01-{day:02}" for day in range(1, 21)]
+    amounts = [k / 4 for k in ids]
+    source = folder(
+        customers={"customer_id": ids},
+        churn={"customer_id": ids, "time": days, "churned": [0, 1] * 10},
+        spending={"customer_id": ids * 2, "time": sorted(days[:2] * 20), "spend": amounts * 2},
+        payments={"customer_id": ids[:10] * 2, "time": days, "amount": amounts},
+    )
+    store = drafted(source)
+    assert list(store.draft["nodes"]) == ["customers", "payments"]
+    assert "churn: left out. It may be examples, whose 'churned'" in store.text
+    assert "spending: left out" in store.text and "If 'amount' is what you will predict" in store.text
+
+
 def test_ids_without_a_table_are_a_type(folder, drafted):
     store = drafted(folder(films={"filmId": [1, 2]}, views={"userId": [1, 1, 2], "filmId": [1, 2, 2]}))
     assert store.draft["nodes"]["user"] == {} and pairs(store, "views") == {(1, 1), (1, 2), (2, 2)}

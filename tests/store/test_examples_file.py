@@ -76,7 +76,6 @@ def test_a_split_without_times_keeps_each_node_on_one_side(make):
         (examples(split=["later"] * 20), "'later' is not a split"),
         (examples(label=["#REF!", *map(str, np.arange(19) / 4)]), "has '#REF!' among numbers"),
         (examples(label=["a,b", "c,d", "a,c", "b,d"] * 5), "several classes. Use a list column"),
-        (examples(label=["a|b", "c"] * 10), "several classes. Use a list column"),
         (examples(label=[-1, 0, 1, 1] * 5), "no label. Leave a cell empty"),
         (examples()[:0], "no examples"),
     ],
@@ -84,6 +83,13 @@ def test_a_split_without_times_keeps_each_node_on_one_side(make):
 def test_faulty_examples_get_their_message(store, given, message):
     with pytest.raises(DglsampError, match=message):
         read_examples(given, store, "customer")
+
+
+def test_full_width_digits_are_numbers(store):
+    labels = read_examples(
+        examples(label=["\uff11\uff0e\uff15", "\uff0d\uff12"] * 10), store, "customer"
+    ).labels
+    assert labels.values.tolist() == [1.5, -2] * 10
 
 
 @pytest.mark.parametrize(
@@ -112,7 +118,7 @@ def test_a_time_under_another_name_is_never_passed_over(store):
     assert read_examples(untimed, store, "customer", with_labels=False).times is None
 
 
-@pytest.mark.parametrize("pair", [(["a", "b"], ["c"]), ("['a', 'b']", "['c']"), ("a|b", "b|c")])
+@pytest.mark.parametrize("pair", [(["a", "b"], ["c"]), ("['a', 'b']", "['c']"), ("a|b", "c")])
 def test_an_example_may_have_several_classes(store, pair):
     labels = read_examples(examples(label=[*pair] * 10), store, "customer").labels
     assert (labels.kind, labels.classes) == ("classes", ["a", "b", "c"])

@@ -47,14 +47,24 @@ def _in_graph(tables: list[DatabaseTable], review: Review) -> list[DatabaseTable
     kept = []
     for table in tables:
         is_apart = table.name not in named and not table.keys
+        label = None if table.name in named else roles.possible_label(table)
         if table.name not in named and roles.holds_examples(table):
             review.leave_out(
                 table.name, "It looks like examples, whose labels would leak. Give it to --examples."
+            )
+        elif label and roles.is_like_a_label(table, label):
+            review.leave_out(
+                table.name,
+                f"It may be examples, whose {label!r} would leak. If so, call that column label and give it to "
+                "--examples. If it holds events, add it to the schema with its `keys` and `time`.",
             )
         elif is_apart and not table.id:
             review.leave_out(table.name, "No column is an id or a key.")
         else:
             kept.append(table)
+            if label:
+                text = f"its rows count as events. If {label!r} is what you will predict, remove this table."
+                review.remark(table.name, text, is_guess=False)
             if is_apart:
                 review.remark(table.name, "no key joins it to another table.", is_guess=False)
     return kept

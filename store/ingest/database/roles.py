@@ -11,6 +11,10 @@ from dglsamp.store.ingest.infer.columns import holds_splits, is_named_label
 from dglsamp.store.ingest.schema import NONE, EdgeSchema, NodeSchema
 
 
+def _is_time(table: DatabaseTable, name: str) -> bool:
+    return names.plain(name) in names.TIME or count_undated(table, name) is not None
+
+
 def holds_examples(table: DatabaseTable) -> bool:
     """Whether a table that no key names is one column of ids with a time, a label or a split, and no more."""
     rows = table.rows
@@ -20,12 +24,29 @@ def holds_examples(table: DatabaseTable) -> bool:
         return False
     rest = [name for name in columns if name not in subjects]
     answers = [name for name in rest if is_named_label(rows, name) or holds_splits(rows[name])]
-    dates = [
-        name for name in rest if names.plain(name) in names.TIME or count_undated(table, name) is not None
-    ]
+    dates = [name for name in rest if _is_time(table, name)]
     others = set(rest) - {*answers, *dates}
     is_query = not table.keys and bool(dates) and not others
     return is_query or (bool(answers) and len(others) <= any(holds_splits(rows[name]) for name in answers))
+
+
+def possible_label(table: DatabaseTable) -> str | None:
+    """The only further column of a table of one key and one time, which may hold events or examples."""
+    rest = [name for name in table.free if not names.is_row_counter(name)]
+    others = [name for name in rest if not _is_time(table, name)]
+    is_alike = len(table.keys) == 1 and len(others) == 1 and len(rest) == 2
+    return others[0] if is_alike else None
+
+
+def is_like_a_label(table: DatabaseTable, name: str) -> bool:
+    """Whether it has two values, or was taken for many nodes at once at a few times, as events are not."""
+    rows = table.rows
+    (key,), time = table.keys, next(one for one in table.free if one != name and _is_time(table, one))
+    moments = pa.table([rows[key].column, rows[time].column], ["key", "time"])
+    are_shared = 4 * rows.height >= len(rows[time].distinct) * max(len(rows[key].distinct), 20)
+    is_once_each = len(moments.group_by(["key", "time"]).aggregate([])) == rows.height
+    is_binary = rows[name].is_flag or (rows[name].kind == "text" and len(rows[name].distinct) == 2)
+    return is_binary or (are_shared and is_once_each)
 
 
 def _ends(table: DatabaseTable) -> list[str]:
