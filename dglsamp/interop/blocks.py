@@ -12,6 +12,7 @@ from dglsamp.interop.backend import DGLBlock, dgl
 from dglsamp.store.errors import DglsampError
 
 _EXTRAS = ("ratio", "exact", "proposal")  # the fields that a DGL block has no place for, but our models read
+_MOST_KEPT_BITS = 22
 # DGL would convert the list at each call, which costs as much as the call.
 _FORMATS = dgl._ffi.object_generic.convert_to_object(["coo", "csr", "csc"])
 
@@ -21,14 +22,22 @@ def as_index(array: np.ndarray, idtype: torch.dtype) -> torch.Tensor:
 
 
 @cache
-def _numbers(bits: int, idtype: torch.dtype) -> torch.Tensor:
+def _kept_numbers(bits: int, idtype: torch.dtype) -> torch.Tensor:
     return as_index(np.arange(1 << bits), idtype)
+
+
+def _numbers(count: int, idtype: torch.dtype) -> torch.Tensor:
+    """0 to count - 1. Batches share them, but those of a huge block are freed with it."""
+    bits = count.bit_length()
+    return (
+        _kept_numbers(bits, idtype)[:count] if bits <= _MOST_KEPT_BITS else as_index(np.arange(count), idtype)
+    )
 
 
 def structure_of(block: Block[np.ndarray], idtype: torch.dtype) -> Any:
     """What dgl.create_block makes, less a pass over the edges to check what the kernels guarantee."""
     # DGL takes an empty array of edge numbers too, but its CPU kernels then fail on edge weights.
-    numbers = _numbers(block.num_edges.bit_length(), idtype)[: block.num_edges]
+    numbers = _numbers(block.num_edges, idtype)
     arrays = as_index(block.offsets, idtype), as_index(block.columns, idtype), numbers
     return dgl.heterograph_index.create_unitgraph_from_csr(
         2, block.num_src, len(block), *arrays, _FORMATS, True

@@ -73,6 +73,8 @@ class DataLoader:
             raise DglsampError(f"expected a graph, not {type(graph).__name__}: dglsamp.open gives one")
         if use_ddp and not torch.distributed.is_initialized():
             raise DglsampError("use_ddp needs torch.distributed.init_process_group to have run")
+        if hasattr(graph_sampler, "check_fanouts"):
+            graph_sampler.check_fanouts(graph)
         self.graph, self.indices, self.graph_sampler = graph, indices, graph_sampler
         self.device = CPU if device is None else torch.device(device)
         if self.device.type == "cuda" and self.device.index is None:  # a loader thread's current GPU is GPU 0

@@ -92,7 +92,7 @@ class TypedConv(nn.Module):
         counts: bool,
     ) -> None:
         super().__init__()
-        self.inputs, self.outputs, self.ends = max(inputs), outputs, reading.relations
+        self.ends = reading.relations
         self.into = {t: [r for r, one in enumerate(self.ends) if one.target == t] for t in sorted(targets)}
         self.roots: Any = nn.ModuleDict({str(t): Conv(inputs[t], outputs, False, bias) for t in self.into})
         self.relations: Any = nn.ModuleDict()

@@ -194,6 +194,10 @@ class FanoutSampler(Sampler):
     def sizes(self) -> list:  # type: ignore[override]
         return layer_list(self.fanouts, "fanouts", -1, by_relation=not self.needs_one_relation)
 
+    def check_fanouts(self, g: AnyGraph) -> None:
+        """Only the graph tells whether they may name several relations."""
+        layer_list(self.fanouts, "fanouts", -1, by_relation=len(g.canonical_etypes) > 1)
+
     def sampling_weights(self, g: AnyGraph, etype: tuple | None = None) -> Any:
         """`prob`, as `Draw.pick_weighted` takes it. None for a relation that lacks it, where another has it."""
         if not isinstance(g, dgl.DGLGraph):

@@ -32,8 +32,9 @@ class SAGESampler(FanoutSampler):
     """Takes the arguments of `dgl.dataloading.NeighborSampler`, and samples as it does.
 
     The mean over a node's sampled neighbours estimates the mean over all. With edge weights, the sum under
-    `dglsamp.nn.coefficients(block)` estimates the weighted mean. On a typed graph this holds within each relation,
-    and a fan-out may be a dictionary by relation.
+    `dglsamp.nn.coefficients(block)` estimates the weighted mean. On a typed graph each relation is sampled apart,
+    and a fan-out may be a dictionary by relation. There the coefficients are the weights' shares among the sampled
+    edges, so the weighted mean is biased unless all edges are taken.
     """
 
     norm = Norm("mean")

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.decomposition import TruncatedSVD
 from sklearn.linear_model import Ridge
 
 from dglsamp.features.raw import SPARSE_SHARE
@@ -22,7 +21,7 @@ from dglsamp.tasks.boosting import LabelledRows, boosted
 from dglsamp.tasks.metrics import sign_of
 from dglsamp.tasks.supervised import Supervised, labelled_split, labels_of
 from dglsamp.tasks.trend import Trend
-from dglsamp.tasks.typed_baselines import Summaries, own_history
+from dglsamp.tasks.typed_baselines import Summaries, main_axes, own_history
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # from nodes to soft labels
 
@@ -147,10 +146,8 @@ class Baselines:
         """Each node's features; wide ones on the main axes of the rows that `sample_of` gives for training nodes."""
         if self.raw.shape[1] <= 2 * _COLUMNS:
             return partial(self._by_chunk, lambda rows: rows.toarray() if sp.issparse(rows) else rows)
-        rows = sample_of(_thinned(self._readable, _FEWEST_ROWS))
-        with np.errstate(invalid="ignore", divide="ignore"):  # in the share of variance, which is not used
-            axes = TruncatedSVD(min(_COLUMNS, rows.shape[0]), n_iter=2, random_state=0).fit(rows).components_
-        return partial(self._by_chunk, lambda rows: rows @ axes.T)
+        axes = main_axes(sample_of(_thinned(self._readable, _FEWEST_ROWS)), _COLUMNS)
+        return partial(self._by_chunk, lambda rows: rows @ axes)
 
     def _neighbour_means(self, nodes: np.ndarray, rows_of: Callable[[np.ndarray], Any], width: float) -> Any:
         """The mean of `rows_of` over each node's neighbours, or over a sample of them."""

@@ -21,6 +21,12 @@ _NEIGHBOURS, _COLUMNS, _CHUNK = 20, 32, 2048  # per relation; that are kept of w
 _FITTED_EXAMPLES = 1000
 
 
+def main_axes(rows: Any, count: int) -> np.ndarray:
+    """[width, up to `count`], of dense or sparse rows."""
+    with np.errstate(invalid="ignore", divide="ignore"):  # in the share of variance, which is not used
+        return TruncatedSVD(min(count, rows.shape[0]), n_iter=2, random_state=0).fit(rows).components_.T
+
+
 def _pick(draw: RelationDraw, rows: np.ndarray, size: int) -> Block:
     picked = draw.pick_latest(rows, size) if len(draw.graph.times) else draw.pick_uniform(rows, size)
     return draw.weigh_uniform(picked, Norm("mean"))
@@ -76,11 +82,7 @@ class Summaries:
         if width <= _COLUMNS:
             return means
         if name not in self._axes:
-            with np.errstate(
-                invalid="ignore", divide="ignore"
-            ):  # in the share of variance, which is not used
-                fitted = TruncatedSVD(min(_COLUMNS, len(means)), n_iter=2, random_state=0).fit(means.numpy())
-            self._axes[name] = torch.from_numpy(fitted.components_.T)
+            self._axes[name] = torch.from_numpy(main_axes(means.numpy(), _COLUMNS))
         return means @ self._axes[name]
 
 

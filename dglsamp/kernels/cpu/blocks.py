@@ -106,10 +106,7 @@ def renumber(
     nodes, count = number_first(first, sum(map(len, sources)), slots), len(first)
     for part in sources:
         count = number_more(part, slots, nodes, count)
-    if count * 16 > len(slots[span]):  # one sweep is quicker than as many jumps
-        slots[span] = 0
-    else:
-        clear(slots, nodes[:count])
+    clear(slots, nodes[:count], slots[span])
     return nodes[:count]
 
 

@@ -109,10 +109,11 @@ def halves_as_bits(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def clear(scratch: np.ndarray, nodes: np.ndarray) -> None:
-    """Zero what was written at `nodes`. Where they are many, one sweep is quicker than as many jumps."""
-    if len(nodes) * 16 > len(scratch):
-        scratch[:] = 0
+def clear(scratch: np.ndarray, nodes: np.ndarray, part: np.ndarray | None = None) -> None:
+    """Zero what was written at `nodes`, which all lie in the view `part`, if there is one."""
+    swept = scratch if part is None else part
+    if len(nodes) * 16 > len(swept):  # one sweep is quicker than as many jumps
+        swept[:] = 0
     else:
         for node in nodes:
             scratch[unsigned(node)] = 0

@@ -121,14 +121,21 @@ def test_prefetched_edge_data_is_the_stored_weight(tmp_path):
     [
         dict(edge_dir="out"),
         dict(prob="a", mask="b"),
-        dict(fanouts=[{"buys": 2, "likes": 2}]),
         dict(fanouts=[]),
         dict(fanouts=[-2]),
     ],
 )
 def test_what_is_not_supported_raises(options):
     with pytest.raises(DglsampError):
-        SAGESampler(**{"fanouts": [2]} | options).sample(graphs.star(3), [0])
+        SAGESampler(**{"fanouts": [2]} | options)
+
+
+def test_fanouts_of_several_relations_are_refused_on_meeting_a_plain_graph():
+    sampler, g = SAGESampler([{"buys": 2, "likes": 2}]), graphs.star(3)
+    with pytest.raises(DglsampError, match="has 2 types"):
+        dglsamp.DataLoader(g, [0], sampler)
+    with pytest.raises(DglsampError, match="has 2 types"):
+        sampler.sample(g, [0])
 
 
 def test_offsets_past_two_to_the_31(tmp_path):
