@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from dglsamp.graph.links import Links
 from dglsamp.graph.topology import Topology, read_only
 from dglsamp.kernels.cpu.blocks import transpose
-from dglsamp.kernels.cpu.paths import LONGEST, WEIGHTINGS, Adjacency, WalkRules, walk_sums
-from dglsamp.kernels.cpu.timed import keep_earlier
+from dglsamp.kernels.cpu.paths import LATEST, LONGEST, WEIGHTINGS, Adjacency, WalkRules, end_states, walk_sums
+from dglsamp.runtime.prefetch import in_parallel
 from dglsamp.store.format.manifest import ALWAYS
 
 type Route = tuple[int, ...]  # of steps
@@ -22,8 +23,8 @@ type Route = tuple[int, ...]  # of steps
 _MOST_ROUTES, _MOST_END_STEPS = 16, 4
 _HUB_DEGREE = 1 << 12  # where every other walk counts, none passes through such a node
 _FANOUT, _TIMED_FANOUT, _BEAM = 256, 64, 50
-_LATEST = 1, 4, 16  # an end shows the age of its k-th latest edge, and that of its first
 _LEAST_REPEATS = 0.01  # share of the training links, from which a known link may come again
+_SOURCES_PER_THREAD = 64
 _ROWS = 1 << 17  # pairs at a time
 
 
@@ -106,7 +107,7 @@ class LinkReading:
 
     @property
     def end_widths(self) -> list[int]:
-        return [len(steps) * (2 + len(_LATEST) if self.span else 1) for steps in self.end_steps]
+        return [len(steps) * (2 + len(LATEST) if self.span else 1) for steps in self.end_steps]
 
     def now(self, graph: Topology) -> int:
         """A time just after all of a graph's."""
@@ -161,42 +162,29 @@ class Paths:
     def _rules(self) -> WalkRules:
         return self.reading.rules(self.largest_degree)
 
-    def extents(self, step: int, nodes: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each node's edges of one step begin, and how many are earlier than its time."""
-        graph = self._adjacency
-        segments = nodes * graph.steps[step, 0] + graph.steps[step, 1]
-        starts = graph.offsets[segments]
-        degrees = graph.offsets[segments + 1] - starts
-        if len(graph.times):
-            keep_earlier(graph.times, starts, degrees, np.array(times))
-        return starts, degrees
+    def degrees(self, step: int, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """How many edges of one step are earlier than each node's time."""
+        return end_states(self._adjacency, self._rules._replace(span=0.0), *_plain([step], nodes, times))[
+            :, 0
+        ]
 
     def of_end(self, end: int, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
         """A row for each of these sources (end 0) or targets (end 1)."""
-        reading, edge_times = self.reading, self._adjacency.times
-        columns = []
-        for step in reading.end_steps[end]:
-            starts, degrees = self.extents(step, nodes, times)
-            columns.append(degrees)
-            for k in (*_LATEST, degrees.clip(1)) if reading.span else ():
-                own = edge_times.take(starts + degrees - k, mode="clip") if len(edge_times) else times
-                ages = np.subtract(times, own, dtype=np.float64).clip(reading.gap)
-                columns.append((degrees >= k) * (reading.span / ages))
-        return np.log1p(np.array(columns, np.float32)).T / np.float32(4)
+        return end_states(self._adjacency, self._rules, *_plain(self.reading.end_steps[end], nodes, times))
 
-    def _sums(self, rules: WalkRules, out: np.ndarray, *pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _sums(
+        self, rules: WalkRules | None, room: int, *pairs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What `walk_sums` gives, and the rows that it filled of at most `room`."""
+        rules = rules or self._rules
+        out = np.empty((room, (rules.channels.max() + 1) * WEIGHTINGS), np.float32)
         try:
             slots = self._idle_slots.pop()
         except IndexError:
             slots = np.zeros((LONGEST + 1, self.graph.num_nodes), np.int32)
-        found = walk_sums(
-            self._adjacency, rules, *(np.require(a, np.int64, ["C", "W"]) for a in pairs), slots, out
-        )
+        starts, names = walk_sums(self._adjacency, rules, *_plain(*pairs), slots, out)
         self._idle_slots.append(slots)
-        return found
-
-    def _table(self, rules: WalkRules, rows: int) -> np.ndarray:
-        return np.empty((rows, (rules.channels.max() + 1) * WEIGHTINGS), np.float32)
+        return starts, names, out[: len(names)]
 
     def between(
         self,
@@ -207,22 +195,48 @@ class Paths:
         rules: WalkRules | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Source i is paired with `targets[bounds[i]:bounds[i + 1]]`. Gives the pairs that walks join, and the sums."""
-        rules = rules or self._rules
-        out = self._table(rules, len(targets))
-        pairs = self._sums(rules, out, sources, times, bounds, targets)[1]
-        return pairs, out[: len(pairs)]
+
+        def part(span: slice) -> tuple[np.ndarray, np.ndarray]:
+            own = bounds[span.start : span.stop + 1]
+            return self._sums(rules, own[-1] - own[0], sources[span], times[span], own, targets)[1:]
+
+        pairs, sums = zip(*_in_parts(part, len(bounds) - 1))
+        return np.concatenate(pairs), np.concatenate(sums)
 
     def around(
         self, sources: np.ndarray, time: int, rules: WalkRules | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """All pairs that walks join, in pieces: places in `sources`, rows of the target type, and sums."""
-        rules, kind, done = rules or self._rules, self.links.target, 0
-        everyone = kind.first + np.arange(kind.num_nodes)
-        while done < len(sources):
-            out, rest = self._table(rules, _ROWS + kind.num_nodes), sources[done:]
-            starts, targets = self._sums(rules, out, rest, np.full(len(rest), time), rest[:0], everyone)
-            rows = np.arange(done, done := done + len(starts) - 1).repeat(np.diff(starts))
-            yield rows, targets - kind.first, out[: len(targets)]
+        kind = self.links.target
+        everyone, waiting = kind.first + np.arange(kind.num_nodes), np.arange(len(sources))
+
+        def part(span: slice) -> tuple[np.ndarray, ...]:
+            own = waiting[span]
+            room = _ROWS + kind.num_nodes
+            starts, targets, sums = self._sums(
+                rules, room, sources[own], np.full(len(own), time), own[:0], everyone
+            )
+            return (
+                own[len(starts) - 1 :],
+                own[: len(starts) - 1].repeat(np.diff(starts)),
+                targets - kind.first,
+                sums,
+            )
+
+        while len(waiting):
+            parts = _in_parts(part, len(waiting))
+            yield from (found[1:] for found in parts)
+            waiting = np.concatenate([found[0] for found in parts])
+
+
+def _in_parts[T](work: Callable[[slice], T], count: int) -> list[T]:
+    parts = min(torch.get_num_threads(), 1 + count // _SOURCES_PER_THREAD)
+    return in_parallel(work, [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)])
+
+
+def _plain(*arrays: Any) -> list[np.ndarray]:
+    """Of one type, so that a kernel compiles once."""
+    return [np.require(array, np.int64, ["C", "W"]) for array in arrays]
 
 
 def _with_transpose(graph: Topology) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

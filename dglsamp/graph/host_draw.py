@@ -1,9 +1,8 @@
 """The primitives of sampling as Numba kernels, for one batch."""
 
-import os
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,15 +14,10 @@ from dglsamp.graph.topology import Topology, read_only
 from dglsamp.kernels.cpu import blocks, pick, scan
 from dglsamp.kernels.cpu.random import choose, choose_among
 from dglsamp.runtime.keys import derive_key
+from dglsamp.runtime.prefetch import in_parallel
 from dglsamp.store.errors import DglsampError
 
 _EDGES_PER_THREAD = 50_000
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork inherits no threads."""
-    return ThreadPoolExecutor(thread_name_prefix="dglsamp-pick")
 
 
 class HostDraw(Draw):
@@ -93,10 +87,7 @@ class HostDraw(Draw):
         fill = partial(pick.pick_uniform, *arrays, replace and fanout >= 0, loops, self.key(), edges)
         parts = min(self.threads, 1 + len(edges[1]) // _EDGES_PER_THREAD)
         bounds = [len(rows) * part // parts for part in range(parts + 1)]
-        others = [_pool(os.getpid()).submit(fill, low, high) for low, high in zip(bounds[1:], bounds[2:])]
-        fill(0, bounds[1])
-        for other in others:
-            other.result()
+        in_parallel(lambda ends: fill(*ends), list(pairwise(bounds)))
         if self.excluded is not None:
             lost = self.excluded.lost(self.csc_rows(rows))
             pick.skip_excluded(self.excluded.positions, *lost, self.graph.indices, edges)

@@ -12,6 +12,7 @@ from dglsamp.graph.topology import Topology, read_only
 from dglsamp.runtime.keys import derive_key
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import ALWAYS, SPLIT_CODES
+from dglsamp.store.format.segments import entries
 from dglsamp.store.reader import Store
 from dglsamp.store.types import Relation
 
@@ -168,8 +169,8 @@ class Candidates:
         size = links.store.num_nodes
         self._known = sp.csr_array((np.arange(1, len(sources) + 1), (sources, targets)), (size, size))
 
-    def _is_known(self, entries: np.ndarray, times: np.ndarray | int) -> np.ndarray:
-        return self._times[entries - 1] < times + self._lead
+    def _is_known(self, numbers: np.ndarray, times: np.ndarray | int) -> np.ndarray:
+        return self._times[numbers - 1] < times + self._lead
 
     def allow(self, pairs: Pairs) -> np.ndarray:
         """Per pair, whether its target is one."""
@@ -178,16 +179,21 @@ class Candidates:
         if self.kind.times is not None:
             is_allowed &= self.kind.times[targets - self.kind.first] <= times
         if len(sources) and self._known.nnz:
-            entries = self._known[sources, targets]
-            is_allowed &= (entries == 0) | ~self._is_known(entries, times)
+            numbers = self._known[sources, targets]
+            is_allowed &= (numbers == 0) | ~self._is_known(numbers, times)
         return is_allowed
 
-    def strike(self, scores: np.ndarray, sources: np.ndarray, time: int) -> None:
-        """In `scores` [..., sources, nodes of the type], give the others minus infinity."""
-        first, known = self.kind.first, self._known[sources].tocoo()
-        is_known = self._is_known(known.data, time)
-        scores[..., known.row[is_known], known.col[is_known] - first] = -np.inf
+    def barred(self, sources: np.ndarray, time: int) -> tuple[np.ndarray, np.ndarray]:
+        """The sources' known targets and themselves, as places in `sources` and rows of the type."""
+        first, known = self.kind.first, self._known
         own = np.flatnonzero((sources >= first) & (sources < first + self.kind.num_nodes))
-        scores[..., own, sources[own] - first] = -np.inf
-        if self.kind.times is not None:
-            scores[..., self.kind.times > time] = -np.inf
+        parts, starts = [(own, sources[own])], known.indptr[sources]
+        for rows, at in entries(starts, known.indptr[sources + 1] - starts, 1 << 20):
+            is_known = self._is_known(known.data[at], time)
+            parts.append((rows[is_known], known.indices[at[is_known]]))
+        rows, targets = map(np.concatenate, zip(*parts))
+        return rows, targets - first
+
+    def unborn(self, time: int) -> np.ndarray:
+        """The rows of the type that do not exist yet."""
+        return np.empty(0, np.int64) if self.kind.times is None else np.flatnonzero(self.kind.times > time)

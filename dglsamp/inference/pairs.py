@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -14,14 +15,16 @@ from dglsamp.graph.types import TypedNodes
 from dglsamp.inference.evaluator import Evaluator
 from dglsamp.inference.typed import TimedInference
 from dglsamp.interop.graph import LinkGraph
-from dglsamp.nn.pairs import PairInputs, PairScore, mixed
+from dglsamp.kernels.cpu.ranking import add_at, by_tile, keep_best_of_rows
+from dglsamp.nn.pairs import PairInputs, PairScore, logarithmic, mixed
 from dglsamp.runtime.cache import scratch_rows
-from dglsamp.runtime.transfer import view
+from dglsamp.runtime.transfer import CPU, send, view
 from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
 
 _PAIRS = 1 << 15  # at a time
 _SCORES = 1 << 24
+_TILE_SOURCES, _TILE_TARGETS = 512, 1024  # so that scores are scanned while they are in the cache
 
 
 class Scorer(Protocol):
@@ -30,7 +33,7 @@ class Scorer(Protocol):
     def of_pairs(self, pairs: Pairs) -> np.ndarray: ...
 
     def against_all(self, sources: np.ndarray, time: int) -> np.ndarray:
-        """Shape [models, sources, nodes of the target type]. The next call may overwrite it."""
+        """Shape [models, sources, nodes of the target type]."""
 
 
 def candidate_scores(
@@ -41,7 +44,8 @@ def candidate_scores(
     for start, stop in zip(bounds, bounds[1:]):
         for span in spans(stop, 1 + _SCORES // candidates.kind.num_nodes, start):
             scores = scorer.against_all(sources[span], times[start])
-            candidates.strike(scores, sources[span], times[start])
+            scores[:, *candidates.barred(sources[span], times[start])] = -np.inf
+            scores[..., candidates.unborn(times[start])] = -np.inf
             yield span, scores
 
 
@@ -78,7 +82,6 @@ class ModelScorer:
         self.score = copy.deepcopy(score).cpu().requires_grad_(False)
         self.paths, self.nodes, self.z = paths, nodes, z
         self._target_states: tuple[int, torch.Tensor, torch.Tensor] | None = None
-        self._scores = torch.empty(0, 0)  # fresh pages would cost as much as the product
 
     def terms(self, pairs: Pairs, rows: np.ndarray | None = None) -> torch.Tensor:
         """Shape [3, pairs]. `rows` [2, pairs] are those of their ends in `z`, where a node may have several."""
@@ -88,7 +91,9 @@ class ModelScorer:
             used, places = np.unique(rows[:, order[span]], return_inverse=True)
             paths = None if self.score.plain else self.paths
             inputs = PairInputs.of(paths, pairs.take(order[span]), *places.reshape(2, -1))
-            terms[:, order[span]] = self.score(view(self.z[used]), PairInputs(*map(view, inputs)))
+            terms[:, order[span]] = self.score(
+                view(self.z[used]), PairInputs._make(send(part, CPU) for part in inputs)
+            )
         return terms
 
     def of_pairs(self, pairs: Pairs, rows: np.ndarray | None = None) -> np.ndarray:
@@ -102,24 +107,71 @@ class ModelScorer:
         return torch.cat([view(self.z[start : start + kind.num_nodes]), torch.ones(kind.num_nodes, 2)], 1)
 
     def _states(self, end: int, nodes: np.ndarray, time: int) -> tuple[torch.Tensor, torch.Tensor]:
-        states = view(self.paths.of_end(end, nodes, np.full(len(nodes), time)))
+        states = logarithmic(self.paths.of_end(end, nodes, np.full(len(nodes), time)))
         return states, torch.zeros(len(nodes)) if self.score.plain else self.score.ends[-end](states)
 
-    def against_all(self, sources: np.ndarray, time: int) -> np.ndarray:
+    def _queries(
+        self, sources: np.ndarray, time: int
+    ) -> tuple[torch.Tensor, Iterator[tuple[np.ndarray, ...]]]:
+        """The scores are these rows times `_targets`, plus a sparse matrix: pieces of its rows, columns and values."""
         score, kind = self.score, self.paths.links.target
         of_product, of_ends, of_walks, constant = score.mix.tolist()
         if self._target_states is None or self._target_states[0] != time:
             self._target_states = time, *self._states(1, kind.first + np.arange(kind.num_nodes), time)
             self._targets[:, -2] = self._target_states[2]
-        states, own = self._states(0, sources, time)
+        (states, own), target_states = self._states(0, sources, time), self._target_states[1]
         query = score.query(view(self.z[np.searchsorted(self.nodes, sources)])) * of_product
         own = own[:, None] * of_ends + (of_product * score.offset + constant)
-        query = torch.cat([query, torch.full_like(own, of_ends), own], 1)
-        if len(self._scores) < len(sources):
-            self._scores = torch.empty(len(sources), kind.num_nodes)
-        scores = torch.mm(query, self._targets.T, out=self._scores[: len(sources)])
-        for rows, targets, sums in () if score.plain else self.paths.around(sources, time):
-            ends = states.index_select(0, view(rows)), self._target_states[1].index_select(0, view(targets))
-            walks = score.walk_term(view(sums), *ends)
-            scores.view(-1).index_add_(0, view(rows * kind.num_nodes + targets), walks, alpha=of_walks)
-        return scores.numpy()[None]
+
+        def walks() -> Iterator[tuple[np.ndarray, ...]]:
+            for rows, targets, sums in () if score.plain else self.paths.around(sources, time):
+                values = torch.empty(len(rows))
+                for span in spans(len(rows), _PAIRS):
+                    ends = (
+                        states.index_select(0, view(rows[span])),
+                        target_states.index_select(0, view(targets[span])),
+                    )
+                    values[span] = score.walk_term(view(sums[span]), *ends)
+                yield rows, targets, values.mul_(of_walks).numpy()
+
+        return torch.cat([query, torch.full_like(own, of_ends), own], 1), walks()
+
+    def against_all(self, sources: np.ndarray, time: int) -> np.ndarray:
+        queries, walks = self._queries(sources, time)
+        scores = (
+            queries @ self._targets.T if len(sources) > 1 else (self._targets @ queries[0])[None]
+        ).numpy()
+        for rows, targets, values in walks:
+            add_at(scores.reshape(-1), rows * scores.shape[1] + targets, values)
+        return scores[None]
+
+    def best(
+        self, candidates: Candidates, sources: np.ndarray, time: int, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each source's k highest scores in falling order, and their rows of the target type.
+
+        Of equal scores the earlier row comes first. Where candidates run out, the score is minus infinity.
+        """
+        best, columns = np.full((len(sources), k), -np.inf, np.float32), np.zeros((len(sources), k), np.int64)
+        total, unborn = candidates.kind.num_nodes, candidates.unborn(time)
+        buffer = torch.empty(_TILE_SOURCES * _TILE_TARGETS)
+        # Unpruned walks may reach every target.
+        most = _TILE_SOURCES if self.paths.reading.is_pruned else min(_TILE_SOURCES, 1 + 4 * _SCORES // total)
+        for span in spans(len(sources), most):
+            queries, walks = self._queries(sources[span], time)
+            barred = candidates.barred(sources[span], time)
+            pieces = chain(walks, [(*barred, np.full(len(barred[0]), -np.inf, np.float32))])
+            added = [by_tile(*piece, _TILE_TARGETS, total) for piece in pieces]
+            for number, tile in enumerate(spans(total, _TILE_TARGETS)):
+                flat = buffer[: len(queries) * (tile.stop - tile.start)]
+                scores = torch.mm(queries, self._targets[tile].T, out=flat.view(len(queries), -1)).numpy()
+                for starts, places, values in added:
+                    own = slice(starts[number], starts[number + 1])
+                    add_at(scores.reshape(-1), places[own], values[own])
+                if len(unborn):
+                    scores[
+                        :, unborn[slice(*unborn.searchsorted([tile.start, tile.stop]))] - tile.start
+                    ] = -np.inf
+                keep_best_of_rows(scores, tile.start, best[span], columns[span])
+        order = np.lexsort((columns, -best))
+        return np.take_along_axis(best, order, 1), np.take_along_axis(columns, order, 1)

@@ -31,7 +31,13 @@ class PairInputs(NamedTuple):
     sums: Any
 
     @staticmethod
-    def of(paths: Paths | None, pairs: Pairs, source_rows: np.ndarray, target_rows: np.ndarray) -> PairInputs:
+    def of(
+        paths: Paths | None,
+        pairs: Pairs,
+        source_rows: np.ndarray,
+        target_rows: np.ndarray,
+        with_walks: bool = True,
+    ) -> PairInputs:
         """Pairs of one source and time should be adjacent, since they share its walks."""
         bounds = run_bounds(pairs.sources, pairs.times)
         rows = source_rows[bounds[:-1]], target_rows, np.arange(len(bounds) - 1).repeat(np.diff(bounds))
@@ -49,10 +55,15 @@ class PairInputs(NamedTuple):
         return PairInputs(
             *rows,
             target_states,
-            paths.of_end(0, sources, times),
-            paths.of_end(1, ends.targets, ends.times),
-            *paths.between(sources, times, bounds, pairs.targets),
+            logarithmic(paths.of_end(0, sources, times)),
+            logarithmic(paths.of_end(1, ends.targets, ends.times)),
+            *paths.between(sources, times, bounds if with_walks else bounds[:1], pairs.targets),
         )
+
+
+def logarithmic(counts: Any, unit: float = 1.0) -> Tensor:
+    """log(1 + counts / unit), at about the scale that a network wants. Torch's log is quicker than its log1p."""
+    return torch.as_tensor(counts).div(unit).add_(1).log_().div_(4)
 
 
 def _network(inputs: int) -> nn.Sequential:
@@ -92,7 +103,7 @@ class PairScore(nn.Module):
     def walk_term(self, sums: Tensor, sources: Tensor, targets: Tensor) -> Tensor:
         if self.reading.is_symmetric and not self.reading.is_pruned:
             sources, targets = torch.minimum(sources, targets), torch.maximum(sources, targets)
-        return self.walks(torch.cat([(sums / _FAINTEST).add_(1).log_().div_(4), sources, targets], 1))
+        return self.walks(torch.cat([logarithmic(sums, _FAINTEST), sources, targets], 1))
 
     def forward(self, z: Tensor, pairs: PairInputs) -> Tensor:
         """The terms, of shape [3, pairs]."""

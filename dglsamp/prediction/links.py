@@ -11,9 +11,8 @@ from dglsamp.config import checked
 from dglsamp.features.paths import Paths
 from dglsamp.graph.links import TRAIN, Candidates, Pairs
 from dglsamp.inference.evaluator import Evaluator
-from dglsamp.inference.pairs import ModelScorer, candidate_scores, embeddings, finite
+from dglsamp.inference.pairs import ModelScorer, embeddings, finite
 from dglsamp.interop.graph import LinkGraph
-from dglsamp.kernels.cpu.ranking import best_columns
 from dglsamp.prediction.output import embedding_columns
 from dglsamp.prediction.question import Question, Tables
 from dglsamp.prediction.trained import TrainedModel
@@ -104,11 +103,7 @@ class LinkAnswers:
                 best, scores = np.empty((len(sources), k), np.int64), np.empty((len(sources), k), np.float32)
                 for time in np.unique(asked):
                     own = np.flatnonzero(asked == time)
-                    for part, (table,) in candidate_scores(
-                        scorer_at(time), candidates, sources[own], asked[own]
-                    ):
-                        best[own[part]] = columns = best_columns(table, k)
-                        scores[own[part]] = np.take_along_axis(table, columns, 1)
+                    scores[own], best[own] = scorer_at(time).best(candidates, sources[own], time, k)
                 lists, places = np.nonzero(scores != -np.inf)  # a source may have fewer than k candidates
                 columns = {
                     "rank": places + 1,

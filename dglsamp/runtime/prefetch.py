@@ -1,12 +1,27 @@
-"""Prefetching batches on threads."""
+"""Work on threads: prefetching batches, and the parts of one."""
 
+import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import cache
 
 from dglsamp.store.workspace import in_threads
 
 _QUICK_SECONDS = 0.0008  # below this, handing a task to a thread costs more than it gains
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork inherits no threads."""
+    return ThreadPoolExecutor(thread_name_prefix="dglsamp-part")
+
+
+def in_parallel[T, R](work: Callable[[T], R], parts: Sequence[T]) -> list[R]:
+    """The caller does the first part, and a thread each of the others."""
+    others = [_pool(os.getpid()).submit(work, part) for part in parts[1:]]
+    return [work(parts[0]), *(other.result() for other in others)]
 
 
 def prefetched[T, R](work: Callable[[T], R], tasks: Iterable[T], threads: int) -> Iterator[R]:

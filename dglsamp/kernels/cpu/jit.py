@@ -25,6 +25,9 @@ kernel = compiled(error_model="numpy", fastmath={"contract"})
 # For sums that the compiler may reorder in order to vectorise them.
 reduction_kernel = compiled(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
+# For one that allocates nothing, and reads its arrays from tuples: each such read would count a reference.
+leaf_kernel = compiled(error_model="numpy", fastmath={"contract"}, _nrt=False)
+
 # For the innermost functions, which allocate nothing: counting references would cost as much as their work.
 inner_kernel: Any = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)  # type: ignore[call-overload]
 

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dglsamp.kernels.cpu.jit import inner_kernel, kernel, unsigned
-from dglsamp.kernels.cpu.ranking import best_of_row
+from dglsamp.kernels.cpu.jit import AHEAD, inner_kernel, kernel, leaf_kernel, unsigned
+from dglsamp.kernels.cpu.ranking import keep_best
+from dglsamp.store.prefetch import prefetch
 
 WEIGHTINGS = 4  # sums per kind of walk
 LONGEST = 3  # steps
+LATEST = 1, 4, 16  # edges, counted back from a node's last
 
 
 class Adjacency(NamedTuple):
@@ -44,6 +46,12 @@ class _Reached(NamedTuple):
     slots: np.ndarray  # per node of the graph, its row plus 1
 
 
+class _Beam(NamedTuple):
+    rows: np.ndarray
+    best: np.ndarray  # their weights
+    weights: np.ndarray  # of all rows
+
+
 @inner_kernel
 def _row(graph: Adjacency, step: int, node: int, cutoff: int) -> tuple[int, int]:
     segment = unsigned(node * graph.steps[step, 0] + graph.steps[step, 1])
@@ -72,23 +80,53 @@ def _recency(graph: Adjacency, rules: WalkRules, edge: int, cutoff: int) -> np.f
 
 
 @kernel
-def _heaviest(
-    graph: Adjacency, rules: WalkRules, route: np.ndarray, cutoff: int, last: _Reached, count: int
+def end_states(
+    graph: Adjacency, rules: WalkRules, steps: np.ndarray, nodes: np.ndarray, cutoffs: np.ndarray
 ) -> np.ndarray:
-    """The rows of the beam. Ties go by the order of arrival, which no later edge changes."""
-    weights = np.empty(count, np.float32)
+    """Per node and step, its degree. With a span, also the recency of each of its `LATEST` edges, and of its first."""
+    width = 2 + len(LATEST) if rules.span else 1
+    states = np.zeros((len(nodes), len(steps) * width), np.float32)
+    for i in range(len(nodes)):
+        for k in range(len(steps)):
+            start, degree = _row(graph, steps[k], nodes[i], cutoffs[i])
+            states[i, k * width] = degree
+            if rules.span and degree:
+                states[i, k * width + width - 1] = _recency(graph, rules, start, cutoffs[i])
+                for place, back in enumerate(LATEST):
+                    if back <= degree:
+                        states[i, k * width + 1 + place] = _recency(
+                            graph, rules, start + degree - back, cutoffs[i]
+                        )
+    return states
+
+
+@inner_kernel
+def _narrow(
+    graph: Adjacency,
+    rules: WalkRules,
+    route: np.ndarray,
+    cutoff: int,
+    last: _Reached,
+    count: int,
+    beam: _Beam,
+) -> None:
+    """Fill the beam with the heaviest of the `count` rows. Ties go by arrival, which no later edge changes."""
     for row in range(count):
+        if row + AHEAD < count:
+            prefetch(
+                graph.offsets, last.nodes[row + AHEAD] * graph.steps[route[2], 0] + graph.steps[route[2], 1]
+            )
         node = last.nodes[row]
         degree = _inner_degree(
             graph, route[1], route[2], node, cutoff, _row(graph, route[2], node, cutoff)[1]
         )
-        weights[row] = last.sums[row, 2] * rules.factors[1, min(degree, rules.factors.shape[1] - 1), 2]
-    rows = np.empty(rules.beam, np.int64)
-    best_of_row(weights, rows)
-    return rows
+        beam.weights[row] = last.sums[row, 2] * rules.factors[1, min(degree, rules.factors.shape[1] - 1), 2]
+    for place in range(rules.beam):
+        beam.best[place], beam.rows[place] = -np.inf, 0
+    keep_best(beam.weights[:count], 0, beam.best, beam.rows)
 
 
-@kernel
+@leaf_kernel
 def _advance(
     graph: Adjacency,
     rules: WalkRules,
@@ -98,15 +136,18 @@ def _advance(
     last: _Reached,
     count: int,
     reached: _Reached,
+    beam: _Beam,
 ) -> int:
     """Take the route's step `place` from the `count` nodes of `last`. Gives the number of nodes reached."""
     narrows = place == 2 and 0 < rules.beam < count
-    rows = _heaviest(graph, rules, route, cutoff, last, count) if narrows else np.arange(count)
+    if narrows:
+        _narrow(graph, rules, route, cutoff, last, count, beam)
     nodes, sums, slots = reached
     is_first = rules.span > 0 and place == 0
     is_last = rules.span > 0 and (place == LONGEST - 1 or route[place + 1] < 0)
     found = 0
-    for row in rows:
+    for number in range(rules.beam if narrows else count):
+        row = beam.rows[number] if narrows else number
         start, degree = _row(graph, route[place], last.nodes[row], cutoff)
         a, b, c, d = last.sums[row, 0], last.sums[row, 1], last.sums[row, 2], last.sums[row, 3]
         if place:
@@ -200,6 +241,7 @@ def walk_sums(
     levels = [_Reached(nodes[k], sums[k], slots[k]) for k in range(LONGEST + 1)]
     counts, held, row_of = np.zeros(LONGEST + 1, np.int64), np.empty(LONGEST, np.int64), slots[0]
     meets = not (is_open or rules.fanout or rules.beam or rules.span)
+    beam = _Beam(np.empty(rules.beam, np.int64), np.empty(rules.beam, np.float32), np.empty(size, np.float32))
     counts[0], sums[0, 0], used = 1, 1, 0
     for i in range(len(sources)):
         if is_open and used + len(targets) > len(out):
@@ -225,6 +267,7 @@ def walk_sums(
                         levels[place],
                         counts[place],
                         levels[place + 1],
+                        beam,
                     )
                     held[place:] = -1
                     held[place] = -1 if is_last else route[place]

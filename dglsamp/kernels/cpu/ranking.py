@@ -9,49 +9,69 @@ _RUN = 64  # scores that are tested at once, since few runs hold a new best
 
 
 @inner_kernel
-def _is_worse(scores: np.ndarray, one: int, other: int) -> bool:
-    return scores[one] < scores[other] or (scores[one] == scores[other] and one > other)
+def _replace_worst(best: np.ndarray, columns: np.ndarray, score: np.float32, column: int) -> None:
+    """In a heap that has its worst on top. Of equal scores, the later column is the worse."""
+    place = 0
+    while 2 * place + 1 < len(best):
+        child = 2 * place + 1
+        other = min(child + 1, len(best) - 1)
+        if best[other] < best[child] or (best[other] == best[child] and columns[other] > columns[child]):
+            child = other
+        if best[child] >= score:
+            break
+        best[place], columns[place], place = best[child], columns[child], child
+    best[place], columns[place] = score, column
 
 
 @inner_kernel
-def _sink(scores: np.ndarray, heap: np.ndarray, size: int, place: int, column: int) -> None:
-    """Put `column` at `place` or below, in a heap that has its worst on top."""
-    while 2 * place + 1 < size:
-        child = 2 * place + 1
-        child += child + 1 < size and _is_worse(scores, heap[child + 1], heap[child])
-        if not _is_worse(scores, heap[child], column):
-            break
-        heap[place], place = heap[child], child
-    heap[place] = column
-
-
-@kernel
-def best_of_row(scores: np.ndarray, heap: np.ndarray) -> None:
-    """Fill `heap` with the columns of the highest scores, the best first. Of equal scores the earlier one wins."""
-    k = len(heap)
-    for place in range(k - 1, -1, -1):
-        _sink(scores, heap, k, place, place)
-    least = scores[heap[0]]
-    for start in range(k, len(scores), _RUN):
-        run, better = scores[start : start + _RUN], np.int32(0)
-        for place in range(len(run)):
-            better |= np.int32(run[unsigned(place)] > least)
-        for place in range(len(run) if better else 0):
-            if run[place] > least:
-                _sink(scores, heap, k, 0, start + place)
-                least = scores[heap[0]]
-    for size in range(k - 1, 0, -1):
-        worst = heap[0]
-        _sink(scores, heap, size, 0, heap[size])
-        heap[size] = worst
+def keep_best(scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndarray) -> None:
+    """Add the columns from `first` to a heap of the `best` scores so far, which starts as minus infinity."""
+    least, whole = best[0], len(scores) // _RUN * _RUN
+    for start in range(0, len(scores), _RUN):
+        better = np.int32(start == whole)
+        if not better:
+            for place in range(_RUN):
+                better |= np.int32(scores[unsigned(start + place)] > least)
+        for place in range(start, min(start + _RUN, len(scores)) if better else start):
+            if scores[unsigned(place)] > least:
+                _replace_worst(best, columns, scores[place], first + place)
+                least = best[0]
 
 
 @parallel_kernel
-def best_columns(scores: np.ndarray, k: int) -> np.ndarray:
-    columns = np.empty((len(scores), k), np.int64)
+def keep_best_of_rows(scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndarray) -> None:
     for row in numba.prange(len(scores)):
-        best_of_row(scores[row], columns[row])
-    return columns
+        keep_best(scores[row], first, best[row], columns[row])
+
+
+@kernel
+def by_tile(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int, total: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sort a sparse matrix of `total` columns into tiles of `width`, a power of 2.
+
+    Gives where each tile's entries begin, their places in the flat tile, and their values.
+    """
+    shift, tiles = int(np.log2(width)), -(-total // width)
+    ends = np.zeros(tiles + 2, np.int64)
+    for column in columns:
+        ends[unsigned((column >> shift) + 2)] += 1
+    for tile in range(tiles):
+        ends[tile + 2] += ends[tile + 1]
+    places, moved = np.empty(len(rows), np.int32), np.empty_like(values)
+    for entry in range(len(rows)):
+        tile = columns[entry] >> shift
+        at = unsigned(ends[unsigned(tile + 1)])
+        ends[unsigned(tile + 1)] += 1
+        places[at] = rows[entry] * min(width, total - tile * width) + (columns[entry] & (width - 1))
+        moved[at] = values[entry]
+    return ends[:-1], places, moved
+
+
+@kernel
+def add_at(flat: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+    for entry in range(len(places)):
+        flat[unsigned(places[entry])] += values[entry]
 
 
 @kernel

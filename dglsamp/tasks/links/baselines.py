@@ -51,7 +51,7 @@ class PairBaselines:
         return np.array(scores[: len(self.names) - 1])
 
     def _popularity(self, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self.paths.extents(self._back, targets, times)[1]
+        return self.paths.degrees(self._back, targets, times)
 
     def of_pairs(self, pairs: Pairs) -> np.ndarray:
         scores, degrees = (

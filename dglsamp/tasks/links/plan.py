@@ -13,6 +13,7 @@ from dglsamp.runtime.ranks import Ranks
 from dglsamp.store.arrays import spans
 
 FOLDS = 10
+_STEPS_WITH_WALKS = 64  # per epoch, at about the least; their few weights need far fewer than embeddings do
 _MOST_PER_EPOCH = 1 << 18  # links; an epoch ends with the fold that passes this
 
 
@@ -20,6 +21,7 @@ class LinkStep(NamedTuple):
     pairs: Pairs
     paths: Paths  # of a graph in which the pairs cannot see themselves
     as_of: int  # the time of their embeddings
+    counts_walks: bool
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,9 @@ class LinkPlan:
             share = np.array_split(np.arange(len(pairs.sources)), self.ranks.size)[self.ranks.rank]
             as_of = links.all.times[order[fold.start]] if links.are_timed else now
             yield (
-                LinkStep(pairs.take(share), paths, as_of),
+                LinkStep(
+                    pairs.take(share), paths, as_of, number % max(len(steps) // _STEPS_WITH_WALKS, 1) == 0
+                ),
                 derive_key(self.seed, epoch, number, self.ranks.rank),
             )
 

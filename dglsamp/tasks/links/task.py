@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import ALWAYS, SPLIT_CODES
 from dglsamp.tasks.base import Batch, Score, Targets, Task
 from dglsamp.tasks.links.baselines import PairBaselines
-from dglsamp.tasks.links.metrics import PAIR_METRICS, RANK_METRICS, HeldOut
+from dglsamp.tasks.links.metrics import PAIR_METRICS, RANK_METRICS, HeldOut, ListRanks, PairScores
 from dglsamp.tasks.links.negatives import Negatives, SharedTargets, UniformPairs
 from dglsamp.tasks.links.plan import FOLDS, LinkPlan, LinkStep
 from dglsamp.tasks.standing import bootstrap_error, judged
@@ -44,6 +44,13 @@ class LinkScore(Score):
 
     held_out: Any = None
     scorer: Any = None
+    outcomes: dict[bool, Any] = field(default_factory=dict)
+
+    def of(self, metric: str) -> PairScores | ListRanks:
+        """The metrics of one kind share their outcome."""
+        if (kind := metric in PAIR_METRICS) not in self.outcomes:
+            (self.outcomes[kind],) = self.held_out.outcomes(metric, self.scorer)
+        return self.outcomes[kind]
 
 
 @dataclass
@@ -130,8 +137,11 @@ class LinkTask(Task):
     def seeds(self, draw: HostDraw, examples: LinkStep) -> tuple[Any, Targets]:
         pairs, targets = self.negatives.beside(examples.pairs, draw.generator())
         nodes, rows = draw.numbered(np.append(pairs.sources, pairs.targets))
-        inputs = PairInputs.of(None if self.config.plain else examples.paths, pairs, *rows.reshape(2, -1))
-        return self.graph.seeds_at(nodes, examples.as_of), targets | inputs._asdict()
+        paths = None if self.config.plain else examples.paths
+        inputs = PairInputs.of(paths, pairs, *np.split(rows, 2), examples.counts_walks)
+        return self.graph.seeds_at(nodes, examples.as_of), targets | inputs._asdict() | (
+            {"counts_walks": np.empty(0)} if paths and examples.counts_walks else {}
+        )
 
     def batch(self, draw: HostDraw, blocks: list, targets: Targets | None) -> Batch:
         assert targets is not None
@@ -140,8 +150,8 @@ class LinkTask(Task):
     def loss(self, model: Any, batch: Batch) -> torch.Tensor:
         inputs = PairInputs(*map(batch.targets.get, PairInputs._fields))
         product, ends, walks = model.pairs(model.encode(batch.blocks, batch.x), inputs)
-        scores = [product] if self.config.plain else [product + ends.detach(), ends + walks]
-        return sum(self.negatives.loss(one, batch.targets) for one in scores) / len(scores)  # type: ignore[return-value]
+        scores = [product + ends.detach(), ends + walks][: 1 + ("counts_walks" in batch.targets)]
+        return torch.stack([self.negatives.loss(one, batch.targets) for one in scores]).mean()
 
     def split(self, name: str) -> _Split | None:
         if name in self._splits:
@@ -169,18 +179,19 @@ class LinkTask(Task):
         nodes = self.links.end_nodes()
         scorer = ModelScorer(model.pairs, own.paths, nodes, embeddings(own.evaluator, nodes, own.as_of))
 
+        score = LinkScore(None, 0.0, None, own.held_out, scorer)
+
         def judge() -> tuple[float | None, float, torch.Tensor]:
             loss = self._mixed_loss(scorer, own.held_out.pairs, fits=split == "val" and not self.config.plain)
-            value = (
-                own.held_out.outcomes(self.metric, scorer)[0].value(self.metric)
-                if np.isfinite(loss)
-                else None
+            return (
+                score.of(self.metric).value(self.metric) if np.isfinite(loss) else None,
+                loss,
+                scorer.score.mix,
             )
-            return value, loss, scorer.score.mix
 
         value, loss, mix = evaluator.ranks.from_leader(judge)
         model.pairs.mix.copy_(mix)
-        return LinkScore(value, loss, None, own.held_out, scorer)
+        return replace(score, value=value, loss=loss)
 
     def _mixed_loss(self, scorer: ModelScorer, pairs: Pairs, fits: bool) -> float:
         """The mean over some of the links. With `fits`, the mix is first set to make it least."""
@@ -202,17 +213,13 @@ class LinkTask(Task):
         return float(loss(scorer.score.mix)) / count
 
     def scores(self, score: Any) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for names in (PAIR_METRICS, RANK_METRICS):
-            (outcome,) = score.held_out.outcomes(names[0], score.scorer)
-            found |= {
-                name + f"@{self.config.top_k}" * (name in ("recall", "ndcg")): outcome.value(name)
-                for name in names
-            }
-        return found
+        cut = dict.fromkeys(("recall", "ndcg"), f"@{self.config.top_k}")
+        return {
+            name + cut.get(name, ""): score.of(name).value(name) for name in (*PAIR_METRICS, *RANK_METRICS)
+        }
 
     def standard_error(self, score: Any) -> float:
-        (outcome,) = score.held_out.outcomes(self.metric, score.scorer)
+        outcome = score.of(self.metric)
         return bootstrap_error(partial(outcome.value, self.metric), outcome.size, outcome.size)
 
     def standing(self, scaler: Any, val: Any, test: Any) -> dict[str, Any]:
@@ -229,7 +236,7 @@ class LinkTask(Task):
         }
 
         def compared(name: str) -> tuple[float, float]:
-            (ours,), other = val.held_out.outcomes(metric, val.scorer), theirs["val"][name]
+            ours, other = val.of(metric), theirs["val"][name]
             lead = bootstrap_error(
                 lambda rows: ours.value(metric, rows) - other.value(metric, rows), ours.size, ours.size
             )

@@ -48,7 +48,8 @@ def test_it_learns_the_groups_and_reports_every_metric(trained):
 
 
 def test_lists_are_the_best_of_all_pairs_that_are_not_known(trained, monkeypatch):
-    monkeypatch.setattr("dglsamp.inference.pairs._SCORES", 500)
+    monkeypatch.setattr("dglsamp.inference.pairs._TILE_SOURCES", 25)
+    monkeypatch.setattr("dglsamp.inference.pairs._TILE_TARGETS", 16)
     monkeypatch.setattr("dglsamp.prediction.links._ROWS", 1000)
     kind, edges, result = trained
     known, sources, targets = set(zip(*edges.values())), set(edges["src"]), set(edges["dst"])

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from dglsamp.graph.links import Candidates, Pairs
-from dglsamp.kernels.cpu.ranking import best_columns
+from dglsamp.kernels.cpu.ranking import keep_best_of_rows
 from dglsamp.tasks.contrast import softmax_loss
 from dglsamp.tasks.links.metrics import HeldOut, PairScores
 from tests.dglsamp.linked import USER_ITEM, set_up, stored
@@ -57,7 +57,11 @@ def test_a_constant_gets_the_middle_rank(shelf):
 def test_the_best_columns_are_those_of_a_stable_sort(k):
     scores = np.random.default_rng(k).integers(-1, 60, (20, 300)).astype(np.float32)
     scores[scores < 0] = -np.inf
-    np.testing.assert_array_equal(best_columns(scores, k), np.argsort(-scores, axis=1, stable=True)[:, :k])
+    best, columns = np.full((20, k), -np.inf, np.float32), np.full((20, k), -1)
+    for first in (0, 200):
+        keep_best_of_rows(scores[:, first : first + 200].copy(), first, best, columns)
+    for row, found, expected in zip(scores, columns, np.argsort(-scores, axis=1, stable=True)[:, :k]):
+        assert sorted(found[found >= 0]) == sorted(expected[row[expected] >= 0])
 
 
 def test_the_softmax_is_a_cross_entropy_and_survives_a_row_without_negatives():
