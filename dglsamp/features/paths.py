@@ -22,7 +22,7 @@ type Route = tuple[int, ...]  # of steps
 
 _MOST_ROUTES, _MOST_END_STEPS = 16, 4
 _HUB_DEGREE = 1 << 12  # where every other walk counts, none passes through such a node
-_FANOUT, _TIMED_FANOUT, _BEAM = 256, 64, 50
+_FANOUT, _TIMED_FANOUT, _BEAM, _TIMED_BEAM, _ENDS = 256, 64, 200, 50, 600
 _LEAST_REPEATS = 0.01  # share of the training links, from which a known link may come again
 _SOURCES_PER_THREAD = 64
 _ROWS = 1 << 17  # pairs at a time
@@ -53,7 +53,7 @@ class LinkReading:
     routes: list[list[int]]
     channels: list[int]  # per route; a symmetric score reads a route together with its reverse
     end_steps: list[list[int]]  # whose degrees the source shows, and the target
-    is_pruned: bool  # whether walks keep to some edges of each node
+    limits: list[int]  # the fan-out, beam and ends of `WalkRules`; none where all walks count
     span: float  # of the training links' times; 0 without
     gap: int  # the usual time between two of them
 
@@ -86,6 +86,7 @@ class LinkReading:
             sorted((k for k, step in enumerate(steps) if step.start == end), key=lambda k: strangeness((k,)))
             for end in ends
         ]
+        limits = (_TIMED_FANOUT, _TIMED_BEAM) if links.are_timed else (_FANOUT, _BEAM)
         gaps = np.diff(links.all.times[train]) if links.are_timed else np.empty(0)
         return LinkReading(
             links.is_symmetric,
@@ -93,13 +94,17 @@ class LinkReading:
             [list(route) for route, _ in numbered],
             [channel for _, channel in numbered],
             [own[:_MOST_END_STEPS] for own in end_steps],
-            recommends or links.are_timed,
+            [*limits, _ENDS * recommends] if recommends or links.are_timed else [],
             float(max(gaps.sum(), links.are_timed)),
             int(np.median(gaps[gaps > 0])) if gaps.any() else 1,
         )
 
     def description(self) -> dict[str, Any]:
         return asdict(self)
+
+    @property
+    def is_pruned(self) -> bool:
+        return bool(self.limits)
 
     @property
     def width(self) -> int:
@@ -117,8 +122,9 @@ class LinkReading:
         degrees = np.arange(largest_degree + 1 if self.is_pruned else _HUB_DEGREE).clip(1.0)
         last = 1 / degrees if self.span else 1 / np.log1p(degrees)
         factors = np.column_stack([np.ones_like(degrees), 1 / degrees, degrees**-0.5, last])
-        fanout, beam = (_TIMED_FANOUT if self.span else _FANOUT, _BEAM) if self.is_pruned else (0, 0)
-        return rules_for(self.routes, self.channels, [factors, factors], fanout, beam, self.span, self.gap)
+        return rules_for(
+            self.routes, self.channels, [factors, factors], *self.limits, span=self.span, gap=self.gap
+        )
 
 
 def rules_for(
@@ -127,12 +133,14 @@ def rules_for(
     factors: Sequence[np.ndarray],
     fanout: int = 0,
     beam: int = 0,
+    ends: int = 0,
+    *,
     span: float = 0.0,
     gap: float = 1.0,
 ) -> WalkRules:
     padded = np.array([[*route, *[-1] * (LONGEST - len(route))] for route in routes])
     return WalkRules(
-        padded, np.array(channels), np.array(factors, np.float32), fanout, beam, float(span), float(gap)
+        padded, np.array(channels), np.array(factors, np.float32), fanout, beam, ends, float(span), float(gap)
     )
 
 
@@ -141,7 +149,7 @@ class Paths:
 
     def __init__(self, links: Links, graph: Topology, reading: LinkReading) -> None:
         self.links, self.graph, self.reading = links, graph, reading
-        self._idle_slots: list[np.ndarray] = []
+        self._idle_scratch: list[tuple[np.ndarray, np.ndarray]] = []
 
     @cached_property
     def _adjacency(self) -> Adjacency:
@@ -179,11 +187,12 @@ class Paths:
         rules = rules or self._rules
         out = np.empty((room, (rules.channels.max() + 1) * WEIGHTINGS), np.float32)
         try:
-            slots = self._idle_slots.pop()
+            scratch = self._idle_scratch.pop()
         except IndexError:
-            slots = np.zeros((LONGEST + 1, self.graph.num_nodes), np.int32)
-        starts, names = walk_sums(self._adjacency, rules, *_plain(*pairs), slots, out)
-        self._idle_slots.append(slots)
+            count = self.graph.num_nodes
+            scratch = np.zeros((LONGEST, count, WEIGHTINGS), np.float32), np.zeros(count, np.int32)
+        starts, names = walk_sums(self._adjacency, rules, *_plain(*pairs), *scratch, out)
+        self._idle_scratch.append(scratch)
         return starts, names, out[: len(names)]
 
     def between(
@@ -210,7 +219,7 @@ class Paths:
         kind = self.links.target
         everyone, waiting = kind.first + np.arange(kind.num_nodes), np.arange(len(sources))
 
-        def part(span: slice) -> tuple[np.ndarray, ...]:
+        def part(span: slice) -> Any:
             own = waiting[span]
             room = _ROWS + kind.num_nodes
             starts, targets, sums = self._sums(

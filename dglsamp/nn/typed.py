@@ -65,6 +65,11 @@ class TypedGNN(GNN):
         targets, make = self._needed[index + 1], partial(conv, index)
         return TypedConv(self.reading, targets, widths, outputs, self._hidden, make, self._bias, self._counts)
 
+    def embedding_table(self, node_type: int) -> torch.Tensor | None:
+        encoders: Any = self.layers[0] if self.blockless else self.encoders
+        table = encoders[str(node_type)].embeddings if str(node_type) in encoders else None
+        return None if table is None else table.weight
+
     def bind(self, features: Any) -> None:
         self.table = features
 

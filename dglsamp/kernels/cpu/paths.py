@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dglsamp.kernels.cpu.jit import AHEAD, inner_kernel, kernel, leaf_kernel, unsigned
-from dglsamp.kernels.cpu.ranking import keep_best
+from dglsamp.kernels.cpu.jit import inner_kernel, kernel, leaf_kernel, unsigned
 from dglsamp.store.prefetch import prefetch
 
 WEIGHTINGS = 4  # sums per kind of walk
+_GRADE_SHIFT = 20  # leaves of a float32 its exponent and three more bits
+_ANY_TIME = 2**63 - 1
 LONGEST = 3  # steps
 LATEST = 1, 4, 16  # edges, counted back from a node's last
 
@@ -26,7 +27,8 @@ class WalkRules(NamedTuple):
     """Which walks count, and by how much.
 
     A walk weighs the product of `factors[place, degree]` over its inner nodes, and nothing if a degree lies past that
-    table. With a `span`, weighting 2 also has the recency of the walk's first edge, and weighting 3 that of its last.
+    table. Weighting 0 is never zero, and weighting 2 says which nodes are the heaviest. With a `span`, weighting 2 also
+    has the recency of the walk's first edge, and weighting 3 that of its last.
     """
 
     routes: np.ndarray  # [routes, LONGEST] of steps, padded with -1 and sorted
@@ -34,22 +36,24 @@ class WalkRules(NamedTuple):
     factors: np.ndarray  # float32 [LONGEST - 1, degrees, WEIGHTINGS]
     fanout: int  # edges followed per node: the latest, or evenly spaced ones; 0 for all
     beam: int  # nodes that take a third step, the heaviest first; 0 for all
+    ends: int  # nodes that keep the sums of three steps, likewise
     span: float
     gap: float  # the least age
 
 
 class _Reached(NamedTuple):
-    """The nodes that walks have reached after some steps, and their sums."""
+    """The nodes that walks have reached after some steps."""
 
     nodes: np.ndarray
-    sums: np.ndarray
-    slots: np.ndarray  # per node of the graph, its row plus 1
+    sums: np.ndarray  # a row per node of the graph; zeros where no walk ends
 
 
-class _Beam(NamedTuple):
-    rows: np.ndarray
-    best: np.ndarray  # their weights
-    weights: np.ndarray  # of all rows
+class _Scales(NamedTuple):
+    """Room for choosing the heaviest nodes."""
+
+    weights: np.ndarray  # float32
+    bits: np.ndarray  # the same memory, as int32
+    tally: np.ndarray  # per class of weight
 
 
 @inner_kernel
@@ -101,29 +105,31 @@ def end_states(
 
 
 @inner_kernel
-def _narrow(
-    graph: Adjacency,
-    rules: WalkRules,
-    route: np.ndarray,
-    cutoff: int,
-    last: _Reached,
-    count: int,
-    beam: _Beam,
-) -> None:
-    """Fill the beam with the heaviest of the `count` rows. Ties go by arrival, which no later edge changes."""
+def _keep_heaviest(reached: _Reached, count: int, scales: _Scales, most: int) -> None:
+    """Move the `most` heaviest nodes to the front. Weights within an eighth of each other may count as equal.
+
+    Equal ones go by arrival, which no later edge changes.
+    """
+    for grade in range(len(scales.tally)):
+        scales.tally[grade] = 0
     for row in range(count):
-        if row + AHEAD < count:
-            prefetch(
-                graph.offsets, last.nodes[row + AHEAD] * graph.steps[route[2], 0] + graph.steps[route[2], 1]
-            )
-        node = last.nodes[row]
-        degree = _inner_degree(
-            graph, route[1], route[2], node, cutoff, _row(graph, route[2], node, cutoff)[1]
-        )
-        beam.weights[row] = last.sums[row, 2] * rules.factors[1, min(degree, rules.factors.shape[1] - 1), 2]
-    for place in range(rules.beam):
-        beam.best[place], beam.rows[place] = -np.inf, 0
-    keep_best(beam.weights[:count], 0, beam.best, beam.rows)
+        scales.tally[unsigned(scales.bits[row] >> _GRADE_SHIFT)] += 1
+    least, room = len(scales.tally) - 1, most
+    while scales.tally[least] < room:
+        least, room = least - 1, room - scales.tally[least]
+    kept = 0
+    for row in range(count):
+        grade = scales.bits[row] >> _GRADE_SHIFT
+        if grade > least or (grade == least and room > 0):
+            reached.nodes[kept], reached.nodes[row] = reached.nodes[row], reached.nodes[kept]
+            kept, room = kept + 1, room - (grade == least)
+
+
+@inner_kernel
+def _forget(reached: _Reached, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        for weighting in range(WEIGHTINGS):
+            reached.sums[unsigned(reached.nodes[row]), weighting] = 0
 
 
 @leaf_kernel
@@ -136,27 +142,34 @@ def _advance(
     last: _Reached,
     count: int,
     reached: _Reached,
-    beam: _Beam,
+    scales: _Scales,
 ) -> int:
     """Take the route's step `place` from the `count` nodes of `last`. Gives the number of nodes reached."""
-    narrows = place == 2 and 0 < rules.beam < count
-    if narrows:
-        _narrow(graph, rules, route, cutoff, last, count, beam)
-    nodes, sums, slots = reached
+    step, f, (nodes, sums) = route[place], rules.factors, reached
+    if place == 2 and 0 < rules.beam < count:
+        for row in range(count):
+            node = last.nodes[row]
+            degree = _inner_degree(graph, route[1], step, node, cutoff, _row(graph, step, node, cutoff)[1])
+            scales.weights[row] = (
+                last.sums[unsigned(node), 2] * f[1, unsigned(min(degree, f.shape[1] - 1)), 2]
+            )
+        _keep_heaviest(last, count, scales, rules.beam)
+        count = rules.beam
     is_first = rules.span > 0 and place == 0
     is_last = rules.span > 0 and (place == LONGEST - 1 or route[place + 1] < 0)
     found = 0
-    for number in range(rules.beam if narrows else count):
-        row = beam.rows[number] if narrows else number
-        start, degree = _row(graph, route[place], last.nodes[row], cutoff)
-        a, b, c, d = last.sums[row, 0], last.sums[row, 1], last.sums[row, 2], last.sums[row, 3]
+    for row in range(count):
+        if row + 2 < count:
+            prefetch(graph.indices, _row(graph, step, last.nodes[row + 2], _ANY_TIME)[0])
+        node = last.nodes[row]
+        start, degree = _row(graph, step, node, cutoff)
+        a = b = c = d = np.float32(1)
         if place:
-            inner = _inner_degree(graph, route[place - 1], route[place], last.nodes[row], cutoff, degree)
-            if inner >= rules.factors.shape[1]:
+            inner = _inner_degree(graph, route[place - 1], step, node, cutoff, degree)
+            if inner >= f.shape[1]:
                 continue
-            f = rules.factors
-            a, b = a * f[place - 1, inner, 0], b * f[place - 1, inner, 1]
-            c, d = c * f[place - 1, inner, 2], d * f[place - 1, inner, 3]
+            a, b = last.sums[node, 0] * f[place - 1, inner, 0], last.sums[node, 1] * f[place - 1, inner, 1]
+            c, d = last.sums[node, 2] * f[place - 1, inner, 2], last.sums[node, 3] * f[place - 1, inner, 3]
         taken, stride = degree, 1
         if 0 < rules.fanout < degree and route[1] >= 0:
             if len(graph.times) and graph.times[start] != graph.times[start + degree - 1]:
@@ -164,55 +177,85 @@ def _advance(
             else:
                 stride = -(-degree // rules.fanout)
                 taken = -(-degree // stride)
-        for edge in range(start, start + taken * stride, stride):
-            node = unsigned(graph.indices[unsigned(edge)])
-            if not slots[node]:
-                nodes[unsigned(found)] = node
-                for weighting in range(WEIGHTINGS):
-                    sums[unsigned(found), weighting] = 0
-                found += 1
-                slots[node] = found
-            slot, early, late = unsigned(slots[node] - 1), c, d
+        for number in range(taken):
+            edge = start + number * stride
+            end, early, late = unsigned(graph.indices[unsigned(edge)]), c, d
             if is_first or is_last:
                 recency = _recency(graph, rules, edge, cutoff)
                 early, late = c * np.sqrt(recency) if is_first else c, d * recency if is_last else d
-            sums[slot, 0] += a
-            sums[slot, 1] += b
-            sums[slot, 2] += early
-            sums[slot, 3] += late
+            nodes[unsigned(found)] = end
+            found += sums[end, 0] == 0
+            sums[end, 0] += a
+            sums[end, 1] += b
+            sums[end, 2] += early
+            sums[end, 3] += late
+    if place == 2 and 0 < rules.ends < found:
+        for row in range(found):
+            scales.weights[row] = sums[unsigned(nodes[row]), 2]
+        _keep_heaviest(reached, found, scales, rules.ends)
+        _forget(reached, rules.ends, found)
+        return rules.ends
     return found
 
 
-@inner_kernel
-def _meet(
+@leaf_kernel
+def _add_at_targets(
     graph: Adjacency,
     rules: WalkRules,
     route: np.ndarray,
     place: int,
     cutoff: int,
     last: _Reached,
-    target: int,
+    targets: np.ndarray,
     out: np.ndarray,
+    column: int,
 ) -> None:
-    """Add the sums at one target, from its side. That spares the last step's many other nodes."""
-    start, degree = _row(graph, graph.steps[route[place], 2], target, cutoff)
-    for edge in range(start, start + degree):
-        node = graph.indices[unsigned(edge)]
-        slot = last.slots[unsigned(node)]
-        if slot:
-            onward = _row(graph, route[place], node, cutoff)[1]
-            inner = _inner_degree(graph, route[place - 1], route[place], node, cutoff, onward)
-            if inner < rules.factors.shape[1]:
-                for weighting in range(WEIGHTINGS):
-                    out[weighting] += (
-                        last.sums[slot - 1, weighting] * rules.factors[place - 1, inner, weighting]
+    """If the route has a step `place` left, each target takes it backwards. That spares all other nodes."""
+    for k in range(len(targets)):
+        if place == LONGEST or route[place] < 0:
+            for weighting in range(WEIGHTINGS):
+                out[k, column + weighting] += last.sums[unsigned(targets[k]), weighting]
+            continue
+        start, degree = _row(graph, graph.steps[route[place], 2], targets[k], cutoff)
+        for edge in range(start, start + degree):
+            node = graph.indices[unsigned(edge)]
+            if last.sums[unsigned(node), 0]:
+                onward = _row(graph, route[place], node, cutoff)[1]
+                inner = _inner_degree(graph, route[place - 1], route[place], node, cutoff, onward)
+                for weighting in range(WEIGHTINGS if inner < rules.factors.shape[1] else 0):
+                    out[k, column + weighting] += (
+                        last.sums[node, weighting] * rules.factors[place - 1, inner, weighting]
                     )
 
 
-@inner_kernel
-def _forget(reached: _Reached, count: int) -> None:
-    for row in range(count):
-        reached.slots[unsigned(reached.nodes[row])] = 0
+@leaf_kernel
+def _add_at_ends(
+    end: _Reached, count: int, row_of: np.ndarray, out: np.ndarray, column: int, names: np.ndarray, used: int
+) -> int:
+    """A node that has no row of `out` yet gets the next one. Gives the number of rows in use."""
+    for k in range(count):
+        node = unsigned(end.nodes[k])
+        if not row_of[node]:
+            for entry in range(out.shape[1]):
+                out[used, entry] = 0
+            names[used], row_of[node], used = node, used + 1, used + 1
+        for weighting in range(WEIGHTINGS):
+            out[unsigned(row_of[node] - 1), column + weighting] += end.sums[node, weighting]
+    return used
+
+
+@leaf_kernel
+def _keep_joined(out: np.ndarray, names: np.ndarray, used: int, start: int, stop: int) -> int:
+    """Close up the rows from `used` on, which are those of the pairs from `start` to `stop`, leaving out zeros."""
+    first = used
+    for pair in range(start, stop):
+        total = np.float32(0)
+        for entry in range(out.shape[1]):
+            out[used, entry] = out[first + pair - start, entry]
+            total += out[used, entry]
+        names[used] = pair
+        used += int(total > 0)
+    return used
 
 
 @kernel
@@ -223,32 +266,29 @@ def walk_sums(
     cutoffs: np.ndarray,
     offsets: np.ndarray,
     targets: np.ndarray,
-    slots: np.ndarray,
+    sums: np.ndarray,
+    row_of: np.ndarray,
     out: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fill `out` [pairs, channels * WEIGHTINGS] with a row per pair that a walk joins.
 
     Source i is paired with `targets[offsets[i]:offsets[i + 1]]`, and a pair is named by its place there. With empty
     `offsets`, `targets` is a whole type and each names its own pair. The work then stops before `out` could overflow.
-    Gives where each finished source's rows begin, and their names. `slots` [LONGEST + 1, nodes] is zeros, and stays so.
+    Gives where each finished source's rows begin, and their names. `sums` [LONGEST, nodes, WEIGHTINGS] and `row_of`
+    [nodes] are zeros, and stay so.
     """
-    size, is_open = slots.shape[1], len(offsets) == 0
-    nodes, sums = (
-        np.empty((LONGEST + 1, size), np.int64),
-        np.empty((LONGEST + 1, size, WEIGHTINGS), np.float32),
-    )
+    is_open, nodes = len(offsets) == 0, np.empty((LONGEST + 1, len(row_of) + 1), np.int64)
     names, starts = np.empty(len(out), np.int64), np.zeros(len(sources) + 1, np.int64)
-    levels = [_Reached(nodes[k], sums[k], slots[k]) for k in range(LONGEST + 1)]
-    counts, held, row_of = np.zeros(LONGEST + 1, np.int64), np.empty(LONGEST, np.int64), slots[0]
+    counts, held, used = np.zeros(LONGEST + 1, np.int64), np.empty(LONGEST, np.int64), 0
+    weights = np.empty(len(row_of), np.float32)
+    scales = _Scales(weights, weights.view(np.int32), np.empty(1 << (31 - _GRADE_SHIFT), np.int32))
     meets = not (is_open or rules.fanout or rules.beam or rules.span)
-    beam = _Beam(np.empty(rules.beam, np.int64), np.empty(rules.beam, np.float32), np.empty(size, np.float32))
-    counts[0], sums[0, 0], used = 1, 1, 0
     for i in range(len(sources)):
         if is_open and used + len(targets) > len(out):
             return starts[: i + 1], names[:used]
-        own = targets[:0] if is_open else targets[offsets[i] : offsets[i + 1]]
-        first, nodes[0, 0], held[:] = used, sources[i], -1
-        out[first : first + len(own)] = 0
+        start, stop = (0, 0) if is_open else (offsets[i], offsets[i + 1])
+        counts[0], nodes[0, 0], held[:] = 1, sources[i], -1
+        out[used : used + stop - start] = 0
         for number in range(len(rules.routes)):
             route, column = rules.routes[number], rules.channels[number] * WEIGHTINGS
             length = 1 + (route[1] >= 0) + (route[2] >= 0)
@@ -257,48 +297,27 @@ def walk_sums(
                 # Routes share their first steps, but a route's last step is weighed and limited as no other is.
                 is_last = place == length - 1
                 if held[place] != route[place] or is_last:
-                    _forget(levels[place + 1], counts[place + 1])
+                    last, reached = (
+                        _Reached(nodes[place], sums[place - 1]),
+                        _Reached(nodes[place + 1], sums[place]),
+                    )
+                    _forget(reached, 0, counts[place + 1])
                     counts[place + 1] = _advance(
-                        graph,
-                        rules,
-                        route,
-                        place,
-                        cutoffs[i],
-                        levels[place],
-                        counts[place],
-                        levels[place + 1],
-                        beam,
+                        graph, rules, route, place, cutoffs[i], last, counts[place], reached, scales
                     )
                     held[place:] = -1
                     held[place] = -1 if is_last else route[place]
-            end = levels[depth]
-            for k in range(len(own)):
-                if depth < length:
-                    _meet(graph, rules, route, depth, cutoffs[i], end, own[k], out[first + k, column:])
-                elif end.slots[unsigned(own[k])]:
-                    slot = end.slots[unsigned(own[k])]
-                    for weighting in range(WEIGHTINGS):
-                        out[first + k, column + weighting] += end.sums[slot - 1, weighting]
-            for row in range(counts[depth] if is_open else 0):
-                node = unsigned(end.nodes[row])
-                if not row_of[node]:
-                    for entry in range(out.shape[1]):
-                        out[used, entry] = 0
-                    names[used], row_of[node] = node, used - first + 1
-                    used += 1
-                for weighting in range(WEIGHTINGS):
-                    out[unsigned(first + row_of[node] - 1), column + weighting] += end.sums[row, weighting]
-        for row in range(first, used):
+            end = _Reached(nodes[depth], sums[depth - 1])
+            if is_open:
+                used = _add_at_ends(end, counts[depth], row_of, out, column, names, used)
+            else:
+                _add_at_targets(
+                    graph, rules, route, depth, cutoffs[i], end, targets[start:stop], out[used:], column
+                )
+        for row in range(starts[i], used):
             row_of[unsigned(names[row])] = 0
-        for k in range(len(own)):
-            total = np.float32(0)
-            for entry in range(out.shape[1]):
-                out[used, entry] = out[first + k, entry]
-                total += out[used, entry]
-            names[used] = offsets[i] + k
-            used += int(total > 0)
-        starts[i + 1] = used
-        for k in range(1, LONGEST + 1):
-            _forget(levels[k], counts[k])
-            counts[k] = 0
+        starts[i + 1] = used = _keep_joined(out, names, used, start, stop)
+        for place in range(LONGEST):
+            _forget(_Reached(nodes[place + 1], sums[place]), 0, counts[place + 1])
+        counts[:] = 0
     return starts, names[:used]

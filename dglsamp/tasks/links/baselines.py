@@ -41,7 +41,7 @@ class PairBaselines:
         factors[..., _TWO_STEPS] = degrees**-0.5, 1 / degrees
         numbered = sorted(routes)
         return rules_for(
-            numbered, [routes[one] for one in numbered], list(factors), 0, 0, reading.span, reading.gap
+            numbered, [routes[one] for one in numbered], list(factors), span=reading.span, gap=reading.gap
         )
 
     def _of_walks(self, sums: np.ndarray, degrees: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ from dglsamp.tasks.links.baselines import PairBaselines
 from dglsamp.tasks.links.metrics import PAIR_METRICS, RANK_METRICS, HeldOut, ListRanks, PairScores
 from dglsamp.tasks.links.negatives import Negatives, SharedTargets, UniformPairs
 from dglsamp.tasks.links.plan import FOLDS, LinkPlan, LinkStep
+from dglsamp.tasks.links.spectrum import start_embeddings
 from dglsamp.tasks.standing import bootstrap_error, judged
 
 DEFAULT_K = 20
@@ -112,7 +113,7 @@ class LinkTask(Task):
             "plain": False,
             **dict.fromkeys(("degree_inputs", "walk_inputs", "layer_norm", "residual"), False),
             "label_hops": 0,
-            "encoder": True,
+            "encoder": False,
             "average": True,
             "hidden": 64,
             "dropout": 0.2,
@@ -124,6 +125,7 @@ class LinkTask(Task):
 
     def prepare(self, model: Model) -> None:
         add_pair_score(model, self.reading, self.config)
+        start_embeddings(model, self.links, self._train, self.config.seed)
 
     def plan(self, per_step: int, ranks: Ranks) -> LinkPlan:
         visible = Paths(self.links, self.graph.topology, self.reading)
@@ -138,7 +140,9 @@ class LinkTask(Task):
         pairs, targets = self.negatives.beside(examples.pairs, draw.generator())
         nodes, rows = draw.numbered(np.append(pairs.sources, pairs.targets))
         paths = None if self.config.plain else examples.paths
-        inputs = PairInputs.of(paths, pairs, *np.split(rows, 2), examples.counts_walks)
+        inputs = PairInputs.of(
+            paths, pairs, rows[: len(rows) // 2], rows[len(rows) // 2 :], examples.counts_walks
+        )
         return self.graph.seeds_at(nodes, examples.as_of), targets | inputs._asdict() | (
             {"counts_walks": np.empty(0)} if paths and examples.counts_walks else {}
         )

@@ -73,7 +73,7 @@ def test_a_beam_keeps_the_heaviest_nodes_for_the_third_step(tmp_path):
     first, second = factors[:, a.sum(0).astype(int), 0]
     weights = (a * first) @ a * second
     ranked = np.sort(weights, 1)
-    rows = np.flatnonzero(ranked[:, -3] > 1.001 * ranked[:, -4])
+    rows = np.flatnonzero(ranked[:, -3] > 1.13 * ranked[:, -4])
     assert len(rows) > 10
     np.testing.assert_allclose(
         sums[rows, :, 0, 0], (weights * (weights >= ranked[:, -3:-2]) @ a)[rows], rtol=1e-5
