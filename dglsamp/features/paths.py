@@ -14,7 +14,16 @@ import torch
 from dglsamp.graph.links import Links
 from dglsamp.graph.topology import Topology, read_only
 from dglsamp.kernels.cpu.blocks import transpose
-from dglsamp.kernels.cpu.paths import LATEST, LONGEST, WEIGHTINGS, Adjacency, WalkRules, end_states, walk_sums
+from dglsamp.kernels.cpu.paths import (
+    LATEST,
+    LONGEST,
+    SEQUELS,
+    WEIGHTINGS,
+    Adjacency,
+    WalkRules,
+    end_states,
+    walk_sums,
+)
 from dglsamp.runtime.prefetch import in_parallel
 from dglsamp.store.format.manifest import ALWAYS
 
@@ -81,6 +90,7 @@ class LinkReading:
             mirrored = tuple(steps[step].back for step in reversed(route))
             groups.setdefault(min(route, mirrored) if links.is_symmetric else route, []).append(route)
         kept = list(groups.values())[:_MOST_ROUTES]
+        kept += [[(forward, SEQUELS)]] * links.are_timed
         numbered = sorted((route, channel) for channel, group in enumerate(kept) for route in group)
         end_steps = [
             sorted((k for k, step in enumerate(steps) if step.start == end), key=lambda k: strangeness((k,)))

@@ -63,6 +63,7 @@ class Task:
     nodes: np.ndarray  # the examples of an epoch
     seen_nodes: np.ndarray  # whose features may set the scaling
     takes_padding = False  # whether its batches from a device do
+    has_costly_steps = False  # so that even an epoch of few is long
     outputs: int  # the width of the model's head
     target: Target | None = None  # what the head predicts
 

@@ -258,7 +258,8 @@ class Trainer:
     def _keep_if_best(self, row: dict[str, Any], score: Score | None) -> None:
         at = self.at
         # An average creeps on for long, which is worth no more long epochs.
-        creeps = self.config.average and len(self.setup.plan) >= _LONG_EPOCH and score is not None
+        is_long = len(self.setup.plan) >= _LONG_EPOCH or self.setup.task.has_costly_steps
+        creeps = self.config.average and is_long and score is not None
         if not (score and at.best) or self._merit(score.value, score.loss) > self._merit(
             at.best["val"], at.best["val_loss"]
         ):

@@ -9,7 +9,9 @@ from dglsamp.store.prefetch import prefetch
 
 WEIGHTINGS = 4  # sums per kind of walk
 _GRADE_SHIFT = 20  # leaves of a float32 its exponent and three more bits
+_SEQUEL_TARGETS, _SEQUEL_REACH = 6, 8
 _ANY_TIME = 2**63 - 1
+SEQUELS = -2  # in a route, after one step: see `_sequels`
 LONGEST = 3  # steps
 LATEST = 1, 4, 16  # edges, counted back from a node's last
 
@@ -199,6 +201,40 @@ def _advance(
 
 
 @leaf_kernel
+def _sequels(
+    graph: Adjacency, rules: WalkRules, step: int, source: int, cutoff: int, reached: _Reached
+) -> int:
+    """What others linked to just before and after they linked to one of the source's latest targets.
+
+    The weightings are a count, closeness in the others' order, and that closeness after and before, for the latest
+    target above all. Gives the number of nodes reached.
+    """
+    (nodes, sums), found = reached, 0
+    start, degree = _row(graph, step, source, cutoff)
+    for back in range(1, min(degree, _SEQUEL_TARGETS) + 1):
+        shared, count = _row(graph, graph.steps[step, 2], graph.indices[start + degree - back], cutoff)
+        share = np.float32(1 / np.sqrt(min(count, rules.fanout)) / back)
+        for edge in range(shared + max(count - rules.fanout, 0), shared + count):
+            if graph.indices[edge] == source:
+                continue
+            first, length = _row(graph, step, graph.indices[edge], cutoff)
+            then = first + _row(graph, step, graph.indices[edge], graph.times[edge])[1]
+            for near in range(
+                max(then - _SEQUEL_REACH, first), min(then + _SEQUEL_REACH + 1, first + length)
+            ):
+                end, closeness = (
+                    unsigned(graph.indices[unsigned(near)]),
+                    share / np.float32(1 + abs(near - then)),
+                )
+                nodes[unsigned(found)] = end
+                found += sums[end, 0] == 0
+                sums[end, 0] += 1
+                sums[end, 1] += closeness
+                sums[end, 2 + (near < then)] += closeness / back
+    return found
+
+
+@leaf_kernel
 def _add_at_targets(
     graph: Adjacency,
     rules: WalkRules,
@@ -302,9 +338,12 @@ def walk_sums(
                         _Reached(nodes[place + 1], sums[place]),
                     )
                     _forget(reached, 0, counts[place + 1])
-                    counts[place + 1] = _advance(
-                        graph, rules, route, place, cutoffs[i], last, counts[place], reached, scales
-                    )
+                    if route[1] == SEQUELS:
+                        counts[1] = _sequels(graph, rules, route[0], sources[i], cutoffs[i], reached)
+                    else:
+                        counts[place + 1] = _advance(
+                            graph, rules, route, place, cutoffs[i], last, counts[place], reached, scales
+                        )
                     held[place:] = -1
                     held[place] = -1 if is_last else route[place]
             end = _Reached(nodes[depth], sums[depth - 1])

@@ -35,6 +35,7 @@ from dglsamp.tasks.links.spectrum import start_embeddings
 from dglsamp.tasks.standing import bootstrap_error, judged
 
 DEFAULT_K = 20
+_FEW_LINKS, _FEW_NODES = 20_000, 50_000
 _MIXED_LINKS, _MIXED_PER_BATCH = 4096, 512
 _MIX_PULL = 10.0  # towards the usual mix, beside the summed loss
 
@@ -67,6 +68,7 @@ class LinkTask(Task):
 
     graph: LinkGraph
     whole: LinkGraph
+    has_costly_steps = True
 
     def __init__(self, graph: Graph, whole: Graph, config: Config) -> None:
         assert isinstance(whole, LinkGraph)
@@ -106,6 +108,7 @@ class LinkTask(Task):
         return replace(kept, types=types, links=self.reading)
 
     def defaults(self) -> dict[str, Any]:
+        is_small = self.whole.num_nodes() < _FEW_NODES  # else dropping features would copy many
         return {
             "metric": self.metric,
             "relation": self.links.relation.name,
@@ -117,7 +120,8 @@ class LinkTask(Task):
             "average": True,
             "hidden": 64,
             "dropout": 0.2,
-            "input_dropout": 0.2,
+            "input_dropout": 0.2 if is_small else 0.0,
+            "patience": 10 if len(self.nodes) < _FEW_LINKS else 4,
             "lr": 0.01,
             "weight_decay": 0.0,
             "batch_size": 1024,

@@ -5,6 +5,7 @@ import pytest
 
 from dglsamp.features.paths import Paths, rules_for
 from dglsamp.graph.links import Pairs
+from dglsamp.kernels.cpu.paths import SEQUELS
 from dglsamp.tasks.links.baselines import PairBaselines
 from tests.dglsamp.linked import USER_ITEM, adjacency, random_pairs, set_up, stored
 
@@ -61,8 +62,20 @@ def test_only_earlier_edges_count(tmp_path, directed):
         a, sums = adjacency(paths.graph, time), both_ways(paths, time)
         assert paths.reading.repeats and a.any() == (time > 0)
         for route, channel in zip(paths.reading.routes, paths.reading.channels):
+            if SEQUELS in route:
+                continue
             expected = np.linalg.multi_dot([np.eye(len(a)), *((a.T, a)[step] for step in route)])
             np.testing.assert_array_equal(sums[:, :, channel, 0], expected)
+
+
+def test_sequels_are_what_others_took_around_the_same_target(tmp_path):
+    """User 0 takes the items 0 to 3 in turn, and user 1 then takes item 1. Item 4 comes too late to count."""
+    edges = {"src": [0, 0, 0, 0, 1, 0] + [2] * 14, "dst": [0, 1, 2, 3, 1, *range(4, 19)], "time": range(20)}
+    paths = paths_of(tmp_path / "g", edges, parts=1, **USER_ITEM)
+    sums = both_ways(paths, 5 * 10**6)[1, :5, -1]
+    np.testing.assert_array_equal(sums[:, 0], [1, 1, 1, 1, 0])
+    expected = [[1 / 2, 0, 1 / 2], [1, 1, 0], [1 / 2, 1 / 2, 0], [1 / 3, 1 / 3, 0], [0, 0, 0]]
+    np.testing.assert_allclose(sums[:, 1:] * 2**0.5, expected, rtol=1e-5)
 
 
 def test_a_beam_keeps_the_heaviest_nodes_for_the_third_step(tmp_path):
