@@ -78,7 +78,9 @@ def _side(side, **setting):
         "benchmarks.link_sides",
         json.dumps({"side": side} | setting, default=str),
     ]
-    output = subprocess.check_output(command, cwd=conditions.ROOT, env=conditions.environment("keep-freed"))
+    output = subprocess.check_output(
+        command, cwd=conditions.ROOT, env=conditions.environment("keep-freed") | {"PYTHONWARNINGS": "ignore"}
+    )
     return json.loads(output.splitlines()[-1])
 
 

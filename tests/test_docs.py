@@ -43,7 +43,14 @@ def run(commands):
 
 @pytest.mark.usefixtures("demo")
 def test_the_commands_and_snippets_run():
-    for page in ("README.md", "docs/schema.md", "docs/training.md", "docs/multi-gpu.md", "docs/tune.md", "docs/links.md"):
+    for page in (
+        "README.md",
+        "docs/schema.md",
+        "docs/training.md",
+        "docs/multi-gpu.md",
+        "docs/tune.md",
+        "docs/links.md",
+    ):
         run(
             [
                 line

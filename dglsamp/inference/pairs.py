@@ -17,6 +17,7 @@ from dglsamp.inference.typed import TimedInference
 from dglsamp.interop.graph import LinkGraph
 from dglsamp.kernels.cpu.ranking import add_at, by_tile, keep_best_of_rows
 from dglsamp.nn.pairs import PairInputs, PairScore, logarithmic, mixed
+from dglsamp.ops import cpu
 from dglsamp.runtime.cache import scratch_rows
 from dglsamp.runtime.transfer import CPU, send, view
 from dglsamp.store.arrays import spans
@@ -172,6 +173,6 @@ class ModelScorer:
                     scores[
                         :, unborn[slice(*unborn.searchsorted([tile.start, tile.stop]))] - tile.start
                     ] = -np.inf
-                keep_best_of_rows(scores, tile.start, best[span], columns[span])
+                keep_best_of_rows(scores, tile.start, best[span], columns[span], cpu.threads(scores.size))
         order = np.lexsort((columns, -best))
         return np.take_along_axis(best, order, 1), np.take_along_axis(columns, order, 1)

@@ -50,7 +50,9 @@ class RowEncoder(nn.Module):
         if self.age_steps is not None and rows.ages is not None:
             terms.append(ops.linear(rows.ages, self._age_table(self.age_steps)))
         if self.embeddings is not None and rows.slots is not None:
-            terms.append(self.embeddings(rows.slots.clamp(min=0)) * (rows.slots >= 0)[:, None])
+            learnt = self.embeddings(rows.slots.clamp(min=0))
+            # Only a graph other than the one that trains has new nodes.
+            terms.append(learnt if self.training else learnt * (rows.slots >= 0)[:, None])
         if own is not None and not terms and rows.exists is None:
             return own._replace(bias=self.bias)
         terms += [] if own is None else [own.value()]

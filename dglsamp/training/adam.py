@@ -6,13 +6,17 @@ That import takes longer than training on a small graph; `python -m benchmarks.p
 from collections.abc import Iterable
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from dglsamp.kernels.cpu.row_updates import adam_rows, merge_repeats
+from dglsamp.ops import cpu
 from dglsamp.store.errors import DglsampError
 
-_adam = partial(adam, beta1=0.9, beta2=0.999, eps=1e-8, amsgrad=False, maximize=False)
+_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+_adam = partial(adam, beta1=_BETA1, beta2=_BETA2, eps=_EPSILON, amsgrad=False, maximize=False)
 
 
 class Adam:
@@ -36,6 +40,7 @@ class Adam:
             [torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32)]
             for p in self.parameters
         ]
+        self._lr = lr
         self._update = partial(_adam, lr=lr, fused=on_gpu or torch.__version__ >= "2.4", capturable=on_gpu)
 
     @torch.no_grad()
@@ -44,7 +49,7 @@ class Adam:
         groups: dict[float, list[tuple[Tensor, ...]]] = {}
         for parameter, state, decay in zip(self.parameters, self.state, self.decays):
             if parameter.grad is not None and parameter.grad.is_sparse:
-                self._step_rows(parameter, parameter.grad.coalesce(), state, decay)
+                self._step_rows(parameter, parameter.grad, state, decay)
             elif parameter.grad is not None:
                 groups.setdefault(decay, []).append((parameter, parameter.grad, *state))
         for decay, group in groups.items():
@@ -53,11 +58,25 @@ class Adam:
 
     def _step_rows(self, table: Tensor, grad: Tensor, state: list[Tensor], decay: float) -> None:
         """Only the rows that have a gradient move, and only their moments age."""
-        rows, wholes = grad.indices()[0], (table, *state[:2])
-        own, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
+        wholes = table, *state[:2]
+        if cpu.runs(table) and table.dtype == torch.float32:
+            steps, rows, values = (
+                state[2].add_(1).item(),
+                grad._indices()[0].numpy(),
+                grad._values().contiguous().numpy(),
+            )
+            rate, scale = self._lr / (1 - _BETA1**steps), (1 - _BETA2**steps) ** -0.5
+            numbers = tuple(map(np.float32, (rate, decay, _BETA1, _BETA2, scale, _EPSILON)))
+            arrays, places = (
+                (whole.detach().numpy() for whole in wholes),
+                merge_repeats(rows, values, len(table)),
+            )
+            return adam_rows(*arrays, rows, values, places, numbers, cpu.threads(values.size))
+        moved = (grad := grad.coalesce()).indices()[0]
+        own, mean, square = parts = [whole.index_select(0, moved) for whole in wholes]
         self._update([own], [grad.values().contiguous()], [mean], [square], [], state[2:], weight_decay=decay)
         for whole, part in zip(wholes, parts):
-            whole.index_copy_(0, rows, part)
+            whole.index_copy_(0, moved, part)
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from dglsamp.kernels.cpu.jit import inner_kernel, kernel, parallel_kernel, unsigned
+from dglsamp.kernels.cpu.jit import inner_kernel, kernel, parallel_kernel, share, unsigned
 
 _RUN = 64  # scores that are tested at once, since few runs hold a new best
 
@@ -24,7 +24,7 @@ def _replace_worst(best: np.ndarray, columns: np.ndarray, score: np.float32, col
 
 
 @inner_kernel
-def keep_best(scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndarray) -> None:
+def _keep_best(scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndarray) -> None:
     """Add the columns from `first` to a heap of the `best` scores so far, which starts as minus infinity."""
     least, whole = best[0], len(scores) // _RUN * _RUN
     for start in range(0, len(scores), _RUN):
@@ -39,9 +39,13 @@ def keep_best(scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndar
 
 
 @parallel_kernel
-def keep_best_of_rows(scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndarray) -> None:
-    for row in numba.prange(len(scores)):
-        keep_best(scores[row], first, best[row], columns[row])
+def keep_best_of_rows(
+    scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndarray, threads: int
+) -> None:
+    for part in numba.prange(threads):
+        start, stop = share(len(scores), part, threads)
+        for row in range(start, stop):
+            _keep_best(scores[row], first, best[row], columns[row])
 
 
 @kernel

@@ -23,3 +23,17 @@ def test_steps_equal_torchs_and_keep_gradients_and_state_in_place():
         oracle.zero_grad()
     assert all(own.grad is None for own in ours)
     assert addresses == [tensor.data_ptr() for state in optimiser.state for tensor in state]
+
+
+def test_a_sparse_gradient_with_repeats_moves_its_rows_as_torch_does(path):
+    ours, theirs = (
+        torch.nn.Embedding.from_pretrained(torch.eye(9, 20), False, sparse=True) for _ in range(2)
+    )
+    optimisers = Adam(ours.parameters(), [], 0.1, 0.0), torch.optim.SparseAdam(theirs.parameters(), 0.1)
+    for rows in torch.randint(8, (5, 7)):
+        wanted = torch.randn(7, 20)
+        for table, optimiser in zip((ours, theirs), optimisers):
+            (table(rows) - wanted).square().sum().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    torch.testing.assert_close(ours.weight, theirs.weight, atol=1e-4, rtol=1e-4)
