@@ -44,6 +44,15 @@ def run_bounds(*columns: np.ndarray) -> np.ndarray:
     return np.flatnonzero(is_bound)
 
 
+def _lists_both_directions(edges: Pairs) -> bool:
+    """Then the relation is undirected, however it was ingested, and each edge would give its reverse away."""
+    sources, targets, times = edges
+    if sources.sum() != targets.sum():
+        return False
+    one, other = np.lexsort((times, sources, targets)), np.lexsort((times, targets, sources))
+    return bool(np.array_equal(edges.take(one), Pairs(targets, sources, times).take(other)))
+
+
 def relation_for(store: Store, name: str | None, between_types: bool) -> Relation:
     """The one called `name`, or else the only one that fits. With `between_types`, those within a type fit less."""
     relations = store.relations
@@ -76,12 +85,14 @@ class Links:
         self.source, self.target = store.node_types[relation.source], store.node_types[relation.target]
         self.is_symmetric = relation.reverse == relation.index
         positions, edges = self._edges(relation)
-        if self.is_symmetric:
-            edges = Pairs(np.minimum(*edges[:2]), np.maximum(*edges[:2]), edges.times)
-        elif relation.reverse is not None:
-            more, (targets, sources, times) = self._edges(store.relations[relation.reverse])
+        if relation.source == relation.target and not self.is_symmetric:
+            self.is_symmetric = _lists_both_directions(edges)
+        if relation.reverse not in (None, relation.index):
+            more, (targets, sources, times) = self._edges(store.relations[relation.reverse or 0])
             positions = np.concatenate([positions, more])
             edges = Pairs(*map(np.concatenate, zip(edges, (sources, targets, times))))
+        if self.is_symmetric:
+            edges = Pairs(np.minimum(*edges[:2]), np.maximum(*edges[:2]), edges.times)
         ends = edges.sources * store.num_nodes + edges.targets
         order = np.lexsort((ends, edges.times)) if len(graph.times) else ends.argsort()
         bounds = run_bounds(ends[order], edges.times[order])

@@ -82,7 +82,7 @@ class UniformPairs(Negatives):
         return added, rng.choice(pool, (len(added), _PER_SOURCE)), 0.0
 
     def _loss(self, positive: Tensor, negative: Tensor, groups: Tensor) -> Tensor:
-        return sigmoid_loss(positive, negative, len(positive) / negative.numel())
+        return sigmoid_loss(positive, negative, len(positive) / max(negative.numel(), 1))
 
 
 class SharedTargets(Negatives):

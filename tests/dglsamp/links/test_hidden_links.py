@@ -17,11 +17,14 @@ def as_set(pairs):
     return set(zip(pairs.sources.tolist(), pairs.targets.tolist()))
 
 
-@pytest.mark.parametrize("kind", ["bare", "features", "timed", "users and items"])
+@pytest.mark.parametrize("kind", ["bare", "features", "timed", "users and items", "listed both ways"])
 def test_a_random_graph_scores_at_chance(tmp_path, kind):
     rng, edges, options = np.random.default_rng(1), random_pairs(500, 6000), {}
     if kind == "features":
         options = {"nodes": pa.table({"id": range(500)}), "features": rng.normal(size=(500, 8))}
+    if kind == "listed both ways":
+        options, (src, dst) = {"directed": True}, edges.values()
+        edges = {"src": np.append(src, dst), "dst": np.append(dst, src)}
     edges |= {"time": rng.permutation(len(edges["src"]))} if kind == "timed" else {}
     g = stored(tmp_path / "g", edges, **USER_ITEM if kind == "users and items" else options)
     task = "recommend" if kind == "users and items" else "link"
