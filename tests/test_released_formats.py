@@ -144,3 +144,14 @@ def test_a_run_of_format_3_that_averages_two_models():
     kept = KEPT.parent / "3"
     now, then = dglsamp.predict(kept / "tuned", store=kept / "store"), pq.read_table(kept / "tuned.parquet")
     np.testing.assert_allclose(now["prediction"], then["prediction"], atol=1e-4)
+
+
+def test_a_run_of_format_5_that_recommends():
+    kept = KEPT.parent / "5"
+    verify(kept / "store")
+    now, then = (
+        dglsamp.predict(kept / "run", store=kept / "store"),
+        pq.read_table(kept / "predictions.parquet"),
+    )
+    assert now.drop("score") == then.drop("score")
+    np.testing.assert_allclose(now["score"], then["score"], atol=1e-4)

@@ -17,15 +17,15 @@ from dglsamp.inference.typed import TimedInference
 from dglsamp.interop.graph import LinkGraph
 from dglsamp.kernels.cpu.ranking import add_at, by_tile, keep_best_of_rows
 from dglsamp.nn.pairs import PairInputs, PairScore, logarithmic, mixed
-from dglsamp.ops import cpu
 from dglsamp.runtime.cache import scratch_rows
+from dglsamp.runtime.prefetch import one_thread_each
 from dglsamp.runtime.transfer import CPU, send, view
 from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
 
-_PAIRS = 1 << 15  # at a time
+_PAIRS, _WALKED_PAIRS = 1 << 15, 1 << 12  # at a time
 _SCORES = 1 << 24
-_TILE_SOURCES, _TILE_TARGETS = 512, 1024  # so that scores are scanned while they are in the cache
+_TILE_SOURCES, _TILE_TARGETS = 256, 512  # so that scores are scanned while they are in the cache
 
 
 class Scorer(Protocol):
@@ -82,7 +82,7 @@ class ModelScorer:
     def __init__(self, score: PairScore, paths: Paths, nodes: np.ndarray, z: np.ndarray) -> None:
         self.score = copy.deepcopy(score).cpu().requires_grad_(False)
         self.paths, self.nodes, self.z = paths, nodes, z
-        self._target_states: tuple[int, torch.Tensor, torch.Tensor] | None = None
+        self._target_states: tuple[int, torch.Tensor] | None = None
 
     def terms(self, pairs: Pairs, rows: np.ndarray | None = None) -> torch.Tensor:
         """Shape [3, pairs]. `rows` [2, pairs] are those of their ends in `z`, where a node may have several."""
@@ -118,8 +118,8 @@ class ModelScorer:
         score, kind = self.score, self.paths.links.target
         of_product, of_ends, of_walks, constant = score.mix.tolist()
         if self._target_states is None or self._target_states[0] != time:
-            self._target_states = time, *self._states(1, kind.first + np.arange(kind.num_nodes), time)
-            self._targets[:, -2] = self._target_states[2]
+            states, self._targets[:, -2] = self._states(1, kind.first + np.arange(kind.num_nodes), time)
+            self._target_states = time, states
         (states, own), target_states = self._states(0, sources, time), self._target_states[1]
         query = score.query(view(self.z[np.searchsorted(self.nodes, sources)])) * of_product
         own = own[:, None] * of_ends + (of_product * score.offset + constant)
@@ -127,7 +127,7 @@ class ModelScorer:
         def walks() -> Iterator[tuple[np.ndarray, ...]]:
             for rows, targets, sums in () if score.plain else self.paths.around(sources, time):
                 values = torch.empty(len(rows))
-                for span in spans(len(rows), _PAIRS):
+                for span in spans(len(rows), _WALKED_PAIRS):
                     ends = (
                         states.index_select(0, view(rows[span])),
                         target_states.index_select(0, view(targets[span])),
@@ -153,26 +153,33 @@ class ModelScorer:
 
         Of equal scores the earlier row comes first. Where candidates run out, the score is minus infinity.
         """
-        best, columns = np.full((len(sources), k), -np.inf, np.float32), np.zeros((len(sources), k), np.int64)
-        total, unborn = candidates.kind.num_nodes, candidates.unborn(time)
-        buffer = torch.empty(_TILE_SOURCES * _TILE_TARGETS)
+        total = candidates.kind.num_nodes
         # Unpruned walks may reach every target.
-        most = _TILE_SOURCES if self.paths.reading.is_pruned else min(_TILE_SOURCES, 1 + 4 * _SCORES // total)
-        for span in spans(len(sources), most):
-            queries, walks = self._queries(sources[span], time)
-            barred = candidates.barred(sources[span], time)
-            pieces = chain(walks, [(*barred, np.full(len(barred[0]), -np.inf, np.float32))])
-            added = [by_tile(*piece, _TILE_TARGETS, total) for piece in pieces]
-            for number, tile in enumerate(spans(total, _TILE_TARGETS)):
-                flat = buffer[: len(queries) * (tile.stop - tile.start)]
-                scores = torch.mm(queries, self._targets[tile].T, out=flat.view(len(queries), -1)).numpy()
-                for starts, places, values in added:
-                    own = slice(starts[number], starts[number + 1])
-                    add_at(scores.reshape(-1), places[own], values[own])
-                if len(unborn):
-                    scores[
-                        :, unborn[slice(*unborn.searchsorted([tile.start, tile.stop]))] - tile.start
-                    ] = -np.inf
-                keep_best_of_rows(scores, tile.start, best[span], columns[span], cpu.threads(scores.size))
+        size = _TILE_SOURCES if self.paths.reading.is_pruned else min(_TILE_SOURCES, 1 + _SCORES // total)
+        parts = [sources[span] for span in spans(len(sources), size)]
+        found = one_thread_each(lambda part: self._best(candidates, part, time, k), parts)
+        best, columns = map(np.concatenate, zip(*found))
         order = np.lexsort((columns, -best))
         return np.take_along_axis(best, order, 1), np.take_along_axis(columns, order, 1)
+
+    def _best(
+        self, candidates: Candidates, sources: np.ndarray, time: int, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        best, columns = np.full((len(sources), k), -np.inf, np.float32), np.zeros((len(sources), k), np.int64)
+        (queries, walks), barred = self._queries(sources, time), candidates.barred(sources, time)
+        total, unborn = candidates.kind.num_nodes, candidates.unborn(time)
+        pieces = chain(walks, [(*barred, np.full(len(barred[0]), -np.inf, np.float32))])
+        added, buffer = (
+            [by_tile(*piece, _TILE_TARGETS, total) for piece in pieces],
+            torch.empty(len(sources) * _TILE_TARGETS),
+        )
+        for number, tile in enumerate(spans(total, _TILE_TARGETS)):
+            flat = buffer[: len(sources) * (tile.stop - tile.start)]
+            scores = torch.mm(queries, self._targets[tile].T, out=flat.view(len(sources), -1)).numpy()
+            for starts, places, values in added:
+                own = slice(starts[number], starts[number + 1])
+                add_at(scores.reshape(-1), places[own], values[own])
+            if len(unborn):
+                scores[:, unborn[slice(*unborn.searchsorted([tile.start, tile.stop]))] - tile.start] = -np.inf
+            keep_best_of_rows(scores, tile.start, best, columns)
+        return best, columns

@@ -1,9 +1,8 @@
 """The best entries of each row of scores, and the ranks of given ones. Minus infinity marks what is no candidate."""
 
-import numba
 import numpy as np
 
-from dglsamp.kernels.cpu.jit import inner_kernel, kernel, parallel_kernel, share, unsigned
+from dglsamp.kernels.cpu.jit import inner_kernel, kernel, unsigned
 
 _RUN = 64  # scores that are tested at once, since few runs hold a new best
 
@@ -38,14 +37,10 @@ def _keep_best(scores: np.ndarray, first: int, best: np.ndarray, columns: np.nda
                 least = best[0]
 
 
-@parallel_kernel
-def keep_best_of_rows(
-    scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndarray, threads: int
-) -> None:
-    for part in numba.prange(threads):
-        start, stop = share(len(scores), part, threads)
-        for row in range(start, stop):
-            _keep_best(scores[row], first, best[row], columns[row])
+@kernel
+def keep_best_of_rows(scores: np.ndarray, first: int, best: np.ndarray, columns: np.ndarray) -> None:
+    for row in range(len(scores)):
+        _keep_best(scores[row], first, best[row], columns[row])
 
 
 @kernel

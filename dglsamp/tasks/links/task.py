@@ -116,7 +116,7 @@ class LinkTask(Task):
             "plain": False,
             **dict.fromkeys(("degree_inputs", "walk_inputs", "layer_norm", "residual"), False),
             "label_hops": 0,
-            "encoder": False,
+            "encoder": self.config.aggregator == "gat",
             "average": True,
             "hidden": 64,
             "dropout": 0.2,
