@@ -3,11 +3,19 @@
 import tempfile
 from pathlib import Path
 
-import click
-
 import dglsamp
 from benchmarks.databases import DATABASES
-from benchmarks.public import PLANETOID, TASKS, data_folder, print_header, print_row, results, spread, store
+from benchmarks.public import (
+    PLANETOID,
+    TASKS,
+    command_for,
+    data_folder,
+    print_header,
+    print_row,
+    results,
+    spread,
+    store,
+)
 from dglsamp.comparison.estimators import measure_errors
 from dglsamp.methods import METHODS
 from dglsamp.methods.defaults import configure
@@ -174,15 +182,7 @@ def asgcn(seeds=3):
         print_row(name, *map(spread, (honest, exact, best)))
 
 
-TABLES = {table.__name__: table for table in (tasks, typed, tuned, papers, defaults, claims, asgcn)}
-
-
-@click.command()
-@click.argument("tables", nargs=-1, type=click.Choice(list(TABLES)))
-def main(tables):
-    for name in tables or TABLES:
-        TABLES[name]()
-
+main = command_for(tasks, typed, tuned, papers, defaults, claims, asgcn)
 
 if __name__ == "__main__":
     main()

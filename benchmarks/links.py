@@ -7,7 +7,6 @@ import time
 from itertools import islice
 from statistics import median
 
-import click
 import numpy as np
 import pyarrow as pa
 import torch
@@ -15,7 +14,7 @@ import torch
 import dglsamp
 from benchmarks import conditions, graphs, link_sides
 from benchmarks.link_inputs import public_store, purchases
-from benchmarks.public import STORES, print_header, print_row, spread
+from benchmarks.public import STORES, command_for, print_header, print_row, spread
 from benchmarks.speed.environments import python_for
 from dglsamp.tasks.standing import best_baseline
 
@@ -150,15 +149,7 @@ def lists(count=100_000):
     print_row(f"{count:,}", f"{20 * count:,}", *times, f"{ours / min(products):.2f}")
 
 
-TABLES = {table.__name__: table for table in (accuracy, step, lists, large)}
-
-
-@click.command()
-@click.argument("tables", nargs=-1, type=click.Choice(list(TABLES)))
-def main(tables):
-    for name in tables or TABLES:
-        TABLES[name]()
-
+main = command_for(accuracy, step, lists, large)
 
 if __name__ == "__main__":
     main()

@@ -5,6 +5,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
+import click
+
 import dglsamp
 
 STORES = Path("build/benchmarks/stores")
@@ -74,3 +76,16 @@ def print_header(*cells):
     print()
     print_row(*cells)
     print("|" + "---|" * len(cells))
+
+
+def command_for(*tables):
+    """It prints the tables that are named, or all."""
+    by_name = {table.__name__: table for table in tables}
+
+    @click.command()
+    @click.argument("names", nargs=-1, type=click.Choice(list(by_name)))
+    def main(names):
+        for name in names or by_name:
+            by_name[name]()
+
+    return main

@@ -56,6 +56,11 @@ class LinkScore(Score):
 
 
 @dataclass
+class _LinkBatch(Batch):
+    trains_walks: bool = False
+
+
+@dataclass
 class _Split:
     held_out: HeldOut
     paths: Paths  # of the graph that the split may see
@@ -147,19 +152,19 @@ class LinkTask(Task):
         inputs = PairInputs.of(
             paths, pairs, rows[: len(rows) // 2], rows[len(rows) // 2 :], examples.counts_walks
         )
-        return self.graph.seeds_at(nodes, examples.as_of), targets | inputs._asdict() | (
-            {"counts_walks": np.empty(0)} if paths and examples.counts_walks else {}
-        )
+        targets |= inputs._asdict() | {"trains_walks": paths is not None and examples.counts_walks}
+        return self.graph.seeds_at(nodes, examples.as_of), targets
 
     def batch(self, draw: HostDraw, blocks: list, targets: Targets | None) -> Batch:
         assert targets is not None
-        return Batch(blocks, targets, len(targets["groups"]))
+        trains_walks = targets.pop("trains_walks")
+        return _LinkBatch(blocks, targets, len(targets["groups"]), trains_walks=trains_walks)
 
-    def loss(self, model: Any, batch: Batch) -> torch.Tensor:
-        inputs = PairInputs(*map(batch.targets.get, PairInputs._fields))
+    def loss(self, model: Any, batch: Any) -> torch.Tensor:
+        inputs = PairInputs._make(batch.targets[name] for name in PairInputs._fields)
         product, ends, walks = model.pairs(model.encode(batch.blocks, batch.x), inputs)
-        scores = [product + ends.detach(), ends + walks][: 1 + ("counts_walks" in batch.targets)]
-        return torch.stack([self.negatives.loss(one, batch.targets) for one in scores]).mean()
+        loss = self.negatives.loss(product + ends.detach(), batch.targets)
+        return (loss + self.negatives.loss(ends + walks, batch.targets)) / 2 if batch.trains_walks else loss
 
     def split(self, name: str) -> _Split | None:
         if name in self._splits:
