@@ -10,6 +10,7 @@ from dglsamp.config import TUNED_WITH, Config
 from dglsamp.interop.graph import Graph
 from dglsamp.methods import method_named, method_names
 from dglsamp.methods.defaults import checked_options
+from dglsamp.methods.typed import has_only_edge_layers
 from dglsamp.store.errors import DglsampError
 
 _FULL_BATCH_EDGES = 2_000_000
@@ -54,6 +55,7 @@ class Space:
         self.default = {"method": self.methods[0]} | self.fixed
         idle = {*self.fixed, *(("walk_inputs", "label_hops") if graph.is_timed else ("neighbours",))}
         idle |= {"method", "plain", "walk_inputs", "label_hops"} if self._predicts_links else set()
+        idle |= {"aggregator"} if has_only_edge_layers(graph) else set()
         self._free = [name for name in ("method", "layers", *_CHOICES, *_RANGES, *_RATES) if name not in idle]
         self._deepest = _DEEPEST_WITH_TIMES if graph.is_timed or self._predicts_links else _DEEPEST
         self.seed: int = self.fixed.get("seed", 0)

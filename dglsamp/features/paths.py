@@ -25,7 +25,6 @@ from dglsamp.kernels.cpu.paths import (
     walk_sums,
 )
 from dglsamp.runtime.prefetch import in_parallel
-from dglsamp.store.format.manifest import ALWAYS
 
 type Route = tuple[int, ...]  # of steps
 
@@ -84,7 +83,9 @@ class LinkReading:
             longest = [route for route in routes if len(route) == length]
             onward = product(longest, enumerate(steps))
             routes += [(*route, k) for route, (k, step) in onward if step.start == steps[route[-1]].end]
-        routes = [route for route in routes if leads_there(route) and (repeats or route != (forward,))]
+        # A pair's own edge is of no use if training never shows one.
+        unseen = [] if repeats else [(forward,)] if links.are_timed else [(forward,), (links.relation.index,)]
+        routes = [route for route in routes if leads_there(route) and route not in unseen]
         groups: dict[Route, list[Route]] = {}
         for route in sorted(routes, key=lambda route: (strangeness(route), len(route))):
             mirrored = tuple(steps[step].back for step in reversed(route))
@@ -124,9 +125,9 @@ class LinkReading:
     def end_widths(self) -> list[int]:
         return [len(steps) * (2 + len(LATEST) if self.span else 1) for steps in self.end_steps]
 
-    def now(self, graph: Topology) -> int:
-        """A time just after all of a graph's."""
-        return int(graph.times.max(initial=ALWAYS)) + self.gap
+    def now(self, links: Links, graph: Topology | None = None) -> int:
+        """A time just after all of the store's, or of those in a `graph` that lacks some links."""
+        return links.last_time(graph or links.graph) + self.gap
 
     def rules(self, largest_degree: int) -> WalkRules:
         degrees = np.arange(largest_degree + 1 if self.is_pruned else _HUB_DEGREE).clip(1.0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dglsamp.graph.topology import Topology, read_only
+from dglsamp.graph.topology import Topology, distinct, read_only
 from dglsamp.runtime.keys import derive_key
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import ALWAYS, SPLIT_CODES
@@ -18,6 +18,7 @@ from dglsamp.store.types import Relation
 
 TRAIN, VAL, TEST = (SPLIT_CODES[name] for name in ("train", "val", "test"))
 _SHARES, _SHARES_BY_TIME = {TEST: 0.1, VAL: 0.05}, {TEST: 0.15, VAL: 0.15}
+_MOST = 0.9  # a share
 _MOST_HELD_OUT = 200_000  # per seeded split
 
 
@@ -44,15 +45,6 @@ def run_bounds(*columns: np.ndarray) -> np.ndarray:
     return np.flatnonzero(is_bound)
 
 
-def _lists_both_directions(edges: Pairs) -> bool:
-    """Then the relation is undirected, however it was ingested, and each edge would give its reverse away."""
-    sources, targets, times = edges
-    if sources.sum() != targets.sum():
-        return False
-    one, other = np.lexsort((times, sources, targets)), np.lexsort((times, targets, sources))
-    return bool(np.array_equal(edges.take(one), Pairs(targets, sources, times).take(other)))
-
-
 def relation_for(store: Store, name: str | None, between_types: bool) -> Relation:
     """The one called `name`, or else the only one that fits. With `between_types`, those within a type fit less."""
     relations = store.relations
@@ -77,70 +69,116 @@ def relation_for(store: Store, name: str | None, between_types: bool) -> Relatio
 class Links:
     """The distinct (source, target, time) of one relation, by time. An edge and its reverse are one link.
 
-    A link is no older than either of its ends. Without times, every link's is ALWAYS.
+    Links are timed if their table has times, or if they come with their sources, as a row's keys do. A link is then no
+    older than either end. Otherwise every link's time is ALWAYS.
     """
 
     def __init__(self, store: Store, graph: Topology, relation: Relation) -> None:
-        self.store, self.relation, self.graph = store, relation, graph
+        self.store, self.relation, self.graph, self._whole = store, relation, graph, graph
         self.source, self.target = store.node_types[relation.source], store.node_types[relation.target]
         self.is_symmetric = relation.reverse == relation.index
-        positions, edges = self._edges(relation)
-        if relation.source == relation.target and not self.is_symmetric:
-            self.is_symmetric = _lists_both_directions(edges)
+        positions, edges, is_dated = self._edges(relation)
+        has_own_times = relation.timed or (not self.is_symmetric and is_dated.sum() > _MOST * len(is_dated))
+        self.are_timed = bool(has_own_times and is_dated.any())
         if relation.reverse not in (None, relation.index):
-            more, (targets, sources, times) = self._edges(store.relations[relation.reverse or 0])
-            positions = np.concatenate([positions, more])
-            edges = Pairs(*map(np.concatenate, zip(edges, (sources, targets, times))))
+            more, (targets, sources, times), _ = self._edges(store.relations[relation.reverse or 0])
+            positions, is_dated = np.append(positions, more), np.append(is_dated, np.ones(len(more), bool))
+            edges = Pairs(*map(np.append, edges, (sources, targets, times)))
         if self.is_symmetric:
             edges = Pairs(np.minimum(*edges[:2]), np.maximum(*edges[:2]), edges.times)
-        ends = edges.sources * store.num_nodes + edges.targets
-        order = np.lexsort((ends, edges.times)) if len(graph.times) else ends.argsort()
+        if not self.are_timed:
+            edges.times[:] = ALWAYS
+        ends = self._keys(edges.sources, edges.targets)
+        order = np.lexsort((ends, edges.times)) if self.are_timed else ends.argsort()
         bounds = run_bounds(ends[order], edges.times[order])
         self.all = edges.take(order[bounds[:-1]])
         self._positions, self._edge_counts = positions[order], np.diff(bounds)
         self.given = np.zeros(len(self), np.uint8)  # the user's own split
         if store.edge_splits is not None and len(self):
             self.given = np.maximum.reduceat(store.edge_splits[self._positions], bounds[:-1])
-        self.are_timed = bool((self.all.times != ALWAYS).any())
-        if len(graph.times):  # an edge's stored time ignores its target's, so a link could see itself
-            times = graph.times.copy()
+        self.may_be_asked = np.ones(len(self), bool)
+        if self.are_timed:
+            self.may_be_asked = np.logical_and.reduceat(is_dated[order], bounds[:-1])
+            times = (
+                graph.times.copy()
+            )  # an edge's stored time ignores its target's, so a link could see itself
             times[self._positions] = self.all.times.repeat(self._edge_counts)
             self.graph = graph.with_times(read_only(times))
 
     def __len__(self) -> int:
         return len(self.all.sources)
 
-    def _edges(self, relation: Relation) -> tuple[np.ndarray, Pairs]:
-        graph, kind = self.graph, self.store.node_types[relation.target]
+    def _keys(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return sources * self.store.num_nodes + targets
+
+    def _edges(self, relation: Relation) -> tuple[np.ndarray, Pairs, np.ndarray]:
+        """Also which have a time that is not just their target's, at which the answer would be the newest node."""
+        graph, kind = self._whole, self.store.node_types[relation.target]
         positions = graph.relation_positions(relation.index)
         rows = np.arange(kind.num_nodes).repeat(graph.relation_extents(relation.index)[1])
-        times = graph.times[positions] if len(graph.times) else np.full(len(rows), ALWAYS)
-        times = times if kind.times is None else np.maximum(times, kind.times[rows])
-        return positions, Pairs(graph.indices[positions].astype(np.int64), kind.first + rows, times)
+        stored = graph.times[positions] if len(graph.times) else np.full(len(rows), ALWAYS)
+        times = stored if kind.times is None else np.maximum(stored, kind.times[rows])
+        pairs = Pairs(graph.indices[positions].astype(np.int64), kind.first + rows, times)
+        return positions, pairs, (stored == times) & (stored != ALWAYS)
+
+    @cached_property
+    def _opposites(self) -> np.ndarray:
+        """Per link, the one between the same nodes the other way, or else itself. Without times they hide together."""
+        own = np.arange(len(self))
+        if self.are_timed or self.is_symmetric or self.source is not self.target:
+            return own
+        keys, wanted = self._keys(*self.all[:2]), self._keys(self.all.targets, self.all.sources)
+        found = keys.searchsorted(wanted).clip(max=len(self) - 1)
+        return np.where(keys[found] == wanted, found, own)
+
+    def copied_by(self) -> Relation | None:
+        """Another relation that has nearly the same pairs, which no time or fold would hide."""
+        own, ends = (
+            distinct(self._keys(*self.from_both_ends(self.all)[:2])),
+            (self.source.index, self.target.index),
+        )
+        for other in self.store.relations:
+            is_own = self.relation.index in (other.index, other.reverse)
+            if (other.source, other.target) == ends and not is_own and not (other.timed and self.are_timed):
+                theirs = distinct(self._keys(*self._edges(other)[1][:2]))
+                if len(np.intersect1d(own, theirs, assume_unique=True)) > _MOST * max(len(own), len(theirs)):
+                    return other
+        return None
 
     def splits(self, seed: int) -> np.ndarray:
-        """Per link, its split. What the user has not held out is made: the latest links, or a seeded share."""
-        codes = np.where(self.given > TRAIN, self.given, TRAIN).astype(np.uint8)
+        """Per link, its split. What the user has not held out is made: the latest links, or a seeded share.
+
+        A link whose opposite the user holds out is in none.
+        """
+        codes, opposites = self.given.clip(TRAIN), self._opposites
+        codes[(codes == TRAIN) & (codes[opposites] > TRAIN)] = 0
         made = [] if (codes == VAL).any() else [VAL] if (codes == TEST).any() else [TEST, VAL]
         times, rng = self.all.times, np.random.default_rng(derive_key(seed, "held-out links"))
-        free = np.flatnonzero((codes == TRAIN) & (times != ALWAYS if self.are_timed else True))
+        free = np.flatnonzero((codes == TRAIN) & self.may_be_asked & (opposites >= np.arange(len(self))))
         total = len(free)
-        for code in made if len(free) else ():
-            if self.are_timed:  # links of one time stay together
+        for code in made:
+            if self.are_timed and len(free):  # links of one time stay together
                 count = round(total * _SHARES_BY_TIME[code])
                 is_held = times[free] > times[free[max(len(free) - count - 1, 0)]]
                 if not is_held.any() and times[free[0]] < times[free[-1]]:
                     is_held = times[free] == times[free[-1]]
             else:
                 is_held = rng.permutation(len(free)) < min(max(total * _SHARES[code], 1), _MOST_HELD_OUT)
-            codes[free[is_held]], free = code, free[~is_held]
+            codes[free[is_held]] = codes[opposites[free[is_held]]] = code
+            free = free[~is_held]
         return codes
 
     def without(self, hidden: np.ndarray) -> Topology:
         """The graph without the links of this mask, in either direction."""
         if not hidden.any():
             return self.graph
+        hidden = hidden | hidden[self._opposites]
         return self.graph.without(np.sort(self._positions[hidden.repeat(self._edge_counts)]))
+
+    def last_time(self, graph: Topology) -> int:
+        """Of the edges of `graph`, and of all nodes."""
+        parts = graph.times, *(kind.times for kind in self.store.node_types if kind.times is not None)
+        return max(int(times.max(initial=ALWAYS)) for times in parts)
 
     def end_nodes(self) -> np.ndarray:
         """All nodes of the source's type and of the target's, ascending."""
@@ -161,7 +199,7 @@ class Links:
     def is_repeat(self) -> np.ndarray:
         """Per link, whether its pair had an earlier one."""
         is_repeat = np.ones(len(self), bool)
-        is_repeat[np.unique(self.all.sources * self.store.num_nodes + self.all.targets, True)[1]] = False
+        is_repeat[np.unique(self._keys(*self.all[:2]), True)[1]] = False
         return is_repeat
 
 

@@ -22,6 +22,11 @@ _ONE_TYPE = {
 _CARRY_THE_FUTURE = "degree_inputs", "walk_inputs", "label_hops"
 
 
+def has_only_edge_layers(graph: Graph) -> bool:
+    """Then no relation reads `--aggregator`."""
+    return all(relation.timed or relation.encoding for relation in graph.store.relations)
+
+
 def check_options(graph: Graph, config: Config) -> None:
     """Refuse those that this kind of graph has no use for."""
     path = graph.store.path
@@ -40,6 +45,10 @@ def check_options(graph: Graph, config: Config) -> None:
         refused["--aggregator gcn"] = "a node and its neighbours differ in type"
     if config.aggregator == "gat" and config.encoder is False:
         refused["--no-encoder with gat"] = "attention compares rows of one width"
+    if config.aggregator != "mean" and has_only_edge_layers(graph):
+        refused[f"--aggregator {config.aggregator}"] = (
+            "edges with times or features have a layer of their own"
+        )
     if config.sample_on == "device" or config.features_on == "shards":
         refused["--sample-on device" if config.sample_on == "device" else "--features-on shards"] = (
             "they are sampled on the host, with all features at hand"

@@ -48,7 +48,7 @@ class LinkAnswers:
         """The last is the time just after all that they see."""
         topology = self.links.without(~self._known(has_times))
         evaluator = self.model.evaluator(self.graph.seeing(topology), device, self.place, alone=True)
-        return evaluator, Paths(self.links, topology, self.reading), self.reading.now(topology)
+        return evaluator, Paths(self.links, topology, self.reading), self.reading.now(self.links, topology)
 
     def pairs(self, given: Any) -> Question:
         from dglsamp.store.ingest.pairs import read_pairs

@@ -78,7 +78,9 @@ class UniformPairs(Negatives):
         pool = target.first + rng.integers(target.num_nodes, size=max(positives // 2, 2 * _PER_SOURCE))
         if self.links.are_timed:
             return None, rng.choice(pool, (len(sources), _PER_SOURCE)), 0.0
-        added = source.first + rng.integers(source.num_nodes, size=max(positives // 2, _PER_SOURCE))
+        added = source.first + rng.integers(
+            source.num_nodes, size=positives and max(positives // 2, _PER_SOURCE)
+        )
         return added, rng.choice(pool, (len(added), _PER_SOURCE)), 0.0
 
     def _loss(self, positive: Tensor, negative: Tensor, groups: Tensor) -> Tensor:

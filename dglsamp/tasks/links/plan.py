@@ -59,7 +59,7 @@ class LinkPlan:
         if links.are_timed:
             steps = [steps[number] for number in rng.permutation(len(steps))]
         order = self.examples if links.are_timed else rng.permutation(self.examples)
-        now, paths = self.reading.now(links.graph), self.visible
+        now, paths = self.reading.now(links), self.visible
         folds: dict[int, Pairs] = {}
         for number, (fold, own) in list(enumerate(steps))[start:]:
             if fold.start not in folds and not links.are_timed:

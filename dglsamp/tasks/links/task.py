@@ -25,7 +25,7 @@ from dglsamp.runtime.keys import derive_key
 from dglsamp.runtime.ranks import Ranks
 from dglsamp.runtime.transfer import view
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.format.manifest import ALWAYS, SPLIT_CODES
+from dglsamp.store.format.manifest import SPLIT_CODES
 from dglsamp.tasks.base import Batch, Score, Targets, Task
 from dglsamp.tasks.links.baselines import PairBaselines
 from dglsamp.tasks.links.metrics import PAIR_METRICS, RANK_METRICS, HeldOut, ListRanks, PairScores
@@ -78,10 +78,15 @@ class LinkTask(Task):
     def __init__(self, graph: Graph, whole: Graph, config: Config) -> None:
         assert isinstance(whole, LinkGraph)
         self.links = links = whole.links
+        if copy := links.copied_by():
+            raise DglsampError(
+                f"{copy.name} in {whole.store.path} has nearly the same pairs as {links.relation.name}, so it would "
+                "give held-out links away: ingest without it. Every relation gets its reverse anyway"
+            )
         self.codes, self.recommends = links.splits(config.seed), config.task == "recommend"
         self._train = self.codes == TRAIN
         super().__init__(whole.seeing(links.without(~self._train)), whole, config)
-        self.nodes = np.flatnonzero(self._train & (links.all.times != ALWAYS if links.are_timed else True))
+        self.nodes = np.flatnonzero(self._train & links.may_be_asked)
         if len(self.nodes) < FOLDS or not (self.codes == VAL).any():
             cause = "all its training links have one time" if len(self.nodes) >= FOLDS else "it has too few"
             raise DglsampError(
@@ -102,7 +107,7 @@ class LinkTask(Task):
 
     def read(self, kept: GraphReading) -> GraphReading:
         links = self.links
-        last = int(links.all.times[self.nodes[-1]]) if links.are_timed else self.reading.now(links.graph)
+        last = int(links.all.times[self.nodes[-1]]) if links.are_timed else self.reading.now(links)
         types = kept.types or TypedReading.fit_for_links(
             self.graph.topology,
             links,
@@ -173,8 +178,7 @@ class LinkTask(Task):
         # In time, a link sees all earlier ones, except that validation never sees the test.
         is_known = codes <= code if links.are_timed else codes < code
         hidden = ~is_known if links.are_timed else ~is_known | (links.given > TRAIN)
-        pairs = links.as_asked(np.flatnonzero(codes == code), self.reading.now(links.graph))
-        pairs = pairs.take(pairs.times != ALWAYS)
+        pairs = links.as_asked(np.flatnonzero((codes == code) & links.may_be_asked), self.reading.now(links))
         self._splits[name] = None
         if len(pairs.times):
             held_out = HeldOut(

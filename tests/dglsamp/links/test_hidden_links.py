@@ -24,7 +24,7 @@ def test_a_random_graph_scores_at_chance(tmp_path, kind):
         options = {"nodes": pa.table({"id": range(500)}), "features": rng.normal(size=(500, 8))}
     if kind == "listed both ways":
         options, (src, dst) = {"directed": True}, edges.values()
-        edges = {"src": np.append(src, dst), "dst": np.append(dst, src)}
+        edges = {"src": np.append(src, dst)[1:], "dst": np.append(dst, src)[1:]}
     edges |= {"time": rng.permutation(len(edges["src"]))} if kind == "timed" else {}
     g = stored(tmp_path / "g", edges, **USER_ITEM if kind == "users and items" else options)
     task = "recommend" if kind == "users and items" else "link"
@@ -39,7 +39,7 @@ def test_a_step_sees_neither_its_own_links_nor_the_held_out_ones(tmp_path, optio
     held_out = as_set(links.all.take(setup.task.codes != TRAIN))
     for (step, _), batch in zip(setup.plan.steps(0), setup.batches(0, 0, None), strict=True):
         hidden = as_set(step.pairs) | held_out
-        hidden |= set() if options.get("directed") else {pair[::-1] for pair in hidden}
+        hidden |= {pair[::-1] for pair in hidden}
         seen = {edge[:2] for edge in edges_of(step.paths.graph)}
         assert len(seen) > len(links) / 2 and not seen & hidden
         for part in (part for block in batch.blocks for part in block.relations if part is not None):
@@ -91,6 +91,65 @@ def test_the_future_does_not_change_a_score(tmp_path):
 
     np.testing.assert_allclose(*scores(800), atol=1e-5)
     assert not np.allclose(*scores(850), atol=1e-3)
+
+
+def shop(folder, items, **edges):
+    pa.parquet.write_table(pa.table(items), folder / "items.parquet")
+    for name, (table, _) in edges.items():
+        pa.parquet.write_table(pa.table(table), folder / f"{name}.parquet")
+    schema = {
+        "nodes": {"user": {}, "item": {"file": "items.parquet", "id": "id", "time": "added"}},
+        "edges": {name: {"file": f"{name}.parquet"} | entry for name, (_, entry) in edges.items()},
+    }
+    (folder / "schema.yaml").write_text(yaml.safe_dump(schema))
+    dglsamp.ingest(folder / "schema.yaml", folder / "g")
+    return folder / "g"
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_an_items_own_time_does_not_point_at_it(tmp_path, timed):
+    rng, links = np.random.default_rng(0), random_pairs(200, 4000)
+    links |= {"time": rng.integers(1000, size=len(links["src"]))} if timed else {}
+    entry = USER_ITEM | ({"time": "time"} if timed else {})
+    g = shop(tmp_path, {"id": range(200), "added": rng.integers(1000, size=200)}, buys=(links, entry))
+    assert dglsamp.train(g, task="link", output=tmp_path / "run", epochs=4, metric="auc")["test"] < 0.57
+
+
+def test_an_item_that_is_newer_than_every_link_is_a_candidate(tmp_path):
+    links = random_pairs(20, 100)
+    buys = links | {"time": range(10, 10 + len(links["src"]))}, USER_ITEM | {"time": "time"}
+    g = shop(tmp_path, {"id": range(21), "added": [0] * 20 + [500]}, buys=buys)
+    dglsamp.train(g, task="recommend", output=tmp_path / "run", epochs=1)
+    lists = dglsamp.predict(tmp_path / "run", top_k=99)
+    assert lists["prediction"].to_pylist().count(20) == len(set(links["src"]))
+
+
+def test_a_relation_that_mirrors_the_predicted_one_is_refused(tmp_path):
+    links = random_pairs(20, 100)
+    mirror = {"src": links["dst"], "dst": links["src"]}, {"src_type": "item", "dst_type": "user"}
+    g = shop(tmp_path, {"id": range(20), "added": range(20)}, buys=(links, USER_ITEM), bought_by=mirror)
+    with pytest.raises(dglsamp.DglsampError, match="bought_by .* has nearly the same pairs as buys"):
+        dglsamp.train(g, task="link", relation="buys", output=tmp_path / "run")
+
+
+def test_a_training_link_whose_opposite_is_held_out_is_hidden_but_known(tmp_path):
+    src, dst = random_pairs(30, 150).values()
+    split = ["train"] * len(src) + ["test"] * 20
+    edges = {"src": np.append(src, dst[:20]), "dst": np.append(dst, src[:20]), "split": split}
+    g = stored(tmp_path / "g", edges, directed=True)
+    trained = {tuple(g.ids(edge[:2])) for edge in edges_of(set_up(g).task.graph.topology)}
+    assert len(trained) > 80 and not trained & set(zip(src[:20], dst[:20]))
+    dglsamp.train(g, task="link", output=tmp_path / "run", epochs=1)
+    listed = set(zip(*dglsamp.predict(tmp_path / "run", top_k=99).select([0, 2]).to_pydict().values()))
+    assert not listed & set(zip(src, dst)) and listed >= set(zip(dst[:20], src[:20]))
+
+
+def test_a_rank_without_links_still_makes_its_step(tmp_path):
+    setup = set_up(stored(tmp_path / "g", random_pairs(20, 60)))
+    step, key = next(setup.plan.steps(0))
+    (batch,) = setup.source.of(setup.sampler, [(step._replace(pairs=step.pairs.take(slice(0))), key)])
+    loss = setup.task.loss(setup.model, batch)
+    assert batch.count == 0 and loss == 0 and loss.requires_grad
 
 
 @pytest.fixture(scope="module")

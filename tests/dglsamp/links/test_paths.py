@@ -46,7 +46,7 @@ def test_sums_are_products_of_the_adjacency(tmp_path, monkeypatch):
 def test_a_directed_graph_has_a_sum_for_each_choice_of_directions(tmp_path):
     paths = paths_of(tmp_path / "g", random_pairs(20, 70), directed=True)
     a, sums = adjacency(paths.graph), both_ways(paths, 0)
-    assert len(paths.reading.routes) == 1 + 4 + 8
+    assert len(paths.reading.routes) == 4 + 8
     for route, channel in zip(paths.reading.routes, paths.reading.channels):
         expected = np.linalg.multi_dot([np.eye(len(a)), *((a.T, a)[step] for step in route)])
         np.testing.assert_array_equal(sums[:, :, channel, 0], expected)
