@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 import tempfile
 import traceback
 import warnings
@@ -13,12 +14,11 @@ from pathlib import Path
 
 import click
 import numpy as np
-import pyarrow as pa
-import scipy.sparse as sp
 import torch
 import torch.distributed as dist
 
 import dglsamp
+from benchmarks.gpu import stores
 from dglsamp.methods import METHODS
 from dglsamp.methods.defaults import configure
 from dglsamp.runtime.process import choose_device
@@ -30,33 +30,18 @@ ON_DEVICE = ("sage", "fastgcn", "vrgcn", "asgcn", "cluster")
 OTHER_DRAWS = ("fastgcn", "asgcn")  # on a device than on the host
 # The devices draw different masks: for dropout, and for the rows that train without labels or walks.
 EXACT = {"epochs": 3, "dropout": 0.0, "input_dropout": 0.0, "label_hops": 0, "walk_inputs": False}
-NODES = 6000
-
-
-def write_stores(folder):
-    """One weighted graph of 6 communities, with its features in each form."""
-    rng = np.random.default_rng(0)
-    labels, src = np.arange(NODES) % 6, rng.integers(NODES, size=40_000)
-    dst = (
-        src + 6 * (rng.random(len(src)) ** 3 * NODES // 6).astype(int) + (rng.random(len(src)) < 0.2)
-    ) % NODES
-    edges = pa.table({"src": src, "dst": dst, "weight": rng.random(len(src)) + 0.1})
-    dense = (np.eye(6, 50)[labels] + rng.normal(size=(NODES, 50))).astype(np.float32)
-    words = rng.integers(1000, size=(NODES, 8)) * 6 + np.where(
-        rng.random((NODES, 8)) < 0.5, labels[:, None], 0
-    )
-    sparse = sp.csr_array(
-        (np.ones(words.size, np.float32), words.ravel(), np.arange(NODES + 1) * 8), (NODES, 6000)
-    )
-    sparse.sum_duplicates()
-    nodes = pa.table({"id": np.arange(NODES), "label": labels})
-    for name, features in (("dense", dense), ("float16", dense.astype(np.float16)), ("sparse", sparse)):
-        dglsamp.ingest(output=folder / name, edges=edges, nodes=nodes, features=features, parts=24)
 
 
 def losses(store, run, **options):
+    if (examples := stores.examples_of(store)).exists():
+        options |= {"examples": str(examples), "node_type": "customer"}
     dglsamp.train(store, output=run, overwrite=True, **{"procs": 1, "baselines": False} | options)
     return np.array([(row["loss"], row["val_loss"]) for row in Run(run).metrics()])
+
+
+def scores(run, device):
+    table = dglsamp.predict(run, device=device, procs=1)
+    return np.stack([table[name] for name in table.column_names if name.startswith("score")])
 
 
 def agrees(store, run, device, reference=None, **options):
@@ -66,10 +51,7 @@ def agrees(store, run, device, reference=None, **options):
     expected = losses(store, run, **options | plain | (reference or {}))
     ours = losses(store, run, device=device, **options)
     np.testing.assert_allclose(ours, expected, rtol=0.1 if options.get("amp") else 0.03)
-    scores = [
-        np.array(dglsamp.predict(run, device=place, procs=1).columns[2:-1]) for place in (device, "cpu")
-    ]
-    np.testing.assert_allclose(*scores, atol=2e-3)
+    np.testing.assert_allclose(scores(run, device), scores(run, "cpu"), atol=2e-3)
     return f"losses within {np.abs(ours / expected - 1).max():.1e}"
 
 
@@ -80,6 +62,12 @@ def learns_and_resumes(store, run, device, **options):
         result
     )  # a guess scores 0.17
     return f"test {result['test']:.3f}"
+
+
+def agrees_with_sparse_gradients(store, run, device, **options):
+    setup = Setup(dglsamp.open(store), configure("sage", **EXACT), choose_device(device))
+    assert setup.model.sparse_parameters(), "the embeddings are too few"
+    return agrees(store, run, device, **options)
 
 
 def rarely_waits(store, run, device, method):
@@ -116,14 +104,37 @@ def one_rank_on_nccl(store, run, device, **options):
     return backend
 
 
+def _typed_cases():
+    for store in ("typed", "timed"):
+        for options in (
+            {},
+            {"plain": True},
+            {"aggregator": "gat"},
+            {"aggregator": "pool"},
+            {"features_on": "host"},
+            {"amp": True},
+        ):
+            yield agrees, store, options
+        for options in ({}, {"amp": True}, {"aggregator": "lstm"}):
+            yield learns_and_resumes, store, options
+    for method in ("cluster", "full"):
+        yield agrees, "typed", {"method": method}
+    yield agrees, "timed", {"neighbours": "uniform", "layers": 3}
+    for amp in (False, True):
+        yield agrees_with_sparse_gradients, "embedded", {"amp": amp}
+    yield learns_and_resumes, "embedded", {}
+
+
 def cases(device):
     """(check, store, options), the slowest first."""
     cards = ["cuda:0", *["cuda"][: torch.cuda.device_count() - 1]] if device == "cuda" else ["cpu"]
     for card in cards:  # two ranks on one card, and on two if there are
         for options in ({"method": "vrgcn"}, {"method": "sage", "features_on": "shards"}):
             yield agrees, "dense", options | {"device": card, "procs": 2}
-    for method in ("sage", "vrgcn"):
-        yield one_rank_on_nccl, "dense", {"method": method}
+        yield agrees_with_sparse_gradients, "embedded", {"device": card, "procs": 2}
+    for store, method in (("dense", "sage"), ("dense", "vrgcn"), ("embedded", "sage")):
+        yield one_rank_on_nccl, store, {"method": method}
+    yield from _typed_cases()
     for method in METHODS:
         yield agrees, "dense", {"method": method, "sample_on": "host"}
     for method in ON_DEVICE:
@@ -139,6 +150,7 @@ def cases(device):
     for options in (
         {"aggregator": "gcn", "amp": True},
         {"aggregator": "pool"},
+        {"aggregator": "gat"},
         {"unsupervised": True},
         {"weighted_sampling": True},
         {"fanouts": [3, 70, -1], "residual": True, "layer_norm": True},
@@ -150,11 +162,15 @@ def cases(device):
     yield learns_and_resumes, "dense", {"aggregator": "lstm"}
 
 
+def _title(check, store, options):
+    return f"{check.__name__} on {store} {options}"
+
+
 def _outcome(folder, device, case):
     check, store, options = case
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory(dir=folder) as own:
-        title = f"{check.__name__} on {store} {options}"
+        title = _title(*case)
         try:
             return (
                 True,
@@ -167,11 +183,13 @@ def _outcome(folder, device, case):
 @click.command()
 @click.option("--device", default="cuda", type=click.Choice(["cuda", "cpu"]))
 @click.option("--every", default=1, help="Run only one check in this many.")
-def main(device, every):
+@click.option("--only", default="", help="Run only the checks whose line matches this regular expression.")
+def main(device, every, only):
+    chosen = [case for case in cases(device) if re.search(only, _title(*case))][::every]
     workers, passed = min(max(1, len(os.sched_getaffinity(0)) // 2), 8), []
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        write_stores(Path(name))
-        started = [pool.submit(_outcome, Path(name), device, case) for case in list(cases(device))[::every]]
+        stores.write(Path(name))
+        started = [pool.submit(_outcome, Path(name), device, case) for case in chosen]
         for outcome in as_completed(started):  # so that a check that hangs hides no other
             ok, text = outcome.result()
             print(text, flush=True)
