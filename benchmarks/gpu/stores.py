@@ -34,8 +34,10 @@ def _write_shop(path, rng, tags, timed):
     """A customer's class shows in their orders, and in the tags that they follow, which have no features."""
     labels, buyers = np.arange(NODES) % CLASSES, rng.integers(NODES, size=6 * NODES)
     followers = rng.integers(NODES, size=6 * NODES)
+    # Some labels are wrong, or the loss would near zero, where rounding changes it by a large share.
+    noisy = (labels + (rng.random(NODES) < 0.15)) % CLASSES
     tables = {
-        "customer": {"id": np.arange(NODES), "age": rng.normal(size=NODES), "label": labels},
+        "customer": {"id": np.arange(NODES), "age": rng.normal(size=NODES), "label": noisy},
         "order": {
             "id": np.arange(len(buyers)),
             "customer": buyers,
