@@ -45,7 +45,8 @@ test-lowest: build/lowest/ready
 	rm -rf build/lib && build/lowest/bin/pip install --quiet --no-deps --force-reinstall .
 	build/lowest/bin/pip check
 	OMP_NUM_THREADS=1 build/lowest/bin/pytest $(PYTEST_OPTIONS) -k 'not unbiased' --disable-warnings \
-		tests/store tests/cli tests/test_released_formats.py tests/dglsamp/test_loader.py tests/dglsamp/samplers/test_sage.py
+		tests/store tests/cli tests/test_released_formats.py tests/dglsamp/test_loader.py tests/dglsamp/samplers/test_sage.py \
+		tests/dglsamp/links/test_answers.py
 
 # The GPU kernels, run in Triton's interpreter and compiled for two cards. Neither needs a GPU.
 test-triton: .venv/ready

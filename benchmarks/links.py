@@ -26,6 +26,7 @@ PUBLIC = {
     "lastfm": "recommend",
     "ml-latest-small": "recommend",
 }
+_QUICK = "seal-pb", "cora"
 _DGL_SETTINGS = [
     {"bits": bits, "fused": bits == 64, "workers": workers} for bits in (32, 64) for workers in (0, 2)
 ]
@@ -38,7 +39,7 @@ def _print_scores(name, task, runs):
     print_row(name, task, metric, spread(run["test"] for run in runs), f"{theirs} ({best})")
 
 
-def accuracy(seeds=3, names=PUBLIC):
+def accuracy(names=PUBLIC):
     print_header("data", "task", "metric", "test", "best baseline")
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
@@ -46,7 +47,7 @@ def accuracy(seeds=3, names=PUBLIC):
                 dglsamp.train(
                     public_store(name, seed), output=f"{folder}/{seed}", task=PUBLIC[name], seed=seed
                 )
-                for seed in range(seeds)
+                for seed in range(3 if name in _QUICK else 1)
             ]
         _print_scores(name, PUBLIC[name], runs)
 
@@ -97,7 +98,7 @@ def _write_for_peer(store, path):
 
 def step(rounds=3):
     print_header("graph", "ratio (range)", "dglsamp", "DGL", "edges (ours / DGL)", "with the default score")
-    for name, with_features in (("arxiv", True), ("arxiv", False), ("reddit", True)):
+    for name, with_features in (("arxiv", True), ("arxiv", False)):
         store = _stand_in(name, with_features).absolute()
         with tempfile.NamedTemporaryFile(suffix=".npz") as arrays:
             _write_for_peer(store, arrays.name)

@@ -37,7 +37,7 @@ class Negatives(ABC):
             rivals, columns = np.nonzero(targets[groups] == positives.targets[:, None])
             is_allowed[groups[rivals], columns] = False
         owners = np.append(groups, np.arange(len(sources) - rows, len(sources)).repeat(width))
-        order = owners.argsort(stable=True)
+        order = owners.argsort(kind="stable")
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         return Pairs(*map(np.append, positives, negatives)).take(order), {

@@ -86,5 +86,5 @@ class LinkPlan:
             pairs = Pairs._make([*np.where(flips, pairs[1::-1], pairs[:2]), pairs.times])
         order, bounds = pairs.by_source()
         return pairs.take(
-            order[rng.permutation(len(bounds) - 1).repeat(np.diff(bounds)).argsort(stable=True)]
+            order[rng.permutation(len(bounds) - 1).repeat(np.diff(bounds)).argsort(kind="stable")]
         )

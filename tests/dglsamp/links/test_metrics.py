@@ -60,7 +60,7 @@ def test_the_best_columns_are_those_of_a_stable_sort(k):
     best, columns = np.full((20, k), -np.inf, np.float32), np.full((20, k), -1)
     for first in (0, 200):
         keep_best_of_rows(scores[:, first : first + 200].copy(), first, best, columns)
-    for row, found, expected in zip(scores, columns, np.argsort(-scores, axis=1, stable=True)[:, :k]):
+    for row, found, expected in zip(scores, columns, np.argsort(-scores, axis=1, kind="stable")[:, :k]):
         assert sorted(found[found >= 0]) == sorted(expected[row[expected] >= 0])
 
 
