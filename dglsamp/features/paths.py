@@ -19,7 +19,7 @@ from dglsamp.kernels.cpu.paths import (
     LONGEST,
     SEQUELS,
     WEIGHTINGS,
-    Adjacency,
+    WalkGraph,
     WalkRules,
     end_states,
     walk_sums,
@@ -36,7 +36,7 @@ _SOURCES_PER_THREAD = 64
 _ROWS = 1 << 17  # pairs at a time
 
 
-class Step(NamedTuple):
+class WalkStep(NamedTuple):
     """From a node to its neighbours in one relation. Step r reads the node's row of relation r."""
 
     start: int  # node types
@@ -44,12 +44,12 @@ class Step(NamedTuple):
     back: int  # the step that undoes it
 
 
-def steps_of(links: Links) -> list[Step]:
+def steps_of(links: Links) -> list[WalkStep]:
     """A directed relation that has no reverse gets one step more, along its edges."""
     relations = links.store.relations
     if relations[0].reverse is None:
-        return [Step(0, 0, 1), Step(0, 0, 0)]
-    return [Step(one.target, one.source, one.reverse or 0) for one in relations]
+        return [WalkStep(0, 0, 1), WalkStep(0, 0, 0)]
+    return [WalkStep(one.target, one.source, one.reverse or 0) for one in relations]
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class Paths:
         self._idle_scratch: list[tuple[np.ndarray, np.ndarray]] = []
 
     @cached_property
-    def _adjacency(self) -> Adjacency:
+    def _adjacency(self) -> WalkGraph:
         graph, steps = self.graph, steps_of(self.links)
         assert graph.types is not None
         arrays = graph.segment_offsets, graph.indices, graph.times
@@ -171,7 +171,7 @@ class Paths:
         if len(steps) > len(bases):
             arrays, bases = _with_transpose(graph), [*bases, graph.num_nodes + np.arange(2)]
         table = [(second - first, first, step.back) for (first, second), step in zip(bases, steps)]
-        return Adjacency._make([*map(read_only, arrays), np.array(table)])
+        return WalkGraph._make([*map(read_only, arrays), np.array(table)])
 
     @cached_property
     def largest_degree(self) -> int:

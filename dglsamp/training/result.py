@@ -64,13 +64,17 @@ def write_result(
         "scores": {"val": val and task.scores(val), "test": test and task.scores(test)},
     }
     if scaler:
-        report("Scoring the baselines", 1.0)
-        result |= task.standing(scaler, val, test)
+        result |= _standing(conclusion, scaler, report)
     run.write_text(
         REPORT, page(task.whole.store.path.name, result, run.metrics(), epoch_metric, _numbers(conclusion))
     )
     run.write_json(RESULT, result)
     return result
+
+
+def _standing(conclusion: Conclusion, scaler: Scaler, report: Report) -> dict[str, Any]:
+    report("Scoring the baselines", 1.0)
+    return conclusion.task.standing(scaler, conclusion.val, conclusion.test)
 
 
 def _numbers(conclusion: Conclusion) -> tuple[Any, Any] | None:

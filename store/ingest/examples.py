@@ -29,10 +29,12 @@ from dglsamp.store.reader import Store
 from dglsamp.store.types import NodeType
 from dglsamp.store.workspace import Workspace, parse_memory
 
+_AS_LISTS = (
+    "Use a list column, or write each label like ['a', 'b']. Keep that mark out of a single class or number."
+)
 # The readers advise options of ingest. For examples, the remedy lies in the file.
 _REMEDIES = {
-    "--label-separator": "Use a list column, or write each label like ['a', 'b']. Keep that mark out of a single "
-    "class or number.",
+    "--label-separator": _AS_LISTS,
     "--label-kind": "Give each example a class that others share, or a number.",
     "--unlabelled": "Leave a cell empty for no label, or give the classes other names.",
     "--decimal": "Write numbers like 1500 or 1.5.",
@@ -113,6 +115,10 @@ def _labels(table: InputTable, schema: TableSchema, kind: str | None, given: np.
     schema.label_separator = (
         label_separator(table, name, schema) if cells.is_text(table[name].column) else None
     )
+    if cells.is_text(table[name].column) and not schema.label_separator:
+        distinct = table[name].distinct
+        for value in distinct.filter(pc.match_substring(distinct, "|"))[:1]:
+            raise table.fault(f"{value.as_py()!r} in {name!r} may be several classes. {_AS_LISTS}")
     rows = Nodes(ids.row_numbers(table.height), labels=read_labels(table, schema, own))
     rows.splits = {} if given is None else {splits.GIVEN: given}
     if (labels := classes.settle(rows, own, table.work)) is None:

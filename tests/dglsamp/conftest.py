@@ -29,8 +29,7 @@ def baselines():
 @pytest.fixture(autouse=True)
 def no_baselines(request, monkeypatch):
     if "baselines" not in request.fixturenames:
-        for task in ("supervised.Supervised", "links.task.LinkTask"):
-            monkeypatch.setattr(f"dglsamp.tasks.{task}.standing", lambda *_: {})
+        monkeypatch.setattr("dglsamp.training.result._standing", lambda *_: {})
 
 
 @pytest.fixture(scope="session", params=["plain", "weighted", "directed"])

@@ -118,7 +118,12 @@ def test_a_time_under_another_name_is_never_passed_over(store):
     assert read_examples(untimed, store, "customer", with_labels=False).times is None
 
 
-@pytest.mark.parametrize("pair", [(["a", "b"], ["c"]), ("['a', 'b']", "['c']"), ("a|b", "c")])
+def test_a_bar_that_may_be_part_of_a_class_is_refused(store):
+    with pytest.raises(DglsampError, match="several classes. Use a list column"):
+        read_examples(examples(label=["a|b", "c"] * 10), store, "customer")
+
+
+@pytest.mark.parametrize("pair", [(["a", "b"], ["c"]), ("['a', 'b']", "['c']"), ("a|b", "b|c")])
 def test_an_example_may_have_several_classes(store, pair):
     labels = read_examples(examples(label=[*pair] * 10), store, "customer").labels
     assert (labels.kind, labels.classes) == ("classes", ["a", "b", "c"])

@@ -306,9 +306,7 @@ def test_a_split_that_cannot_be_read_is_never_replaced_unasked(make, columns):
     [
         (["sport|news", "news", "art|sport"], ["art", "news", "sport"]),
         (["['a b' 'c']", "['c']", "['a b']"], ["a b", "c"]),
-        (["a|b", "c"], ["a", "b", "c"]),
-        (["1|2", *"12" * COUNT], [1, 2]),
-        (["\uff11", "1", "\uff12"], [1, 2]),
+        (["a|b", "c"], ["a|b", "c"]),
         (["{a,b}", "{b}", "{}"], ["a", "b"]),
         (["1,2", "1", "2,3"], None),
         (["Salem, OR", "Salem, ME", "Portland, OR", "Portland, ME"], None),

@@ -16,7 +16,7 @@ LONGEST = 3  # steps
 LATEST = 1, 4, 16  # edges, counted back from a node's last
 
 
-class Adjacency(NamedTuple):
+class WalkGraph(NamedTuple):
     """Step k leads from node v to the entries of segment `v * steps[k, 0] + steps[k, 1]`. `steps[k, 2]` leads back."""
 
     offsets: np.ndarray
@@ -59,7 +59,7 @@ class _Scales(NamedTuple):
 
 
 @inner_kernel
-def _row(graph: Adjacency, step: int, node: int, cutoff: int) -> tuple[int, int]:
+def _row(graph: WalkGraph, step: int, node: int, cutoff: int) -> tuple[int, int]:
     segment = unsigned(node * graph.steps[step, 0] + graph.steps[step, 1])
     start, stop = graph.offsets[segment], graph.offsets[segment + unsigned(1)]
     if len(graph.times) and stop > start and graph.times[stop - 1] >= cutoff:
@@ -74,20 +74,20 @@ def _row(graph: Adjacency, step: int, node: int, cutoff: int) -> tuple[int, int]
 
 
 @inner_kernel
-def _inner_degree(graph: Adjacency, came: int, step: int, node: int, cutoff: int, onward: int) -> int:
+def _inner_degree(graph: WalkGraph, came: int, step: int, node: int, cutoff: int, onward: int) -> int:
     """The longer of the two rows that a walk uses at a node, so that it weighs the same backwards."""
     back = graph.steps[came, 2]
     return onward if back == step else max(onward, _row(graph, back, node, cutoff)[1])
 
 
 @inner_kernel
-def _recency(graph: Adjacency, rules: WalkRules, edge: int, cutoff: int) -> np.float32:
+def _recency(graph: WalkGraph, rules: WalkRules, edge: int, cutoff: int) -> np.float32:
     return np.float32(rules.span / max(np.float64(cutoff) - graph.times[unsigned(edge)], rules.gap))
 
 
 @kernel
 def end_states(
-    graph: Adjacency, rules: WalkRules, steps: np.ndarray, nodes: np.ndarray, cutoffs: np.ndarray
+    graph: WalkGraph, rules: WalkRules, steps: np.ndarray, nodes: np.ndarray, cutoffs: np.ndarray
 ) -> np.ndarray:
     """Per node and step, its degree. With a span, also the recency of each of its `LATEST` edges, and of its first."""
     width = 2 + len(LATEST) if rules.span else 1
@@ -136,7 +136,7 @@ def _forget(reached: _Reached, start: int, stop: int) -> None:
 
 @leaf_kernel
 def _advance(
-    graph: Adjacency,
+    graph: WalkGraph,
     rules: WalkRules,
     route: np.ndarray,
     place: int,
@@ -202,7 +202,7 @@ def _advance(
 
 @leaf_kernel
 def _sequels(
-    graph: Adjacency, rules: WalkRules, step: int, source: int, cutoff: int, reached: _Reached
+    graph: WalkGraph, rules: WalkRules, step: int, source: int, cutoff: int, reached: _Reached
 ) -> int:
     """What others linked to just before and after they linked to one of the source's latest targets.
 
@@ -236,7 +236,7 @@ def _sequels(
 
 @leaf_kernel
 def _add_at_targets(
-    graph: Adjacency,
+    graph: WalkGraph,
     rules: WalkRules,
     route: np.ndarray,
     place: int,
@@ -296,7 +296,7 @@ def _keep_joined(out: np.ndarray, names: np.ndarray, used: int, start: int, stop
 
 @kernel
 def walk_sums(
-    graph: Adjacency,
+    graph: WalkGraph,
     rules: WalkRules,
     sources: np.ndarray,
     cutoffs: np.ndarray,

@@ -93,11 +93,10 @@ def label_separator(table: InputTable, name: str, schema: TableSchema) -> str | 
     values = set(distinct.to_pylist())
     if values and cells.all_match(distinct, r"\[.*\]|\(.*\)|\{.*\}"):
         return "," if any("," in value for value in values) else "' '" if "'" in max(values, key=len) else " "
-    if any("|" in value.strip("|") for value in values):
-        return "|"
-    for mark in ";," if not is_number or schema.separator == table[name].decimal_marks == "," else "":
+    for mark in "|;," if not is_number or schema.separator == table[name].decimal_marks == "," else "":
         pieces = [piece.strip() for value in values if mark in value for piece in value.split(mark)]
-        if not values.isdisjoint(pieces) and not is_number:
+        stands_alone = not values.isdisjoint(pieces)
+        if (stands_alone and not is_number) or (mark == "|" and len(set(pieces)) < len(pieces)):
             return mark
         if pieces and (is_number or 2 * len(set(pieces)) <= len(pieces)):
             raise table.fault(f"{name!r} may hold several classes. Pass --label-separator '{mark}', or none.")
