@@ -159,3 +159,9 @@ def test_tune_keeps_one_split_and_publishes_its_best_trial(tmp_path):
 def test_options_that_cannot_apply_are_refused(tmp_path, options, message):
     with pytest.raises(dglsamp.DglsampError, match=message):
         dglsamp.train(stored(tmp_path / "g", EDGES), output=tmp_path / "run", **{"task": "link"} | options)
+
+
+def test_an_aggregator_that_no_relation_would_read_is_refused(tmp_path):
+    g = stored(tmp_path / "g", EDGES | {"time": range(len(EDGES["src"]))})
+    with pytest.raises(dglsamp.DglsampError, match="--aggregator gat .* a layer of their own"):
+        dglsamp.train(g, task="link", aggregator="gat", output=tmp_path / "run")
