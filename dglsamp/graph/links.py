@@ -74,8 +74,9 @@ class Links:
     """
 
     def __init__(self, store: Store, graph: Topology, relation: Relation) -> None:
-        self.store, self.relation, self.graph, self._whole = store, relation, graph, graph
+        self.store, self.relation, self.graph = store, relation, graph
         self.source, self.target = store.node_types[relation.source], store.node_types[relation.target]
+        self.end_types = sorted({self.source, self.target}, key=lambda kind: kind.first)
         self.is_symmetric = relation.reverse == relation.index
         positions, edges, is_dated = self._edges(relation)
         has_own_times = relation.timed or (not self.is_symmetric and is_dated.sum() > _MOST * len(is_dated))
@@ -113,7 +114,7 @@ class Links:
 
     def _edges(self, relation: Relation) -> tuple[np.ndarray, Pairs, np.ndarray]:
         """Also which have a time that is not just their target's, at which the answer would be the newest node."""
-        graph, kind = self._whole, self.store.node_types[relation.target]
+        graph, kind = self.graph, self.store.node_types[relation.target]
         positions = graph.relation_positions(relation.index)
         rows = np.arange(kind.num_nodes).repeat(graph.relation_extents(relation.index)[1])
         stored = graph.times[positions] if len(graph.times) else np.full(len(rows), ALWAYS)
@@ -133,13 +134,11 @@ class Links:
 
     def copied_by(self) -> Relation | None:
         """Another relation that has nearly the same pairs, which no time or fold would hide."""
-        own, ends = (
-            distinct(self._keys(*self.from_both_ends(self.all)[:2])),
-            (self.source.index, self.target.index),
-        )
+        ends = self.source.index, self.target.index
         for other in self.store.relations:
             is_own = self.relation.index in (other.index, other.reverse)
             if (other.source, other.target) == ends and not is_own and not (other.timed and self.are_timed):
+                own = distinct(self._keys(*self.from_both_ends(self.all)[:2]))
                 theirs = distinct(self._keys(*self._edges(other)[1][:2]))
                 if len(np.intersect1d(own, theirs, assume_unique=True)) > _MOST * max(len(own), len(theirs)):
                     return other
@@ -182,8 +181,7 @@ class Links:
 
     def end_nodes(self) -> np.ndarray:
         """All nodes of the source's type and of the target's, ascending."""
-        kinds = sorted({self.source, self.target}, key=lambda kind: kind.first)
-        return np.concatenate([kind.first + np.arange(kind.num_nodes) for kind in kinds])
+        return np.concatenate([kind.first + np.arange(kind.num_nodes) for kind in self.end_types])
 
     def as_asked(self, chosen: np.ndarray, now: int) -> Pairs:
         """Links without times are asked about `now`."""

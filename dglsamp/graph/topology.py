@@ -204,7 +204,7 @@ class Topology:
         return self.derived("edge ids", make)
 
     def with_times(self, times: np.ndarray) -> Topology:
-        weights = self.weights_at(np.arange(len(self.indices))) if self.weighted else None
+        weights = self.weights if self.weighted else None
         arrays = self.segment_offsets, self.indices, weights, self.edge_ids
         return Topology(*arrays, self.unit_loops, self.types, times)
 

@@ -13,6 +13,7 @@ from dglsamp.features.paths import Paths
 from dglsamp.graph.links import Candidates, Pairs, run_bounds
 from dglsamp.graph.types import TypedNodes
 from dglsamp.inference.evaluator import Evaluator
+from dglsamp.inference.layerwise import Inference
 from dglsamp.inference.typed import TimedInference
 from dglsamp.interop.graph import LinkGraph
 from dglsamp.kernels.cpu.ranking import add_at, by_tile, keep_best_of_rows
@@ -60,10 +61,12 @@ class _TimedEmbeddings(TimedInference):
 
 def embeddings(evaluator: Evaluator, nodes: np.ndarray, times: np.ndarray | int) -> np.ndarray:
     """Of the ascending `nodes`, in a file where they are many. Without times they are exact."""
-    inference = evaluator.on(nodes)
+    inference: Inference
     if evaluator.inputs.graph.is_timed:
         inference = _TimedEmbeddings(evaluator.model, evaluator.inputs, nodes, evaluator.ranks)
         inference.times = np.broadcast_to(times, nodes.shape)
+    else:
+        inference = evaluator.on(nodes)
     chunks = (rows.cpu().numpy() for _, rows in inference(embeddings=True))
     return scratch_rows((len(nodes), evaluator.model.hidden), chunks)
 

@@ -31,7 +31,7 @@ class TypedGNN(GNN):
     table: TypedTable
 
     def __init__(self, reading: TypedReading, outputs: int, *, counts: bool, **shape: Any) -> None:
-        self.reading, self._counts, self._bias, self._hidden = reading, counts, shape["bias"], shape["hidden"]
+        self.reading, self._counts, self._bias = reading, counts, shape["bias"]
         self._needed = [
             set(reading.outputs)
         ]  # the types that each layer reads, and those that the top one gives
@@ -47,7 +47,7 @@ class TypedGNN(GNN):
         super().__init__(0, outputs, **shape)
         self.takes_padding = False
         if not self.blockless:
-            self.encoders = self.new_encoder(0, self._hidden, False)
+            self.encoders = self.new_encoder(0, self.hidden, False)
 
     def new_encoder(self, features: int, hidden: int, bias: bool) -> nn.Module:
         encoded = (number for number in sorted(self._needed[0]) if self._is_encoded[number])
@@ -59,11 +59,11 @@ class TypedGNN(GNN):
         self, conv: Callable[[int, int, int], Conv], index: int, inputs: int, outputs: int
     ) -> nn.Module:
         widths = [
-            self._hidden if index or is_encoded else one.features
+            self.hidden if index or is_encoded else one.features
             for one, is_encoded in zip(self.reading.nodes, self._is_encoded)
         ]
         targets, make = self._needed[index + 1], partial(conv, index)
-        return TypedConv(self.reading, targets, widths, outputs, self._hidden, make, self._bias, self._counts)
+        return TypedConv(self.reading, targets, widths, outputs, self.hidden, make, self._bias, self._counts)
 
     def embedding_table(self, node_type: int) -> torch.Tensor | None:
         encoders: Any = self.layers[0] if self.blockless else self.encoders

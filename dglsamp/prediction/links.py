@@ -116,7 +116,7 @@ class LinkAnswers:
         return Question(len(rows), "lists", answer)
 
     def embeddings(self) -> Question:
-        kinds = sorted({self.links.source, self.links.target}, key=lambda kind: kind.first)
+        kinds = self.links.end_types
         nodes = self.links.end_nodes()
 
         def answer(device: torch.device) -> Tables:

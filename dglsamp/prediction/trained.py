@@ -13,6 +13,7 @@ from dglsamp.features.scaling import Scaler
 from dglsamp.features.typed import TypedTable
 from dglsamp.inference.evaluator import Evaluator
 from dglsamp.inference.inputs import GraphReading, Inputs, features_in
+from dglsamp.inference.pairs import finite
 from dglsamp.interop.graph import Graph
 from dglsamp.methods import method_named
 from dglsamp.nn.custom import ModelSource
@@ -97,11 +98,7 @@ class TrainedModel:
         graph = self.reading.of(graph)
         self._check_ranks_agree(graph, place)
         for chunk, rows in self.evaluator(graph, device, place).on(nodes)(self.embeds):
-            if not rows.isfinite().all():
-                raise DglsampError(
-                    "the model's outputs are not finite: train with a lower --lr, or look for huge features"
-                )
-            yield chunk, rows.cpu().numpy()
+            yield chunk, finite(rows.cpu().numpy())
 
     def _check_ranks_agree(self, graph: Graph, place: dict[str, str]) -> None:
         if (ranks := Ranks.current()).size == 1:
