@@ -147,6 +147,14 @@ def _keys(descriptions: Sequence[Description], by_name: bool) -> list[list[Any]]
     return keys
 
 
+def places_among(descriptions: Sequence[Description], others: Sequence[Description]) -> np.ndarray:
+    """Where each feature lies among those of another encoding, or -1. They are matched by name, or else by position."""
+    by_name = any(map(_names, descriptions)) and any(map(_names, others))
+    own, theirs = (sum(_keys(side, by_name), []) for side in (descriptions, others))
+    place = {key: position for position, key in enumerate(theirs)}
+    return np.array([place.get(key, -1) for key in own], np.int64)
+
+
 def _category_of(key: Any, columns: set[str]) -> bool:
     return isinstance(key, str) and any(key.startswith(f"{column}=") for column in columns)
 
