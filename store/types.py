@@ -1,5 +1,6 @@
 """The node types and relations of an open store."""
 
+from copy import deepcopy
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from dglsamp.store.format.features import Description, FeatureBlock, as_matrix, 
 from dglsamp.store.format.mapped import UNREADABLE, MappedFiles
 
 if TYPE_CHECKING:
+    from dglsamp.store.ingest.id_index import IdIndex
     from dglsamp.store.ingest.schema import Schema, TableSchema
 
 
@@ -46,6 +48,7 @@ class _Featured:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, {self._entry['count']})"
 
+    @cached_property
     def _schema(self) -> "Schema":
         from dglsamp.store.ingest.schema_file import from_plain
 
@@ -86,7 +89,7 @@ class _Featured:
         if list(map(_meaning, encoding)) == list(map(_meaning, self.encoding)):
             return self.feature_blocks
         columns = cache(lambda: node_table.by_given_name(self.other_columns(), self.schemes))
-        schema = self._schema()
+        schema = deepcopy(self._schema)  # reading dates completes it
         own = schema.node_type(self.name) if isinstance(self, NodeType) else NodeSchema()
         recoder = Recoder(
             self.feature_blocks, self._row_names(), str(self.path), columns, own, schema.date_order
@@ -112,10 +115,20 @@ class _Featured:
         types = {self._mapped.manifest["files"][name]["dtype"] for name in dense}
         return "float16" if "float16" in types else "float32" if self.encoding else None
 
+    def _table_files(self) -> list[pa.Buffer]:
+        return [file for name, file in self._mapped.files.items() if name.startswith(f"{self._table}/")]
+
     def other_columns(self) -> dict[str, pa.ChunkedArray]:
         """The user's columns that are no features or that the features do not hold in full, in row order."""
-        files = [file for name, file in self._mapped.files.items() if name.startswith(f"{self._table}/")]
+        files = self._table_files()
         return node_table.other_columns(files, self.schemes) if files else {}
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        """Those of `other_columns`, as the user's table had them."""
+        files = self._table_files()
+        names = node_table.other_names(files[0], self.schemes) if files else []
+        return list(node_table.by_given_name(dict.fromkeys(names), self.schemes))
 
     def _feature_info(self) -> dict[str, Any]:
         return {
@@ -167,7 +180,7 @@ class NodeType(_Featured):
         if names == self.date_names or not names:
             return self.dates if names else None
         found = {} if self.dates is None else dict(zip(self.date_names, self.dates.T))
-        columns, schema = node_table.by_given_name(self.other_columns(), self.schemes), self._schema()
+        columns, schema = node_table.by_given_name(self.other_columns(), self.schemes), self._schema
         declared = {
             name: one
             for table in schema.node_type(self.name).tables.values()
@@ -191,7 +204,7 @@ class NodeType(_Featured):
     @cached_property
     def id_column(self) -> str | None:
         """What the user's table calls the ids."""
-        table = self._schema().node_type(self.name).tables.get("nodes")
+        table = self._schema.node_type(self.name).tables.get("nodes")
         return str(table.id) if table and "id" in table.uses() else None
 
     @cached_property
@@ -237,6 +250,16 @@ class NodeType(_Featured):
         )
         self._mapped.require(as_listed, f"{name} has the wrong type or length")
         return ids
+
+    @cached_property
+    def _id_index(self) -> "IdIndex":
+        from dglsamp.store.ingest.id_index import IdIndex
+
+        return IdIndex(self.ids)
+
+    def find(self, ids: pa.Array) -> np.ndarray:
+        """int64: the row of each of the user's ids, or -1. Only the first call reads all the type's ids."""
+        return self._id_index.find(ids)
 
     def split_codes(self, scheme: str | None = None) -> np.ndarray:
         """uint8 [n]: each row's entry of `SPLIT_CODES`, or 0."""
@@ -294,7 +317,7 @@ class Relation(_Featured):
 
     def tables(self) -> "list[TableSchema]":
         """What the schema says of the tables that it was read from. A made reverse has none."""
-        schema = self._schema()
+        schema = self._schema
         own = schema.edge_types.get(self.name) if schema.is_relational else schema.edge_type(self.name)
         return own.tables if own else []
 

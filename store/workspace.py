@@ -77,6 +77,12 @@ def in_threads[T, R](
         pool.shutdown(cancel_futures=True)
 
 
+def each[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """On threads if there are several items. Starting one takes longer than a few rows do."""
+    items = list(items)
+    return list((in_threads if items[1:] else map)(function, items))
+
+
 def mapped_zeros(file: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """A writable array of zeros that lies in the empty `file`, and outlives it. The system can page it out."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

@@ -55,6 +55,10 @@ class FeatureBlock:
         return self.values.shape[1] if self.categories is None else len(self.categories)
 
     @property
+    def may_be_half(self) -> bool:
+        return (self.encoder or {}).get("kind") != "time"  # float16 cannot count its units
+
+    @property
     def has_gaps(self) -> bool:
         values = self.values.data if self.kind == "sparse" else self.values
         return bool(np.isnan(values.min(initial=0)))
@@ -159,6 +163,10 @@ def _category_of(key: Any, columns: set[str]) -> bool:
     return isinstance(key, str) and any(key.startswith(f"{column}=") for column in columns)
 
 
+def _outline(description: Description) -> list[Any]:
+    return [description.get(key) for key in ("width", "names", "offsets", "column", "categories")]
+
+
 def aligned(
     blocks: Sequence[FeatureBlock],
     wanted: Sequence[Description],
@@ -172,6 +180,11 @@ def aligned(
     here holds in full, perhaps for having too few or too many values.
     """
     blocks, have = list(blocks), [block.describe() for block in blocks]
+    if list(map(_outline, have)) == list(map(_outline, wanted)) and not any(one.filled for one in blocks):
+        return [
+            replace(FeatureBlock.described(block.values, one | {"filled": []}, block.where), rows=block.rows)
+            for block, one in zip(blocks, wanted)
+        ]
     by_name = any(map(_names, wanted)) and (not have or any(map(_names, have)))
     wanted_keys = _keys(wanted, by_name)
     keys = [key for group in _keys(have, by_name) for key in group]

@@ -84,17 +84,22 @@ def of_edges(columns: dict[str, pa.ChunkedArray]) -> pa.Table:
     return pa.table(_renamed(columns, [], slice(None)))
 
 
+def other_names(content: pa.Buffer, schemes: list[str]) -> list[str]:
+    import pyarrow.parquet as pq
+
+    return [name for name in pq.ParquetFile(content).schema_arrow.names if name not in own_columns(schemes)]
+
+
 def other_columns(contents: list[pa.Buffer], schemes: list[str]) -> dict[str, pa.ChunkedArray]:
     """The user's own columns of these Parquet files."""
     import pyarrow.parquet as pq
 
-    files = [pq.ParquetFile(content) for content in contents]
-    names = [name for name in files[0].schema_arrow.names if name not in own_columns(schemes)]
-    table = pa.concat_tables(file.read(names) for file in files)
+    names = other_names(contents[0], schemes)
+    table = pa.concat_tables(pq.ParquetFile(content).read(names) for content in contents)
     return dict(zip(table.column_names, table.columns))
 
 
-def by_given_name(columns: dict[str, pa.ChunkedArray], schemes: list[str]) -> dict[str, pa.ChunkedArray]:
+def by_given_name[T](columns: dict[str, T], schemes: list[str]) -> dict[str, T]:
     """Without the `_` that a taken name got, unless that leaves in doubt which column had the name."""
     taken = own_columns(schemes)
     return {

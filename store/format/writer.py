@@ -125,7 +125,7 @@ class Writer:
         float16 = nodes.float16 or {block.values.dtype for block in numbers} == {np.dtype(np.float16)}
         count, encoding = len(nodes.ids), []
         for place, block in enumerate(nodes.features):
-            half = float16 and (block.encoder or {}).get("kind") != "time"  # float16 cannot count its units
+            half = float16 and block.may_be_half
             kind = (
                 "category" if block.kind == "category" else "sparse" if _is_sparse(block, count) else "dense"
             )

@@ -15,15 +15,12 @@ from dglsamp.store.ingest.build import Partitioning, build
 from dglsamp.store.ingest.database.review import Review
 from dglsamp.store.ingest.like import Like
 from dglsamp.store.ingest.readers.table import Key
+from dglsamp.store.ingest.requests import located
 from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
 from dglsamp.store.progress import Report
 from dglsamp.store.workspace import Workspace, parse_memory
 
 _YAML = (".yaml", ".yml")
-
-
-def _located(source: Any) -> Any:
-    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
 
 def _each(edges: Any) -> list[Any]:
@@ -33,7 +30,7 @@ def _each(edges: Any) -> list[Any]:
         if isinstance(edges, list)
         else [False]
     )
-    return [] if edges is None else list(map(_located, edges if all(is_table) else [edges]))
+    return [] if edges is None else list(map(located, edges if all(is_table) else [edges]))
 
 
 def _values(given: Any) -> list[str] | None:
@@ -144,7 +141,7 @@ def ingest(
         raise DglsampError("Say where the store goes with -o, or ask for its schema with --draft.")
     if parts is not None and assignment is not None:
         raise DglsampError("--assignment already sets the partitions. Leave out --parts.")
-    source = _located(source)
+    source = located(source)
     is_schema = isinstance(source, Path) and source.suffix.lower() in _YAML and source.name != "meta.yaml"
     schema = schema_file.load(source) if is_schema else Schema(source)
     is_column = isinstance(assignment, int) or (isinstance(assignment, str) and not _names_a_file(assignment))
@@ -167,7 +164,7 @@ def ingest(
     )
     files = dict(nodes=nodes, features=features, labels=labels, assignment=None if is_column else assignment)
     options.give_files(
-        schema, _each(edges), {role: _located(one) for role, one in files.items() if one is not None}, told
+        schema, _each(edges), {role: located(one) for role, one in files.items() if one is not None}, told
     )
     flags = dict(directed=directed, same_ids=same_ids, text_ids=text_ids, float16=float16)
     options.give_types(schema, src_type, dst_type)
@@ -199,4 +196,4 @@ def ingest(
     if draft is None:
         assert output is not None
         return build(read, output, partitioning, overwrite, memory, progress)
-    return _write_draft(read, schema, review, _located(draft), overwrite, parse_memory(memory), progress)
+    return _write_draft(read, schema, review, located(draft), overwrite, parse_memory(memory), progress)

@@ -73,10 +73,14 @@ def _as_kind(labels: Labels, kind: str) -> Labels:
 
 
 def _in_order(labels: Labels, classes: list[Any], work: Workspace) -> Labels:
-    new = _without(labels.classes, classes)
-    if len(new) == len(labels.classes):
+    if len(new := _without(labels.classes, classes)) == len(labels.classes):
         raise DglsampError(f"The label holds {listed(new, 4)}, and none of the classes {listed(classes, 4)}.")
-    if new:
+    return after(classes, labels, work)
+
+
+def after(classes: list[Any], labels: Labels, work: Workspace) -> Labels:
+    """The labels with these `classes` first."""
+    if new := _without(labels.classes, classes):
         work.note(f"The classes {listed(new, 6)} are new, and come after the others.")
     classes = [*classes, *new]
     return with_classes(labels, classes if len(set(map(type, classes))) == 1 else list(map(str, classes)))

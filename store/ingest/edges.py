@@ -32,7 +32,7 @@ def _is_header(schema: NodeSchema, inputs: InputFiles, row: list[str]) -> bool |
     return False if found == set(row[:2]) else True if not found and role == "nodes" else None
 
 
-def _open(schema: TableSchema, inputs: InputFiles, judge: Judge | None) -> Any:
+def open_edges(schema: TableSchema, inputs: InputFiles, judge: Judge | None) -> Any:
     """A table, or a SciPy matrix."""
     where = schema.where("edges")
     if isinstance(schema.file, tuple):
@@ -143,7 +143,7 @@ def read_edges(
     marks: list[edge_marks.Marks] = []
     judge = partial(_is_header, schema.node_types[source], inputs) if source == target else None
     for place, one in enumerate(own):
-        if not isinstance(table := _open(one, inputs, judge), InputTable):
+        if not isinstance(table := open_edges(one, inputs, judge), InputTable):
             if own[1:]:
                 raise DglsampError(f"{where}: an adjacency matrix holds all the edges. Give it alone.")
             return _matrix_edges(table, one, inputs, source != target)

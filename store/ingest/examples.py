@@ -1,12 +1,8 @@
 """A file of examples: nodes at times, each perhaps with a label and a split."""
 
-import os
-import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,31 +15,14 @@ from dglsamp.store.ingest import classes, ids, names, splits
 from dglsamp.store.ingest.infer.nodes import label_separator
 from dglsamp.store.ingest.node_tables import read_labels, split_codes
 from dglsamp.store.ingest.readers import cells
-from dglsamp.store.ingest.readers.inputs import InputFiles
 from dglsamp.store.ingest.readers.table import InputTable, listed
-from dglsamp.store.ingest.schema import ColumnSchema, NodeSchema, TableSchema
+from dglsamp.store.ingest.requests import AS_LISTS, located, request
+from dglsamp.store.ingest.schema import NodeSchema, TableSchema
 from dglsamp.store.ingest.schema_file import checked
 from dglsamp.store.ingest.times import on_scale
 from dglsamp.store.ingest.times import store_times as store_times
 from dglsamp.store.reader import Store
 from dglsamp.store.types import NodeType
-from dglsamp.store.workspace import Workspace, parse_memory
-
-_AS_LISTS = (
-    "Use a list column, or write each label like ['a', 'b']. Keep that mark out of a single class or number."
-)
-# The readers advise options of ingest. For examples, the remedy lies in the file.
-_REMEDIES = {
-    "--label-separator": _AS_LISTS,
-    "--label-kind": "Give each example a class that others share, or a number.",
-    "--unlabelled": "Leave a cell empty for no label, or give the classes other names.",
-    "--decimal": "Write numbers like 1500 or 1.5.",
-    "--split": "Write train, val or test, or remove the column.",
-    **dict.fromkeys(
-        ("--separator", "--header", "--no-header", "--comments", "--no-quotes", "--encoding"),
-        "Save it as Parquet, or as a UTF-8 CSV file with a header and no comments.",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -67,7 +46,7 @@ def usual_column(table: InputTable, name: str, usual: frozenset[str]) -> str | N
 
 def _id_column(table: InputTable, types: list[NodeType]) -> tuple[str, list[NodeType]]:
     """The column, and the types that its name leaves possible."""
-    if name := table.find("id"):
+    if name := table.find("id") if table.has_header or table.names[1:] else table.names[0]:
         return name, types
     owners: dict[str, list[NodeType]] = {}
     for one in types:
@@ -88,9 +67,7 @@ def locate(
 ) -> tuple[NodeType, np.ndarray]:
     """The one type that the ids and times prove, and their rows in it."""
     written = ids.from_cells(table[column].column, table[column].locate)
-    found = {one: ids.find(ids.finish(written), one.ids) for one in types}
-    for one in (one for one in types if one.ids.type == written.type):  # where `7.0` is itself an id
-        found[one] = np.where((exact := ids.find(written, one.ids)) >= 0, exact, found[one])
+    found = {one: ids.find_written(written, one.find) for one in types}
     if not (holders := [one for one in types if (found[one] >= 0).all()]):
         nearest = max(types, key=lambda one: np.count_nonzero(found[one] >= 0))
         unknown = np.flatnonzero(found[nearest] < 0)
@@ -118,7 +95,7 @@ def _labels(table: InputTable, schema: TableSchema, kind: str | None, given: np.
     if cells.is_text(table[name].column) and not schema.label_separator:
         distinct = table[name].distinct
         for value in distinct.filter(pc.match_substring(distinct, "|"))[:1]:
-            raise table.fault(f"{value.as_py()!r} in {name!r} may be several classes. {_AS_LISTS}")
+            raise table.fault(f"{value.as_py()!r} in {name!r} may be several classes. {AS_LISTS}")
     rows = Nodes(ids.row_numbers(table.height), labels=read_labels(table, schema, own))
     rows.splits = {} if given is None else {splits.GIVEN: given}
     if (labels := classes.settle(rows, own, table.work)) is None:
@@ -178,27 +155,25 @@ def _read(
     return ExampleTable(node_type, rows, times, labels, codes * labels.labelled, given)
 
 
-def _with_own_remedy(message: str) -> str:
-    if found := re.search(rf"\b(?<=[.?] )[A-Z][^.?]*? ({'|'.join(_REMEDIES)})\b", message):
-        return message[: found.start()] + _REMEDIES[found[1]]
-    return message
-
-
 @contextmanager
-def opened(source: Any, what: str, usual: Iterable[str]) -> Iterator[tuple[InputTable, TableSchema]]:
-    """A table of `what`, and how it is written. A first row with one of the `usual` names is a header."""
-    schema = TableSchema(Path(source).expanduser() if isinstance(source, str | os.PathLike) else source)
-    told = TableSchema(columns=dict.fromkeys(usual, ColumnSchema("ignore")))
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            table = InputFiles(Workspace(Path(scratch), parse_memory(None)), told).table(schema, what)
-            for name in table.repeated_names:
-                raise table.fault(f"it has two columns called {name!r}. Rename or remove one.")
-            if not table.height:
-                raise table.fault(f"it has no {what}. Give it a header, and a row for each.")
-            yield table, schema
-        except DglsampError as error:
-            raise DglsampError(_with_own_remedy(str(error))) from None
+def opened(
+    source: Any, what: str, usual: Iterable[str], types: list[NodeType]
+) -> Iterator[tuple[InputTable, TableSchema]]:
+    """A table of `what`, and how it is written. Its first row is a header if it has one of the `usual` names, and
+    else data if it has only ids of the `types`."""
+    schema, usual = TableSchema(located(source)), list(usual)
+
+    def are_ids(row: list[str]) -> bool:
+        return bool(np.any([one.find(pa.array(row)) >= 0 for one in types], 0).all())
+
+    with request([schema.file], usual) as inputs:
+        table = inputs.table(schema, what, lambda row: False if are_ids(row) else None)
+        if schema.header and not any(map(table.find, usual)) and are_ids(table.names):
+            table = inputs.table(schema := TableSchema(schema.file, header=False), what)
+        table.refuse_repeated_names()
+        if not table.height:
+            raise table.fault(f"it has no {what}. Give it a header, and a row for each.")
+        yield table, schema
 
 
 def read_examples(
@@ -208,7 +183,8 @@ def read_examples(
     label_kind: str | None = None,
     with_labels: bool = True,
 ) -> ExampleTable:
-    """`source` is a table's path, an Arrow table or a data frame, with the columns id, time, label and split."""
+    """`source` is a table or its path, with the columns id, time, label and split; or just one column of ids."""
     types = store.node_types if node_type is None else [store.node_type(node_type)]
-    with opened(source, "examples", ("id", "time", "label")) as (table, schema):
+    usual = ["id", "time", "label", *(one.id_column for one in types if one.id_column)]
+    with opened(source, "examples", [name for name in usual if not name.isdigit()], types) as (table, schema):
         return _read(table, schema, store, types, label_kind, with_labels)

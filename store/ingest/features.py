@@ -16,10 +16,10 @@ from dglsamp.store.ingest.encoders.offsets import shifted
 from dglsamp.store.ingest.like import LikeType
 from dglsamp.store.ingest.readers.table import listed
 from dglsamp.store.ingest.schema import ColumnSchema, NodeSchema, Schema
-from dglsamp.store.workspace import Workspace, in_threads
+from dglsamp.store.workspace import Workspace, each
 
 
-def _has_gaps(block: FeatureBlock, nodes: Nodes) -> bool:
+def find_gaps(block: FeatureBlock, nodes: Nodes) -> bool:
     """Whether it holds NaN. All else must be finite. Rows that belong to no node do not count."""
     values = block.values.data if block.kind == "sparse" else block.values
     if values.dtype.kind != "f" and (block.kind == "category" or not nodes.float16):
@@ -30,7 +30,7 @@ def _has_gaps(block: FeatureBlock, nodes: Nodes) -> bool:
     def is_sound(rows: np.ndarray) -> bool:
         return not rows.size or (-limit <= float(rows.min()) and float(rows.max()) <= limit)
 
-    if all(in_threads(lambda span: is_sound(values[span]), runs(values))):
+    if all(each(lambda span: is_sound(values[span]), runs(values))):
         return False
     found = False
     for span in row_runs(len(nodes.ids), 8 * block.width):
@@ -57,7 +57,7 @@ def _filled(
     blocks: list[FeatureBlock], nodes: Nodes, own: NodeSchema, schema: Schema, work: Workspace
 ) -> Iterator[FeatureBlock]:
     for block in blocks:
-        has_gaps, flag_count = not block.encoder and _has_gaps(block, nodes), 0
+        has_gaps, flag_count = not block.encoder and find_gaps(block, nodes), 0
         if block.is_settled or block.kind == "category":
             yield block
             continue
@@ -96,7 +96,7 @@ def finish(
             fill,
             work,
         )
-        blocks = recoder.like(like.encoding, lambda block: _has_gaps(block, nodes))
+        blocks = recoder.like(like.encoding, lambda block: find_gaps(block, nodes))
     else:
         blocks = [
             *_filled(blocks, nodes, own, schema, work),
@@ -104,7 +104,7 @@ def finish(
         ]
     for block in blocks:
         if block.filled or block.flagged:
-            _has_gaps(block, nodes)  # the fill must be finite too
+            find_gaps(block, nodes)  # the fill must be finite too
         if block.offsets:
             names = block.names or range(block.width)
             columns = listed([name for name, offset in zip(names, block.offsets) if offset], 6)

@@ -13,7 +13,7 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import index_dtype
 from dglsamp.store.graph import UNUSED, EdgeChunk, Edges
 from dglsamp.store.ingest.csc import load_kernels_meanwhile
-from dglsamp.store.ingest.readers.cells import Cells, all_match, exact_integers
+from dglsamp.store.ingest.readers.cells import Cells, all_match, bytes_of, exact_integers
 from dglsamp.store.workspace import THREADS, Workspace, in_threads, require_memory
 
 _MANY_INTEGERS = 10
@@ -43,7 +43,8 @@ def from_cells(column: Any, locate: Callable[[int], str]) -> pa.Array:
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
     def refuse(faulty: pa.Array, fault: str) -> None:
-        if (row := pc.index(faulty, True).as_py()) >= 0:
+        if faulty.true_count:
+            row = pc.index(faulty, True).as_py()
             raise DglsampError(f"{locate(row)}: {fault.format(column[row])}")
 
     empty = "the id is empty. Fill it in, or remove the row."
@@ -58,16 +59,23 @@ def from_cells(column: Any, locate: Callable[[int], str]) -> pa.Array:
         refuse(inexact, "the id {} is not an exact whole number. Save the ids as integers or as text.")
         return pa.array(values.astype(np.int64))
     try:
-        text = pc.utf8_trim_whitespace(column.cast(_TEXT))
+        text = pc.utf8_trim_whitespace(column if column.type == _TEXT else column.cast(_TEXT))
     except pa.ArrowException as error:
         raise DglsampError(
             f"{locate(0)}: ids of type {column.type} cannot be used. Save them as text."
         ) from error
     if (integers := exact_integers(text)) is not None:
         return integers
-    refuse(pc.equal(text, ""), empty)
-    rounded = pc.match_substring_regex(text, _ROUNDED)
-    refuse(rounded, "the id {} was rounded, by a spreadsheet or as a float. Export the ids again, as text.")
+    offsets, letters = bytes_of(text)
+    if not np.diff(offsets).all():
+        refuse(pc.equal(text, ""), empty)
+    if (
+        (letters == ord("+")) | (letters == ord("."))
+    ).any():  # compiling the pattern takes longer than a few ids do
+        rounded = pc.match_substring_regex(text, _ROUNDED)
+        refuse(
+            rounded, "the id {} was rounded, by a spreadsheet or as a float. Export the ids again, as text."
+        )
     return text
 
 
@@ -98,7 +106,7 @@ def are_row_numbers(ids: pa.Array, count: int) -> bool:
 def alike(*groups: pa.Array) -> list[pa.Array]:
     """The same ids in one type: text if any are text."""
     common = _TEXT if any(len(ids) and ids.type == _TEXT for ids in groups) else pa.int64()
-    return [ids.cast(common) for ids in groups]
+    return [ids if ids.type == common else ids.cast(common) for ids in groups]
 
 
 def find(ids: pa.Array, among: pa.Array) -> np.ndarray:
@@ -111,6 +119,14 @@ def find(ids: pa.Array, among: pa.Array) -> np.ndarray:
             place[known[::-1]] = np.arange(len(known))[::-1]
             return place[wanted.clip(-1, len(place) - 1)]
     return np.asarray(pc.index_in(ids, among).fill_null(-1), np.int64)
+
+
+def find_written(written: pa.Array, find: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+    """`find` for ids from `from_cells`: `7.0` is 7, unless it is itself an id."""
+    found = find(written)
+    if written.type == _TEXT and (lacking := found < 0).any():
+        found[lacking] = find(finish(written.filter(lacking)))
+    return found
 
 
 def strays(ids: pa.Array) -> pa.Array:

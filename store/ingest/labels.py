@@ -104,15 +104,23 @@ def pooled(labels: Labels, owners: np.ndarray, where: Any) -> Labels:
     return _from_members(owners, labels, labelled, where)
 
 
-def from_lists(lists: pa.Array, where: Any) -> Labels | None:
-    """Each node's list of class names, or its vector of 0 and 1. A null is no label."""
+def from_lists(lists: pa.Array, where: Any, width: int | None = None) -> Labels | None:
+    """Each node's list of class names, or its vector of 0 and 1. A null is no label.
+
+    `width` counts the classes where they are known, and then only lists of that length can be vectors.
+    """
     labelled, flat = np.asarray(lists.is_valid()), lists.flatten()
     lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
+    no_classes = Labels(np.zeros((len(lists), 0), np.int8), labelled, []) if width else None
     if not len(flat):
-        return None
+        return no_classes
     flat = cells.categories(flat) if cells.is_text(flat) else flat
     numbers = None if pa.types.is_nested(flat.type) else cells.cast_or_none(flat, pa.float32())
-    if numbers is not None and np.ptp(lengths[labelled]) == 0 < lengths.max() - 1:
+    if (
+        numbers is not None
+        and np.ptp(lengths[labelled]) == 0 < lengths.max() - 1
+        and width in (None, lengths.max())
+    ):
         matrix = np.full((len(lists), lengths.max()), np.nan, np.float32)
         matrix[labelled] = np.asarray(numbers).reshape(labelled.sum(), -1)
         if np.isin(np.nan_to_num(matrix), (-1, 0, 1)).all():
@@ -124,7 +132,7 @@ def from_lists(lists: pa.Array, where: Any) -> Labels | None:
         )
     owners = np.arange(len(lists)).repeat(lengths)
     if members is None:
-        return None
+        return no_classes
     padded = with_classes(members, [name for name in members.classes if name != -1])
     return _from_members(owners, padded, labelled, where)
 

@@ -53,7 +53,7 @@ class LikeType:
         earlier = self.schema.tables.get(role)
         if schema.feature_columns is None:
             is_positional = earlier is not None and earlier.header is False and not table.has_header
-            known = self._named_columns(table)
+            known = {name: one for name, one in self.named_columns(table).items() if table.find(name)}
             for name, one in earlier.columns.items() if earlier else ():
                 if name in known:
                     known[name].skip_words = one.skip_words
@@ -65,7 +65,8 @@ class LikeType:
                 } | schema.columns
                 schema.feature_columns = NONE
 
-    def _named_columns(self, table: InputTable) -> dict[str, ColumnSchema]:
+    def named_columns(self, table: InputTable) -> dict[str, ColumnSchema]:
+        """The columns that the features and dates are made from. `table` tells what a name like `a=b` is."""
         found = {name: ColumnSchema("time") for name in self.date_names}
         for block in self.encoding:
             if encoder := block.get("encoder"):
@@ -85,7 +86,7 @@ class LikeType:
                     category.values = [*(category.values or []), name[len(column) + 1 :]]
                 else:
                     found[re.sub(r"\[\d+\]$", "", name)] = ColumnSchema("vector")
-        return {name: column for name, column in found.items() if table.find(name)}
+        return found
 
 
 def _node_type(kept: dict[str, Any], schema: NodeSchema) -> LikeType:
@@ -123,9 +124,14 @@ class Like:
                 kept = json.loads((path / _RUN_SETTINGS).read_bytes())["store"]
             except (OSError, ValueError, KeyError, TypeError) as error:
                 raise DglsampError(f"--like takes a store or a run, and {path} is neither.") from error
+        return Like.described(kept, str(path))
+
+    @staticmethod
+    def described(kept: dict[str, Any], where: str) -> "Like":
+        """From `Store.description`, or a run's copy of it."""
         if "encoding" not in kept and "node_types" not in kept:  # a run of format 1
-            kept["encoding"] = format_1_encoding(kept)
-        schema = from_plain(kept.get("schema") or {}, Path(), str(path))
+            kept = kept | {"encoding": format_1_encoding(kept)}
+        schema = from_plain(kept.get("schema") or {}, Path(), where)
         types = kept.get("node_types", [{"name": NODE}])
         relations = kept.get("relations", [{"name": EDGE, "encoding": [], "weighted": kept["weighted"]}])
         if not types[1:]:

@@ -19,7 +19,6 @@ from dglsamp.store.ingest.keys import KeyColumn
 from dglsamp.store.ingest.like import LikeType
 from dglsamp.store.ingest.node_tables import from_long_form, read_table
 from dglsamp.store.ingest.readers import files, typed
-from dglsamp.store.ingest.readers.cells import Cells
 from dglsamp.store.ingest.readers.inputs import InputFiles, InputTable
 from dglsamp.store.ingest.readers.table import listed
 from dglsamp.store.ingest.schema import NODE_FILES, NONE, ColumnSchema, Schema, TableSchema
@@ -27,7 +26,7 @@ from dglsamp.store.ingest.times import Clock
 from dglsamp.store.workspace import in_threads
 
 
-def _open(role: str, schema: TableSchema, named: pa.Array, inputs: InputFiles) -> InputTable | NodeFile:
+def open_nodes(role: str, schema: TableSchema, named: pa.Array, inputs: InputFiles) -> InputTable | NodeFile:
     if (matrix := inputs.matrix(schema.file)) is not None:
         if role == "nodes" and matrix.ndim == 1:
             return typed.from_arrays([matrix], schema.where(role), inputs.work)
@@ -66,7 +65,7 @@ class NodeFiles:
         self.own, self.mentions, self.base, self.like = schema.node_types[name], mentions, base, like
         self.own.tables = {role: self.own.tables[role] for role in NODE_FILES if role in self.own.tables}
         named = all_named(mentions)
-        self._opened = {role: _open(role, one, named, inputs) for role, one in self.own.tables.items()}
+        self._opened = {role: open_nodes(role, one, named, inputs) for role, one in self.own.tables.items()}
         self.tables = {role: table for role, table in self._opened.items() if isinstance(table, InputTable)}
         self.keys: dict[str, KeyColumn] = {}
         if self.own.keys:
@@ -109,9 +108,9 @@ class NodeFiles:
         }
 
     @property
-    def id_cells(self) -> Cells | None:
+    def id_cells(self) -> pa.ChunkedArray | None:
         table = self.tables.get("nodes")
-        return table[name] if table and (name := self.own.tables["nodes"].id) != NONE else None
+        return table[name].column if table and (name := self.own.tables["nodes"].id) != NONE else None
 
     def _read_table(self, role: str) -> NodeFile:
         table, one = self.tables[role], self.own.tables[role]

@@ -17,7 +17,7 @@ from dglsamp.store.ingest.join import NodeFile
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import InputTable
 from dglsamp.store.ingest.schema import ENCODED_KINDS, NONE, NodeSchema, TableSchema
-from dglsamp.store.workspace import in_threads
+from dglsamp.store.workspace import each
 
 _PADDED = r"[+-]?0\d.*"  # 007 is a code, not a number
 _WIDE_NUMBER = "[-+.0-9\uff0d\uff0b\uff0e\uff10-\uff19]+"  # perhaps in full-width characters
@@ -38,7 +38,7 @@ def numbers(table: InputTable, schema: TableSchema, columns: list[str]) -> np.nd
                 row[:] = np.asarray(values) - offset if offset else values
         matrix[span] = piece.T
 
-    list(in_threads(fill, spans(table.height, max(table.work.block_bytes // 4 // len(columns), 4096))))
+    each(fill, spans(table.height, max(table.work.block_bytes // 4 // len(columns), 4096)))
     return matrix
 
 
@@ -51,7 +51,8 @@ def vectors(table: InputTable, name: str) -> np.ndarray:
         is_given, lengths = np.asarray(lists.is_valid()), np.asarray(pc.list_value_length(lists).drop_null())
         rows, flat = span.start + np.flatnonzero(is_given), pa.chunked_array(pc.list_flatten(lists))
         if not matrix.size and len(rows):
-            is_exact = is_text or flat.type.bit_width > 32 or flat.type == pa.int32()
+            has_width = pa.types.is_primitive(flat.type) and flat.type != pa.null()
+            is_exact = not has_width or flat.type.bit_width > 32 or flat.type == pa.int32()
             matrix = table.work.empty((table.height, int(lengths[0])), np.float64 if is_exact else np.float32)
             matrix[: span.start] = np.nan
         for place in np.flatnonzero(lengths != matrix.shape[1])[:1]:
@@ -80,7 +81,10 @@ def add_features(nodes: Nodes, table: InputTable, schema: TableSchema) -> None:
         categories.add(nodes, table, name, schema.columns[name].values)
 
 
-def read_labels(table: InputTable, schema: TableSchema, whole: NodeSchema) -> Labels | None:
+def read_labels(
+    table: InputTable, schema: TableSchema, whole: NodeSchema, width: int | None = None
+) -> Labels | None:
+    """`width` is as in `labels.from_lists`."""
     name, *others = schema.label
     if others:
         classes = schema.label if table.has_header else list(range(len(schema.label)))
@@ -101,7 +105,8 @@ def read_labels(table: InputTable, schema: TableSchema, whole: NodeSchema) -> La
             merges = pc.count_distinct(values) != pc.count_distinct(known)  # as 1.1 and 1.10 would
             known = known if cells.all_match(known, r"-?\d+") or (is_class and merges) else values
         column = known.take(pc.index_in(column, distinct))
-    return (labels.from_lists if cells.is_list(column) else labels.single)(cells.whole(column), where)
+    column = cells.whole(column)
+    return labels.from_lists(column, where, width) if cells.is_list(column) else labels.single(column, where)
 
 
 def split_codes(table: InputTable, name: str, option: str = "--split") -> np.ndarray:
@@ -117,7 +122,17 @@ def split_codes(table: InputTable, name: str, option: str = "--split") -> np.nda
     return codes[places]
 
 
-def _merge_repeats(nodes: Nodes, table: InputTable, schema: TableSchema, whole: NodeSchema) -> Nodes:
+def read_splits(table: InputTable, schema: TableSchema) -> dict[str, np.ndarray]:
+    if isinstance(schema.split, dict):
+        masks = {split: numbers(table, schema, [name])[:, 0] > 0 for split, name in schema.split.items()}
+        masks.setdefault("train", ~np.any(list(masks.values()), 0))  # what is not held out trains
+        return splits.from_masks(masks, table.height, table.where)
+    if schema.split != NONE and (codes := split_codes(table, schema.split)).any():
+        return {splits.GIVEN: codes}
+    return {}
+
+
+def merge_repeats(nodes: Nodes, table: InputTable, schema: TableSchema, whole: NodeSchema) -> Nodes:
     """One row per id. Rows of one id must be the same, unless they list a node's classes one by one."""
     first = ids.find(nodes.ids, nodes.ids)
     repeats = np.flatnonzero(is_repeat := first != np.arange(len(first)))
@@ -145,17 +160,12 @@ def read_table(nodes: Nodes, table: InputTable, schema: TableSchema, whole: Node
     """`nodes` has one for each row, with its id, time and keys."""
     has_ids = schema.id != NONE
     nodes.labels = None if schema.label == NONE else read_labels(table, schema, whole)
-    if isinstance(schema.split, dict):
-        masks = {split: numbers(table, schema, [name])[:, 0] > 0 for split, name in schema.split.items()}
-        masks.setdefault("train", ~np.any(list(masks.values()), 0))  # what is not held out trains
-        nodes.splits = splits.from_masks(masks, table.height, table.where)
-    elif schema.split != NONE and (codes := split_codes(table, schema.split)).any():
-        nodes.splits = {splits.GIVEN: codes}
+    nodes.splits = read_splits(table, schema)
     if schema.part not in (None, NONE):
         parts = table[schema.part]  # numbered in the order of their names; a word among numbers is a fault
         nodes.assignment = labels.encode(parts.numbers() if parts.kind == "number" else parts.categories)[0]
     add_features(nodes, table, schema)
-    nodes = _merge_repeats(nodes, table, schema, whole) if has_ids else nodes
+    nodes = merge_repeats(nodes, table, schema, whole) if has_ids else nodes
     return NodeFile(nodes, table.where, has_ids, merged=table.height - len(nodes.ids), doubt=table.doubt)
 
 

@@ -146,8 +146,7 @@ def give_columns(schema: NodeSchema, told: TableSchema, tables: dict[str, InputT
 
 def resolve(table: InputTable, schema: TableSchema, told: TableSchema) -> None:
     """Turn what the user said into the table's own names. An option takes its column from the features."""
-    for name in table.repeated_names:
-        raise table.fault(f"it has two columns called {name!r}. Rename or remove one.")
+    table.refuse_repeated_names()
     said = [key for key, columns in schema.uses().items() if columns == told.uses().get(key)]
     for key, option in (("id", "--id"), ("part", "--assignment"), ("time", "its time")):
         if key in schema.uses():

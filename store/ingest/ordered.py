@@ -110,7 +110,8 @@ def in_edges(
         return {key: column[order] for key, column in own.items()}, changed
 
     merged, size, overruled = np.zeros(targets + 1, np.int64), 0, 0
-    for fields, changed in in_threads(sort, buckets):  # each result lands at or before its own bucket
+    for fields, changed in (in_threads if buckets[1:] else map)(sort, buckets):
+        # Each result lands at or before its own bucket.
         np.add.at(merged, fields["target"] + 1, 1)
         for key, column in columns.items():
             column[size : size + len(fields[key])] = fields[key]

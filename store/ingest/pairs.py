@@ -44,7 +44,7 @@ def _namings(table: InputTable, store: Store, source: NodeType, target: NodeType
         yield [(found.src, found.dst)]
 
 
-def _ends(table: InputTable, store: Store, source: NodeType, target: NodeType) -> tuple[str, str]:
+def end_columns(table: InputTable, store: Store, source: NodeType, target: NodeType) -> tuple[str, str]:
     if not table.has_header and len(table.names) == 2:
         return table.names[0], table.names[1]
     for pairs in _namings(table, store, source, target):
@@ -65,11 +65,11 @@ def _named(table: InputTable, key: Any) -> str | None:
 
 
 def read_pairs(given: Any, store: Store, source: NodeType, target: NodeType) -> PairTable:
-    """`given` is a table's path, an Arrow table or a data frame, with the columns src, dst and perhaps time."""
+    """`given` is a table or its path, with the columns src, dst and perhaps time."""
     own = _own_tables(store, source, target) + _own_tables(store, target, source)
     known = {"src", "dst", "time"}.union(*(one.mentioned() for one in own))
-    with opened(given, "pairs", known) as (table, _):
-        src, dst = _ends(table, store, source, target)
+    with opened(given, "pairs", known, [source, target]) as (table, _):
+        src, dst = end_columns(table, store, source, target)
         usual = names.TIME.union(names.plain(one.time) for one in own if "time" in one.uses())
         time, times = usual_column(table, "time", usual if store.time_scale else frozenset()), None
         if store.time_scale and time:

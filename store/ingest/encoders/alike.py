@@ -32,6 +32,7 @@ class Recoder:
     text_model: str | None = None  # where the model lies now
     fill_missing: float | None = None
     work: Workspace | None = None
+    load: Callable[[str], TextModel] = field(default_factory=lambda: cache(TextModel))
 
     def _column(self, name: str) -> Column:
         if name in self.columns():
@@ -43,7 +44,7 @@ class Recoder:
             f"{self.where} lacks the column {name!r}, or read it in another way. Ingest it with --like."
         )
 
-    def _encoded(self, encoder: Description, load: Callable[[str], TextModel]) -> FeatureBlock:
+    def _encoded(self, encoder: Description) -> FeatureBlock:
         for block in (block for block in self.blocks if block.encoder == encoder):
             return block
         column = self._column(name := encoder["column"])
@@ -53,7 +54,7 @@ class Recoder:
             return times.encode(found, encoder, self.where)
         if encoder["kind"] == "words":
             return words.encode(column, encoder, self.where)
-        return load(self.text_model or encoder["model"]).encode(column, encoder, self.where, self.work)
+        return self.load(self.text_model or encoder["model"]).encode(column, encoder, self.where, self.work)
 
     def _filled(self, block: FeatureBlock, has_gaps: bool, flag_count: int) -> list[FeatureBlock]:
         if self.fill_missing is not None and block.kind != "category":
@@ -69,7 +70,7 @@ class Recoder:
         self, wanted: Sequence[Description], has_gaps: Callable[[FeatureBlock], bool]
     ) -> list[FeatureBlock]:
         """`has_gaps` says whether a block, once its columns are matched, holds NaN."""
-        count, load = len(self.ids), cache(TextModel)
+        count = len(self.ids)
         plain = [description for description in wanted if "encoder" not in description]
         own = [block for block in gaps.reopened(self.blocks, count) if not block.encoder]
         matched = iter(aligned(own, plain, count, self.where, self.columns) if plain or not wanted else ())
@@ -79,5 +80,5 @@ class Recoder:
                 block = next(matched)
                 result += self._filled(block, has_gaps(block), following["width"] if block.flagged else 0)
             elif description["encoder"]["kind"] != "gaps":
-                result.append(self._encoded(description["encoder"], load))
+                result.append(self._encoded(description["encoder"]))
         return result

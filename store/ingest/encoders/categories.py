@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from dglsamp.store.format.features import FeatureBlock
 from dglsamp.store.graph import Nodes
 from dglsamp.store.ingest.encoders.tokens import is_prose
+from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import InputTable, listed
 from dglsamp.store.ingest.schema import NONE, ColumnSchema
 
@@ -57,14 +58,36 @@ def fit(table: InputTable, name: str, id: str, is_asked_for: bool) -> ColumnSche
     return ColumnSchema("category", values=kept.to_pylist())
 
 
-def add(nodes: Nodes, table: InputTable, name: str, values: list[str] | None) -> None:
-    """Gives `nodes` the block. If that loses any cell they keep the column too, for another store's encoding."""
-    column = table[name]
-    codes = pc.index_in(column.words, pa.array(values, pa.string()))
-    if len(others := column.categories.filter(codes.is_null()).drop_null()):
-        shown = listed(pc.unique(others).sort().to_pylist(), 6)
-        table.work.note(f"{table.where}: {shown} in {name!r} became all zeros, in {len(others):,} row(s).")
-    if pc.any(pc.not_equal(column.words.filter(codes.is_null()), "")).as_py():
-        nodes.columns[name] = column.words
+def _spelled_like(values: list[str], column: cells.Cells) -> cells.Column:
+    if not column.is_text and (column.kind == "other" or cells.is_list(column.column)):
+        return column.words  # which says why not
+    words = cells.trimmed(column.column)
+    if not all(map(cells.is_number, values)):
+        return words
+    are_flags = all(value.islower() or not value.isalpha() for value in values)
+    is_known = pc.is_in(words, pa.array(values, pa.string()))
+    if not pc.any(pc.and_not(words.is_valid(), is_known)).as_py():
+        return words
+    spelled = cells.number_words(words, not any("," in value for value in values), are_flags)
+    return pc.if_else(pc.and_not(cells.matches(words, cells.NUMBER), is_known), spelled, words)
+
+
+def add(
+    nodes: Nodes, table: InputTable, name: str, values: list[str] | None, is_settled: bool = False
+) -> None:
+    """Gives `nodes` the block. If that loses any cell they keep the column too, for another store's encoding.
+
+    With `is_settled`, the `values` are a store's, and they and not the cells say how numbers are spelled.
+    """
+    known = pa.array(values, pa.string())
+    words = _spelled_like(values or [], table[name]) if is_settled else table[name].words
+    codes = pc.index_in(words, known)
+    if codes.null_count and pc.any(pc.not_equal(words.filter(codes.is_null()), "")).as_py():
+        nodes.columns[name] = words
+        if not is_settled and len(others := table[name].categories.filter(codes.is_null()).drop_null()):
+            shown = listed(pc.unique(others).sort().to_pylist(), 6)
+            table.work.note(
+                f"{table.where}: {shown} in {name!r} became all zeros, in {len(others):,} row(s)."
+            )
     codes = np.asarray(codes.fill_null(-1))
     nodes.features.append(FeatureBlock(codes, table.where, column=name, categories=values))

@@ -118,13 +118,13 @@ def fill(block: FeatureBlock, has_gaps: bool, flag_count: int, work: Workspace |
 
 def reopened(blocks: Sequence[FeatureBlock], count: int) -> Iterator[FeatureBlock]:
     """The blocks, with NaN again where flags mark a gap."""
-    from scipy.sparse import csr_array
-
     nodes = np.arange(count)
     for block, flags in zip_longest(blocks, blocks[1:]):
         if not block.flagged:
             yield block
             continue
+        from scipy.sparse import csr_array
+
         marks, width = flags.sparse(nodes), len(block.flagged)
         rows, places = (marks if flags.width == width else marks[:, np.zeros(width, int)]).nonzero()
         cells = rows, np.array(block.flagged)[places]

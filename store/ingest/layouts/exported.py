@@ -22,6 +22,8 @@ from dglsamp.store.ingest.readers.cells import is_list, whole
 from dglsamp.store.ingest.readers.inputs import InputFiles, InputTable
 from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
 
+_SPARSE_ENTRY = pa.struct({"index": pa.int32(), "value": pa.float32()})
+
 
 def _labels(table: InputTable, classes: list[Any]) -> Labels:
     """By the listed classes, which may be more than occur."""
@@ -43,7 +45,7 @@ def _labels(table: InputTable, classes: list[Any]) -> Labels:
     return Labels(values, labelled, classes)
 
 
-def _features(table: InputTable, about: dict[str, Any]) -> list[FeatureBlock]:
+def exported_features(table: InputTable, about: dict[str, Any]) -> list[FeatureBlock]:
     from scipy.sparse import csr_array
 
     dense, blocks = vectors(table, "features") if "features" in table.names else np.empty((0, 0)), []
@@ -52,8 +54,10 @@ def _features(table: InputTable, about: dict[str, Any]) -> list[FeatureBlock]:
         return [block] if dense.size else []
     if width := sum(block["width"] for block in about["features"] if is_exported_sparse(block, version)):
         lists = whole(table["sparse_features"].column)
-        indices, values = map(np.asarray, lists.flatten().flatten())
-        sparse = csr_array((values, indices, np.asarray(lists.offsets)), (len(lists), width))
+        entries = lists.flatten() if len(lists.flatten()) else pa.array([], _SPARSE_ENTRY)
+        indices, values = (np.asarray(pc.struct_field(entries, name)) for name in ("index", "value"))
+        offsets = np.asarray(lists.offsets)
+        sparse = csr_array((values, indices, offsets - offsets[0]), (len(lists), width))
         sparse.check_format()
     for block in about["features"]:
         if is_exported_sparse(block, version):
@@ -65,7 +69,7 @@ def _features(table: InputTable, about: dict[str, Any]) -> list[FeatureBlock]:
     return blocks
 
 
-def _times(table: InputTable, name: str, none: int) -> np.ndarray:
+def exported_times(table: InputTable, name: str, none: int) -> np.ndarray:
     return np.array(table[name].column.cast(pa.int64()).fill_null(none))
 
 
@@ -78,15 +82,15 @@ def _nodes(table: InputTable, about: dict[str, Any]) -> Nodes:
     table.load(table.names)
     _require(len(table["id"].distinct) == table.height == about["nodes"], table)
     nodes = Nodes(
-        whole(table["id"].column), _features(table, about), float16=about["feature_type"] == "float16"
+        whole(table["id"].column), exported_features(table, about), float16=about["feature_type"] == "float16"
     )
     nodes.assignment = np.asarray(table["part"].column)
     nodes.labels = _labels(table, about["classes"]) if "label" in table.names else None
     for scheme, name in zip(about["schemes"], split_columns(about["schemes"])):
         nodes.splits[scheme] = split_codes(table, name)
-    nodes.times = _times(table, fmt.EXPORTED_TIME, fmt.ALWAYS) if about.get("timed") else None
+    nodes.times = exported_times(table, fmt.EXPORTED_TIME, fmt.ALWAYS) if about.get("timed") else None
     nodes.dates = {
-        name: _times(table, fmt.EXPORTED_DATE + name, fmt.NEVER) for name in about.get("dates", ())
+        name: exported_times(table, fmt.EXPORTED_DATE + name, fmt.NEVER) for name in about.get("dates", ())
     }
     taken = [*own_columns(about["schemes"]), *(fmt.EXPORTED_DATE + name for name in nodes.dates)]
     taken += [fmt.EXPORTED_TIME] if about.get("timed") else []
@@ -107,10 +111,10 @@ def _edges(table: InputTable, about: dict[str, Any], node_types: dict[str, Nodes
         table.height == about["edges"] and all((np.minimum(u, v) >= 0).all() for u, v, _ in edges), table
     )
     one = EdgeType(about["source"], about["target"], edges, about["directed"], reverse=about.get("reverse"))
-    one.times = _times(table, "time", fmt.ALWAYS) if "time" in table.names else None
+    one.times = exported_times(table, "time", fmt.ALWAYS) if "time" in table.names else None
     one.splits = split_codes(table, "split") if "split" in table.names else None
     columns = {name.removeprefix(fmt.EXPORTED_COLUMN): table[name].column for name in others}
-    features = _features(table, about) if about["features"] else []
+    features = exported_features(table, about) if about["features"] else []
     keep_rows(one, table.height, features, columns, about["feature_type"])
     return one
 

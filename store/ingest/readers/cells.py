@@ -52,6 +52,15 @@ def whole(column: Column) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where each cell starts and the last ends, and the cells' bytes from the first on. Neither is a copy."""
+    _, offsets, data = text.buffers()
+    offsets = np.frombuffer(offsets, "i4" if text.type == pa.string() else "i8")[text.offset :][
+        : len(text) + 1
+    ]
+    return offsets, np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+
+
 def floats(numbers: Column) -> Column:
     return numbers if numbers.type == pa.float64() else numbers.cast(pa.float64(), safe=False)
 
@@ -100,6 +109,12 @@ def categories(column: Column, absent: list[str] | None = None) -> Column:
     return pc.if_else(pc.is_in(column, pa.array(["", *absent])), None, column)
 
 
+def number_words(words: Column, has_comma: bool, are_flags: bool) -> Column:
+    """Numbers and truths in one spelling."""
+    words = pc.replace_substring(words, ",", ".") if has_comma else words
+    return pc.replace_substring_regex(pc.utf8_lower(words) if are_flags else words, r"\.0$", "")
+
+
 def cast_or_none(column: Column, target: pa.DataType) -> Column | None:
     try:
         column[:8].cast(target)  # a failing cast is slow, so let it fail on a few
@@ -115,9 +130,8 @@ def exact_integers(column: pa.Array) -> pa.Array | None:
     integers = cast_or_none(column, pa.int32()) or cast_or_none(column, pa.int64())
     if integers is None or column.null_count:
         return None
-    _, offsets, data = column.buffers()
-    offsets = np.frombuffer(offsets, "i4" if column.type == pa.string() else "i8")[column.offset :]
-    doubtful = np.flatnonzero(np.frombuffer(data, np.uint8).take(offsets[: len(column)]) <= ord("0"))
+    offsets, letters = bytes_of(column)
+    doubtful = np.flatnonzero(letters.take(offsets[:-1] - offsets[0]) <= ord("0"))
     doubtful = doubtful[offsets[doubtful + 1] - offsets[doubtful] > 1]  # a sign or a zero, and then more
     is_exact = not len(doubtful) or integers.take(doubtful).cast(column.type).equals(column.take(doubtful))
     return integers if is_exact else None
@@ -156,6 +170,10 @@ class Cells:
         self.column, self.locate, self.work = column, locate, work
         self._pieces = [column[span] for span in spans(len(column), _PIECE_ROWS)]  # never copied all at once
         self._numbers: dict[str, pa.ChunkedArray] = {}
+
+    @property
+    def is_text(self) -> bool:
+        return is_text(self.column)
 
     def all_match(self, pattern: str) -> bool:
         is_refuted = _refutes(self.column[:8].to_pylist(), pattern)
@@ -278,10 +296,9 @@ class Cells:
         if self.kind == "other" or is_list(self.column):
             raise DglsampError(f"{self.locate(0)}: {self.column.type} is no category. Use another column.")
         words = trimmed(self.column)
-        if self.kind != "number":
-            return words
-        words = pc.replace_substring(words, ",", ".") if self.decimal_marks == "," else words
-        return pc.replace_substring_regex(pc.utf8_lower(words) if self.is_flag else words, r"\.0$", "")
+        return (
+            number_words(words, self.decimal_marks == ",", self.is_flag) if self.kind == "number" else words
+        )
 
     @cached_property
     def categories(self) -> Column:

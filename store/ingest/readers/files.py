@@ -157,6 +157,8 @@ class NamedArrays:
 
 def as_array(source: Any) -> Any:
     """The NumPy array or SciPy matrix that an object in memory is; None for a table."""
+    if isinstance(source, pa.Table) or (isinstance(source, list) and source and isinstance(source[0], dict)):
+        return None
     if hasattr(source, "tocoo"):
         return source
     if hasattr(source, "detach"):

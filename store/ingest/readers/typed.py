@@ -1,16 +1,17 @@
 """Tables whose columns have types: Parquet, Arrow, data frames and arrays."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dglsamp.store.arrays import map_file, runs
+from dglsamp.store.arrays import map_file, runs, wrap
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest.readers.cells import is_list
-from dglsamp.store.ingest.readers.files import reading
+from dglsamp.store.ingest.readers.files import as_array, reading
 from dglsamp.store.ingest.readers.table import InputTable
 from dglsamp.store.workspace import Workspace
 
@@ -31,7 +32,9 @@ def _table(where: str, schema: pa.Schema, height: int, read: Callable, work: Wor
         is_default = not index["name"] and (index["start"], index["step"]) == (0, 1)
         if len(values) == height and not is_default and index["name"] not in schema.names:
             ranges[str(index["name"] or "__index_level_0__")] = pa.chunked_array([values])
-    header = [*ranges, *sorted(schema.names, key=lambda name: name not in indices)]
+    header = (
+        [*ranges, *sorted(schema.names, key=lambda name: name not in indices)] if indices else schema.names
+    )
 
     def columns(places: list[int]) -> list[pa.ChunkedArray]:
         work.report(f"Reading {Path(where).name}")
@@ -43,11 +46,50 @@ def _table(where: str, schema: pa.Schema, height: int, read: Callable, work: Wor
     return InputTable(where, header, height, columns, work)
 
 
+def is_rows(source: Any) -> bool:
+    """Whether it is a list of dicts, as JSON gives a table."""
+    return isinstance(source, list) and all(isinstance(row, dict) for row in source)
+
+
+def _of_values(values: Any) -> Any:
+    """A matrix is a column of lists. Cells of several types are read as a text file's would be."""
+    if getattr(values, "ndim", 1) == 2 or hasattr(values, "detach"):
+        matrix = np.ascontiguousarray(as_array(values))
+        return wrap(matrix, matrix.dtype, matrix.shape)
+    if not isinstance(values, list):
+        return values
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if cell is None else str(cell) for cell in values])
+
+
+def _of_rows(rows: list[dict[str, Any]]) -> pa.Table:
+    """A key that only some rows have is an empty cell in the others."""
+    with suppress(pa.ArrowException, OverflowError):
+        if any(rows):
+            return pa.Table.from_struct_array(pa.array(rows))
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pa.table({name: _of_values([row.get(name) for row in rows]) for name in names})
+
+
+def _as_arrow(source: Any) -> pa.Table:
+    if isinstance(source, pa.Table):
+        return source
+    if isinstance(source, dict):
+        return pa.table({name: _of_values(values) for name, values in source.items()})
+    if is_rows(source):
+        return _of_rows(source)
+    return pa.table(source.to_frame() if hasattr(source, "to_frame") else source)
+
+
 def from_memory(source: Any, where: str, work: Workspace) -> InputTable:
-    """An Arrow table, a pandas data frame or series, or a dict of columns."""
+    """An Arrow table, a pandas data frame or series, a dict of columns, or a list of rows."""
     with reading(where, TypeError, ValueError):
-        data = pa.table(source.to_frame() if hasattr(source, "to_frame") else source)
-    return _table(where, data.schema, len(data), data.select, work)
+        data = _as_arrow(source)
+    table = _table(where, data.schema, len(data), data.select, work)
+    table.in_memory = data if not data.schema.metadata or table.names == data.schema.names else None
+    return table
 
 
 def from_arrays(arrays: Sequence[np.ndarray], where: str, work: Workspace) -> InputTable:
