@@ -1,5 +1,6 @@
 """`dglsamp predict`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,10 +9,31 @@ from dglsamp.cli.output import json_option, progress, show
 from dglsamp.cli.train import device_option, is_first_rank, procs_option, training_options
 
 
+def _tables(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    """One file, or for a typed store a file per name."""
+    named = dict(text.split("=", 1) for text in given if "=" in text and not Path(text).exists())
+    if len(named) == len(given):
+        return named or None
+    if given[1:]:
+        raise click.BadParameter(f"give one file, or one per name, as {option.metavar}")
+    return given[0]
+
+
 @click.command("predict")
 @click.argument("run", type=click.Path())
 @click.option("-o", "--output", required=True, type=click.Path(), help="A .parquet or .csv file.")
 @click.option("--store", type=click.Path(), help="Another graph, whose features are read as in training.")
+@click.option("--ids", type=click.Path(), help="A table of the ids to answer for.")
+@click.option(
+    "--nodes",
+    multiple=True,
+    metavar="[TYPE=]FILE",
+    callback=_tables,
+    help="New nodes, in the columns that were ingested. The store stays as it is.",
+)
+@click.option(
+    "--edges", multiple=True, metavar="[RELATION=]FILE", callback=_tables, help="New edges, likewise."
+)
 @click.option("--examples", type=click.Path(), help="A table of the ids, and times, to answer for.")
 @click.option(
     "--pairs", type=click.Path(), help="A table of src and dst, and perhaps time, to score as links."

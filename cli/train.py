@@ -65,6 +65,9 @@ def show_result(result: dict[str, Any], as_json: bool) -> None:
 @click.option("-o", "--output", type=click.Path(), help="The run folder.  [default: runs/STORE-METHOD]")
 @click.option("--preset", help="Settings for a data set: cora, citeseer, pubmed, reddit or ppi.")
 @click.option("--model", metavar="MODULE:CLASS", help="Train a model of your own.")
+@click.option(
+    "--init", type=click.Path(), metavar="RUN", help="Start from the options and weights of an earlier run."
+)
 @click.option("--resume", is_flag=True, help="Continue the run from its last checkpoint.")
 @click.option("--overwrite", is_flag=True, help="Replace the run that is in the folder.")
 @click.option("--tensorboard", type=click.Path(), metavar="FOLDER", help="Log each epoch's numbers there.")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from dglsamp.interop.loader import DataLoader as DataLoader
     from dglsamp.interop.precompute import precompute as precompute
     from dglsamp.prediction.predict import predict as predict
+    from dglsamp.prediction.predictor import Predictor as Predictor
     from dglsamp.samplers.asgcn import ASGCNSampler as ASGCNSampler
     from dglsamp.samplers.cluster import ClusterSampler as ClusterSampler
     from dglsamp.samplers.fastgcn import FastGCNSampler as FastGCNSampler
@@ -38,6 +39,7 @@ _HOMES = {f"{name}Sampler": f"samplers.{name.lower()}" for name in _SAMPLERS} | 
     "DglsampError": "store.errors",
     "Graph": "interop.graph",
     "Norm": "graph.norm",
+    "Predictor": "prediction.predictor",
     "compare": "comparison.compare",
     "ingest": "store.ingest",
     "open": "interop.graph",

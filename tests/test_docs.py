@@ -67,6 +67,8 @@ def test_the_commands_and_snippets_run():
     names = {}
     exec(blocks("docs/scores.md", "python")[0], names)
     assert names["result"]["epochs"] == 3
+    exec(blocks("docs/serving.md", "python")[0], names)
+    assert names["answer"]["id"].to_pylist() == ["new"]
     exec(blocks("docs/store-format.md", "python")[0], names)
     assert names["indices"].max() == len(names["nodes"]) - 1
 

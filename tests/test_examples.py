@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests import graphs
+from tests.dglsamp import tomorrow
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -44,3 +45,21 @@ def test_the_links_of_a_random_graph_cannot_be_predicted(scores_of):
     del source.ndata["feat"]
     scores = scores_of("link_prediction", source)
     assert len(scores) == 3 and all(abs(score - 0.5) < 0.06 for score in scores), scores
+
+
+def test_the_web_server_answers_for_old_and_new_nodes(tmp_path):
+    today, (nodes, edges) = tomorrow.cut(*tomorrow.members(), 2)
+    store = tomorrow.ingested(tmp_path / "store", today, label="club", feature_columns=["age", "city"])
+    graphs.dglsamp.train(store, output=tmp_path / "run", epochs=2, baselines=False)
+    client = runpy.run_path(str(EXAMPLES / "serve.py"))["create_app"](tmp_path / "run").test_client()
+    for mistake, cause in (({"ids": ["nobody"]}, "nobody"), ({"nodes": "nodes.csv"}, "list"), ([], "object")):
+        response = client.post("/predict", json=mistake)
+        assert response.status_code == 400 and cause in response.json["error"]
+    for asked, given in (
+        ({"ids": ["m3", "m1"]},) * 2,
+        ({"nodes": nodes.to_pylist(), "edges": edges.to_pylist()}, {"nodes": nodes, "edges": edges}),
+    ):
+        assert (
+            client.post("/predict", json=asked).json
+            == graphs.dglsamp.predict(tmp_path / "run", **given).to_pylist()
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import product
@@ -160,10 +161,11 @@ class Paths:
 
     def __init__(self, links: Links, graph: Topology, reading: LinkReading) -> None:
         self.links, self.graph, self.reading = links, graph, reading
+        self.num_new = 0  # nodes, after those of the graph
         self._idle_scratch: list[tuple[np.ndarray, np.ndarray]] = []
 
     @cached_property
-    def _adjacency(self) -> WalkGraph:
+    def adjacency(self) -> WalkGraph:
         graph, steps = self.graph, steps_of(self.links)
         assert graph.types is not None
         arrays = graph.segment_offsets, graph.indices, graph.times
@@ -171,38 +173,39 @@ class Paths:
         if len(steps) > len(bases):
             arrays, bases = _with_transpose(graph), [*bases, graph.num_nodes + np.arange(2)]
         table = [(second - first, first, step.back) for (first, second), step in zip(bases, steps)]
-        return WalkGraph._make([*map(read_only, arrays), np.array(table)])
+        return WalkGraph._make([*map(read_only, arrays), np.array(table), np.empty((0, 3), np.int64)])
 
     @cached_property
     def largest_degree(self) -> int:
-        return int(np.diff(self._adjacency.offsets).max(initial=0))
+        return int(np.diff(self.adjacency.offsets).max(initial=0))
 
     @cached_property
-    def _rules(self) -> WalkRules:
+    def rules(self) -> WalkRules:
         return self.reading.rules(self.largest_degree)
 
     def degrees(self, step: int, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
         """How many edges of one step are earlier than each node's time."""
-        return end_states(self._adjacency, self._rules._replace(span=0.0), *_plain([step], nodes, times))[
-            :, 0
-        ]
+        return end_states(self.adjacency, self.rules._replace(span=0.0), *_plain([step], nodes, times))[:, 0]
 
     def of_end(self, end: int, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
         """A row for each of these sources (end 0) or targets (end 1)."""
-        return end_states(self._adjacency, self._rules, *_plain(self.reading.end_steps[end], nodes, times))
+        return end_states(self.adjacency, self.rules, *_plain(self.reading.end_steps[end], nodes, times))
+
+    def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
+        with suppress(IndexError):
+            if len((scratch := self._idle_scratch.pop())[1]) >= self.graph.num_nodes + self.num_new:
+                return scratch
+        count = self.graph.num_nodes + 2 * self.num_new
+        return np.zeros((LONGEST, count, WEIGHTINGS), np.float32), np.zeros(count, np.int32)
 
     def _sums(
         self, rules: WalkRules | None, room: int, *pairs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What `walk_sums` gives, and the rows that it filled of at most `room`."""
-        rules = rules or self._rules
+        rules = rules or self.rules
         out = np.empty((room, (rules.channels.max() + 1) * WEIGHTINGS), np.float32)
-        try:
-            scratch = self._idle_scratch.pop()
-        except IndexError:
-            count = self.graph.num_nodes
-            scratch = np.zeros((LONGEST, count, WEIGHTINGS), np.float32), np.zeros(count, np.int32)
-        starts, names = walk_sums(self._adjacency, rules, *_plain(*pairs), *scratch, out)
+        scratch = self._scratch()
+        starts, names = walk_sums(self.adjacency, rules, *_plain(*pairs), *scratch, out)
         self._idle_scratch.append(scratch)
         return starts, names, out[: len(names)]
 
@@ -226,22 +229,19 @@ class Paths:
     def around(
         self, sources: np.ndarray, time: int, rules: WalkRules | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """All pairs that walks join, in pieces: places in `sources`, rows of the target type, and sums."""
+        """All pairs that walks join, in pieces: places in `sources`, rows of the old targets, and sums."""
         kind = self.links.target
-        everyone, waiting = kind.first + np.arange(kind.num_nodes), np.arange(len(sources))
+        everyone, waiting = kind.first + np.arange(kind.num_nodes + self.num_new), np.arange(len(sources))
 
         def part(span: slice) -> Any:
             own = waiting[span]
-            room = _ROWS + kind.num_nodes
+            room = _ROWS + len(everyone)
             starts, targets, sums = self._sums(
                 rules, room, sources[own], np.full(len(own), time), own[:0], everyone
             )
-            return (
-                own[len(starts) - 1 :],
-                own[: len(starts) - 1].repeat(np.diff(starts)),
-                targets - kind.first,
-                sums,
-            )
+            found = own[: len(starts) - 1].repeat(np.diff(starts)), targets - kind.first, sums
+            old = targets < self.graph.num_nodes if self.num_new else slice(None)
+            return own[len(starts) - 1 :], *(column[old] for column in found)
 
         while len(waiting):
             parts = _in_parts(part, len(waiting))

@@ -7,13 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from dglsamp.features.raw import CHUNK
-from dglsamp.features.scaled import propagate
 from dglsamp.features.scaling import Scaler
-from dglsamp.graph.norm import ONES, Norm
-from dglsamp.graph.topology import Topology, read_only
+from dglsamp.features.spreading import Spreader
+from dglsamp.graph.norm import Norm
 from dglsamp.kernels.cpu.random import uniforms
-from dglsamp.kernels.cpu.scan import row_sums
-from dglsamp.runtime.cache import cached_rows
 from dglsamp.runtime.keys import derive_key
 from dglsamp.store.arrays import spans
 
@@ -33,7 +30,7 @@ def id_hashes(ids: pa.Array) -> np.ndarray:
 
 
 def structure_features(
-    graph: Topology, ids: pa.Array, key: object, known: np.ndarray | None = None
+    graph: Spreader, ids: pa.Array, key: object, known: np.ndarray | None = None
 ) -> np.ndarray:
     """For a graph without features: each node's log degree, and a random projection of its surroundings.
 
@@ -45,7 +42,7 @@ def structure_features(
     it trained with, and a new one those that it would have had beside them.
     """
     count, width = graph.num_nodes, WALK_WIDTH
-    degrees, scales = np.diff(graph.indptr), [None] * WALK_STEPS
+    degrees, scales = graph.degrees, [None] * WALK_STEPS
     if known is not None and not known.all():
         key = key, derive_key(known)
         degrees, scales = _known_degrees(graph, known), _step_scales(graph, known, key)
@@ -56,10 +53,12 @@ def structure_features(
             draws = uniforms(derive_key("structure"), (names[:, None] * width + np.arange(width)).ravel())
             yield np.sign(draws - 0.5).reshape(-1, width)
 
-    powers = [cached_rows((key, "signs"), (count, width), signs)]
+    powers = [graph.table((key, "signs"), width, signs)]
     for power, scale in enumerate(scales, 1):
-        table = powers[-1] if scale is None else _scaled(powers[-1], scale, (key, "scaled signs", power))
-        powers.append(propagate(graph, Norm("row"), table, (key, "signs", power)))
+        table = (
+            powers[-1] if scale is None else _scaled(graph, powers[-1], scale, (key, "scaled signs", power))
+        )
+        powers.append(graph.spread(f"signs {power}", Norm("row"), table, (key, "signs", power)))
 
     def chunks() -> Iterator[np.ndarray]:
         unit = Scaler("unit").apply
@@ -67,43 +66,39 @@ def structure_features(
             surroundings = unit(unit(powers[2][part]) + unit(powers[3][part])) * width**0.5
             yield np.column_stack([np.log1p(degrees[part]), surroundings])
 
-    return cached_rows((key, "structure"), (count, width + 1), chunks)
+    return graph.table((key, "structure"), width + 1, chunks)
 
 
-def walk_inputs(graph: Topology, ids: pa.Array, key: object, known: np.ndarray | None) -> np.ndarray:
+def walk_inputs(graph: Spreader, ids: pa.Array, key: object, known: np.ndarray | None) -> np.ndarray:
     """The projection alone."""
     return structure_features(graph, ids, key, known)[:, 1:]
 
 
-def degree_inputs(graph: Topology) -> np.ndarray:
+def degree_inputs(graph: Spreader) -> np.ndarray:
     """Each node's log degree, and the mean of that one and two steps away; then ramps, to make thresholds easy."""
-    columns = [np.log1p(np.diff(graph.indptr), dtype=np.float32)[:, None]]
+    columns = [np.log1p(graph.degrees, dtype=np.float32)[:, None]]
     while len(columns) < 3:
-        columns.append(propagate(graph, Norm("mean"), columns[-1]))
+        columns.append(graph.spread(f"degrees {len(columns)}", Norm("mean"), columns[-1]))
     ramps = (2 * columns[0] - np.arange(_DEGREE_RAMPS, dtype=np.float32)).clip(0, 1)
     return np.column_stack([np.column_stack(columns) - 2, ramps - 0.5])
 
 
-def _scaled(table: np.ndarray, scale: np.ndarray, key: tuple) -> np.ndarray:
-    return cached_rows(
-        key, table.shape, lambda: (table[part] * scale[part] for part in _slices(*table.shape))
+def _scaled(graph: Spreader, table: np.ndarray, scale: np.ndarray, key: tuple) -> np.ndarray:
+    return graph.table(
+        key, table.shape[1], lambda: (table[part] * scale[part] for part in _slices(*table.shape))
     )
 
 
-def _step_scales(graph: Topology, known: np.ndarray, key: object) -> list:
+def _step_scales(graph: Spreader, known: np.ndarray, key: object) -> list:
     """What to multiply rows by before each product with P, so that walks enter, and end on, known nodes."""
     weight = np.where(known, np.float32(1), _UNKNOWN_WEIGHT)[:, None]
-    total = propagate(graph, Norm("row"), weight, (key, "known weight")).clip(_UNKNOWN_WEIGHT)
+    total = graph.spread("known weight", Norm("row"), weight, (key, "known weight")).clip(_UNKNOWN_WEIGHT)
     return [weight * weight] + [weight / total] * (WALK_STEPS - 1)
 
 
-def _known_degrees(graph: Topology, known: np.ndarray) -> np.ndarray:
+def _known_degrees(graph: Spreader, known: np.ndarray) -> np.ndarray:
     """The number of known neighbours; of all neighbours, where no walk reaches a known node."""
-
-    def neighbours_in(mask: np.ndarray) -> np.ndarray:
-        return row_sums(graph.indptr, graph.indices, ONES, read_only(mask, np.float32))
-
     reached = known
-    for _ in range(WALK_STEPS):
-        reached = reached | (neighbours_in(reached) > 0)
-    return np.where(reached, neighbours_in(known), np.diff(graph.indptr))
+    for step in range(WALK_STEPS):
+        reached = reached | (graph.count(f"reached {step}", reached) > 0)
+    return np.where(reached, graph.count("known", known), graph.degrees)

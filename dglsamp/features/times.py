@@ -3,6 +3,7 @@
 import numpy as np
 
 from dglsamp.graph.block import Block
+from dglsamp.graph.growth import Growth
 from dglsamp.graph.topology import Topology
 from dglsamp.store.arrays import row_spans
 from dglsamp.store.format.manifest import ALWAYS
@@ -42,8 +43,12 @@ def edge_times(store: Store, graph: Topology) -> np.ndarray:
     return graph.derived("edge times", make)
 
 
-def last_edge_before(store: Store, graph: Topology, times: np.ndarray) -> np.ndarray:
+def last_edge_before(store: Store, graph: Topology | Growth, times: np.ndarray) -> np.ndarray:
     """For each of `times`, the latest earlier time of any edge; its own where there is none."""
-    known = edge_times(store, graph)
-    places = np.searchsorted(known, times) - 1
-    return np.where(places > 0, known[places], times)
+    if isinstance(graph, Growth):
+        added = (graph.new.edge_times(one.index) for one in store.relations)
+        sets = [edge_times(graph.new.old_store, graph.graph), np.unique(np.concatenate([[ALWAYS], *added]))]
+    else:
+        sets = [edge_times(store, graph)]
+    last = np.max([known[(np.searchsorted(known, times) - 1).clip(0)] for known in sets], 0)
+    return np.where(last > ALWAYS, last, times)

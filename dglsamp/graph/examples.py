@@ -55,11 +55,8 @@ class Examples:
         kind = store.node_type(node_type) if node_type else _labelled_type(store)
         if store.times is None:
             return Examples(store, kind, kind)
-        timed = [store.times, *(one.times for one in store.node_types if one.times is not None)]
-        times = np.full(kind.num_nodes, 1 + max(int(part.max(initial=ALWAYS)) for part in timed))
-        if kind.times is not None and not at_end:
-            np.copyto(times, kind.times, where=kind.times != ALWAYS)
-        return Examples(store, kind, kind, np.arange(kind.num_nodes), times)
+        rows = np.arange(kind.num_nodes)
+        return Examples(store, kind, kind, rows, usual_times(kind, rows, last_time(store), at_end))
 
     @staticmethod
     def read(store: Store, path: str, node_type: str | None, task: str | None) -> Examples:
@@ -153,6 +150,18 @@ class Examples:
         elif self.node_type.times is not None:
             rows = np.where(self.node_type.times[rows] > self.times, -1, rows)
         return [block.reordered(rows) for block in blocks]
+
+
+def last_time(store: Store) -> int:
+    parts = store.times, *(one.times for one in store.node_types)
+    return max(int(times.max(initial=ALWAYS)) for times in parts if times is not None)
+
+
+def usual_times(kind: NodeType, rows: np.ndarray, last: int, at_end: bool) -> np.ndarray:
+    """When some rows are asked about: at their own times, or just after the `last` one."""
+    if kind.times is None or at_end:
+        return np.full(len(rows), last + 1)
+    return np.where(kind.times[rows] == ALWAYS, last + 1, kind.times[rows])
 
 
 def _labelled_type(store: Store) -> NodeType:

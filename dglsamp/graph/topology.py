@@ -40,16 +40,19 @@ def mean_weights(incident: np.ndarray) -> np.ndarray:
     return np.where(count, total / count.clip(1), 1).astype(np.float32)
 
 
-def _rescaled(weights: np.ndarray) -> np.ndarray:
-    """Only the weights' ratios count, so equal ones become ones and extreme ones are centred on 1."""
+def _rescaled(weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Only the weights' ratios count, so equal ones become ones and extreme ones are centred on 1. Also the factor."""
     least, largest, zeros = weight_range(weights)
     if least >= largest and not zeros:
-        return ONES
+        return ONES, 1 / float(largest or 1)
     if least > 1 / _PLAIN_WEIGHT and largest < _PLAIN_WEIGHT:
-        return weights
+        return weights, 1.0
+    power = -round(np.log2(least * largest) / 2)
     with np.errstate(over="ignore"):
-        centred = np.ldexp(weights, -round(np.log2(least * largest) / 2))
-    return read_only(np.clip(centred, 1 / _WIDEST_WEIGHT, _WIDEST_WEIGHT, out=centred, where=weights > 0))
+        centred = np.ldexp(weights, power)
+    return read_only(
+        np.clip(centred, 1 / _WIDEST_WEIGHT, _WIDEST_WEIGHT, out=centred, where=weights > 0)
+    ), 2.0**power
 
 
 class Topology:
@@ -75,8 +78,9 @@ class Topology:
         self.indices = read_only(indices)
         self.weighted, self.unit_loops = weights is not None, unit_loops
         self.weights = ONES if weights is None else read_only(weights, np.float32)
+        self.weight_scale = 1.0  # by which `weights` differ from the store's
         if self.weighted and not unit_loops:
-            self.weights = _rescaled(self.weights)
+            self.weights, self.weight_scale = _rescaled(self.weights)
         # Empty where an edge's id is its position.
         self.edge_ids = read_only(np.empty(0) if edge_ids is None else edge_ids, np.int64)
         self.num_nodes = len(indptr) - 1 if types is None else types.bounds[-1]
@@ -185,10 +189,17 @@ class Topology:
         kept = np.delete(np.arange(len(self.indices)), positions)
         indptr = self.segment_offsets - np.searchsorted(positions, self.segment_offsets)
         weights = self.weights_at(kept) if self.weighted else None
-        ids, times = self._all_edge_ids().take(kept), self.times.take(kept) if len(self.times) else None
-        return Topology(indptr, self.indices.take(kept), weights, ids, self.unit_loops, self.types, times)
+        ids, times = self.all_edge_ids().take(kept), self.times.take(kept) if len(self.times) else None
+        return self._alike(indptr, self.indices.take(kept), weights, ids, times)
 
-    def _all_edge_ids(self) -> np.ndarray:
+    def _alike(
+        self, indptr: np.ndarray, indices: np.ndarray, weights: Any, ids: np.ndarray, times: Any
+    ) -> Topology:
+        graph = Topology(indptr, indices, weights, ids, self.unit_loops, self.types, times)
+        graph.weight_scale *= self.weight_scale
+        return graph
+
+    def all_edge_ids(self) -> np.ndarray:
         """By position. With types, they count within each relation."""
 
         def make() -> np.ndarray:
@@ -199,14 +210,15 @@ class Topology:
                 ids[positions] = np.arange(len(positions))
             return ids
 
-        if len(self.edge_ids) or self.types is None:
-            return self.ids_at(np.arange(len(self.indices)))
+        if len(self.edge_ids):
+            return self.edge_ids
+        if self.types is None:
+            return np.arange(len(self.indices))
         return self.derived("edge ids", make)
 
     def with_times(self, times: np.ndarray) -> Topology:
         weights = self.weights if self.weighted else None
-        arrays = self.segment_offsets, self.indices, weights, self.edge_ids
-        return Topology(*arrays, self.unit_loops, self.types, times)
+        return self._alike(self.segment_offsets, self.indices, weights, self.edge_ids, times)
 
     def loop_weights(self) -> np.ndarray:
         """The mean weight of each node's edges, in and out; empty for all ones.
@@ -215,12 +227,27 @@ class Topology:
         """
         if self.unit_loops or not len(self.weights):
             return ONES
-        return self.derived("loop weights", lambda: mean_weights(incident_weights(*self.edges)))
+        return self.derived("loop weights", lambda: mean_weights(self.incident_weights()))
+
+    def incident_weights(self) -> np.ndarray:
+        """Per node, the total weight of its edges in and out, and how many of them weigh more than 0."""
+
+        def make() -> np.ndarray:
+            weights = self.weights if len(self.weights) else read_only(np.ones(len(self.indices), np.float32))
+            return incident_weights(self.indptr, self.indices, weights)
+
+        return self.derived("incident weights", make)
+
+    def weighted_degrees(self) -> np.ndarray:
+        return self.derived(
+            "degrees", lambda: row_sums(*self.edges, ONES) if len(self.weights) else np.diff(self.indptr)
+        )
 
     def factors(self, norm: Norm) -> Factors:
         def make() -> Factors:
-            degree = row_sums(*self.edges, ONES) if len(self.weights) else np.diff(self.indptr)
-            left, loop, right = norm.factors(degree, self.loop_weights() if norm.loops else ONES)
+            left, loop, right = norm.factors(
+                self.weighted_degrees(), self.loop_weights() if norm.loops else ONES
+            )
             return Factors(read_only(left), loop, read_only(right))  # like ONES, so that kernels compile once
 
         return self.derived(norm, make)

@@ -112,9 +112,7 @@ class TypedDraw(HostDraw):
         if not sent:
             return nodes, times
         if times is None:
-            with self.graph.scratch() as slots:
-                span = slice(*self.types.bounds[source : source + 2])
-                nodes = blocks.renumber(nodes, [part.columns for part, _ in sent], slots, span)
+            nodes = self._renumber_nodes(source, nodes, [part.columns for part, _ in sent])
         else:
             columns = np.concatenate([part.columns for part, _ in sent])
             asked = np.concatenate([np.repeat(own, part.counts()) for part, own in sent])
@@ -124,6 +122,10 @@ class TypedDraw(HostDraw):
         for part, _ in sent:
             part.src, part.num_src, part.lists_destinations = nodes, len(nodes), False
         return nodes, times
+
+    def _renumber_nodes(self, source: int, nodes: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
+        with self.graph.scratch() as slots:
+            return blocks.renumber(nodes, parts, slots, slice(*self.types.bounds[source : source + 2]))
 
     def subgraph(self, nodes: np.ndarray) -> TypedBlock:
         """All edges among the ascending `nodes`, with the mean over each relation."""

@@ -21,9 +21,11 @@ class Evaluator:
         self._known: dict[bytes, Inference] = {}
 
     def seeing(self, graph: Graph) -> "Evaluator":
-        """On the same store with other edges."""
+        """On the same store with other edges or examples; where it is typed, also with new rows."""
         inputs = copy.copy(self.inputs)
         inputs.graph, inputs.draw = graph, HostDraw(graph.topology)
+        if graph.growth:
+            inputs.features = inputs.first_layer = inputs.features.grown(graph.growth.new)  # type: ignore[attr-defined]
         return Evaluator(self.model, inputs, self.ranks)
 
     def on(self, examples: np.ndarray) -> Inference:

@@ -14,8 +14,10 @@ from dglsamp.features.placement import Placement, least_room, may_shard, require
 from dglsamp.features.raw import RawFeatures
 from dglsamp.features.scaled import Features
 from dglsamp.features.scaling import Scaler
+from dglsamp.features.spreading import Spreader
 from dglsamp.features.structure import structure_features
-from dglsamp.features.typed import TypedReading, TypedTable
+from dglsamp.features.typed import TypedReading
+from dglsamp.features.typed_table import TypedTable
 from dglsamp.graph.device_draw import DeviceDraw
 from dglsamp.graph.draw import Draw
 from dglsamp.graph.host_draw import HostDraw
@@ -108,7 +110,7 @@ class Inputs:
             # It may read columns that the fingerprint leaves out.
             key = (key, encoding, store.manifest["files"])
         elif known is not None and not store.encoding:
-            raw = RawFeatures.of(structure_features(graph.topology, store.ids, key, known))
+            raw = RawFeatures.of(structure_features(Spreader(graph.topology), store.ids, key, known))
             key = key, derive_key(known)
         else:
             raw = graph.raw_features

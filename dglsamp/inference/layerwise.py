@@ -14,6 +14,7 @@ from dglsamp.graph.block import NO_NODES, Block
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.inference.budget import Budget, ChunkSize, message_width
 from dglsamp.inference.inputs import Inputs
+from dglsamp.inference.kept import Keeper, layer_name
 from dglsamp.inference.level import Level
 from dglsamp.nn.layers import Conv, Projected
 from dglsamp.nn.model import GNN, Model
@@ -47,6 +48,13 @@ class Inference:
         self.host, self.device = HostDraw(inputs.graph.topology), inputs.device
         self._levels = [Level(nodes, self.host.graph.num_nodes, self.device)]  # from the top layer down
         self._known: dict[Hashable, Any] = {}
+        self._keeper: Keeper | None = None
+
+    def keeping(self, keeper: Keeper) -> "Inference":
+        """Each layer below the top is then computed for every node of the graph, and kept."""
+        count = self.host.graph.num_nodes
+        self._keeper, self._levels[1:] = keeper, [Level(np.arange(count), count, self.device)]
+        return self
 
     def __call__(self, embeddings: bool = False) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
         """Chunks of (nodes, logits or embeddings), in the order of `nodes`."""
@@ -167,9 +175,7 @@ class Inference:
         return Scratch(count, width)
 
     def _by_layer(self, model: GNN, embeddings: bool) -> Pieces:
-        # Without a classifier on top, the embedding is the last hidden layer.
-        stop = max(1, model.depth - 1) if embeddings and not model.embeds else model.depth
-        for span, rows in self._through(model, stop):
+        for span, rows in self._through(model, layers_for(model, embeddings)):
             if not embeddings:
                 context = self.inputs.context_of(self.nodes[span])
                 rows = _without_gradient(partial(model.head, context=context), rows)
@@ -181,6 +187,8 @@ class Inference:
         pieces: Pieces = iter(())
         for index in range(layers if len(self.nodes) else 0):
             pieces = self._layer(model, index, pieces, layers - 1 - index)
+            if self._keeper and index < layers - 1:
+                pieces = self._keeper.passing(layer_name(index), self.host.graph.num_nodes, pieces)
         return pieces
 
     def _chunk_size(self, layer: Conv, table: Table | None, copies_sources: bool = False) -> ChunkSize:
@@ -287,11 +295,21 @@ class Inference:
             yield nodes
 
     def _whole_depth(self, span: slice) -> torch.Tensor:
-        blocks = [self.host.exact(self.nodes[span], self.model.norm)]
-        while len(blocks) < self.model.depth:
-            blocks.insert(0, self.host.exact(blocks[0].inputs, self.model.norm))
+        blocks = exact_blocks(self.host, self.nodes[span], self.model)
         x = self.inputs.first_layer.rows(blocks[0].inputs)
         return self.model(blocks, x) if len(blocks[-1]) else torch.empty(0, 0, device=self.device)
+
+
+def layers_for(model: GNN, embeddings: bool) -> int:
+    """Without a classifier on top, the embedding is the last hidden layer."""
+    return max(1, model.depth - 1) if embeddings and not model.embeds else model.depth
+
+
+def exact_blocks(draw: HostDraw, nodes: np.ndarray, model: Model) -> list[Block]:
+    blocks = [draw.exact(nodes, model.norm)]
+    while len(blocks) < model.depth:
+        blocks.insert(0, draw.exact(blocks[0].inputs, model.norm))
+    return blocks
 
 
 def _without_gradient(function: Callable[[Any], torch.Tensor], argument: Any) -> torch.Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from dglsamp.graph.grown_draw import GrownDraw
 from dglsamp.graph.typed_draw import TypedDraw
 from dglsamp.inference.budget import ChunkSize
 from dglsamp.inference.layerwise import Inference, Pieces
@@ -44,14 +45,18 @@ class TypedInference(Inference):
             h = first.rows(nodes if block is None else block.src)
         else:
             h = [table.rows(self._level(depth + 1).rows_of(own)) for own in block.src.nodes]
-        out = model.layer(index, block, h)
-        width = out[model.reading.target].shape[1]
-        parts = [
-            torch.zeros(count, width, device=self.device) if rows is None else rows
-            for rows, count in zip(out, nodes.counts)
-            if count
-        ]
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
+        return joined_types(model, model.layer(index, block, h), nodes.counts)
+
+
+def joined_types(model: TypedGNN, out: list, counts: list[int]) -> torch.Tensor:
+    """A layer's rows, type after type. A type that it gives none for has zeros."""
+    usual = out[model.reading.target]
+    parts = [
+        usual.new_zeros(count, usual.shape[1]) if rows is None else rows
+        for rows, count in zip(out, counts)
+        if count
+    ]
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 class TimedInference(Inference):
@@ -74,12 +79,14 @@ class TimedInference(Inference):
         return self._shared(list(spans(len(self.nodes), _TIMED_EXAMPLES)), compute)
 
     def _seeds(self, span: slice) -> tuple[Any, Any]:
-        return self.model.reading.seeds(self.host.graph, self.inputs.graph.examples, self.nodes[span])
+        graph = self.inputs.graph
+        return self.model.reading.seeds(graph.growth or graph.topology, graph.examples, self.nodes[span])
 
     def _batch(self, span: slice) -> tuple[list, Any, Any]:
         if span.start in self._known:
             return self._known[span.start]
-        inputs, draw = self.inputs, TypedDraw(self.host.graph, repeatable=True)
+        inputs, growth = self.inputs, self.inputs.graph.growth
+        draw = GrownDraw(growth) if growth else TypedDraw(self.host.graph, repeatable=True)
         assert inputs.sample is not None
         seeds, lags = self._seeds(span)
         blocks = inputs.sample(inputs.graph, draw, seeds)

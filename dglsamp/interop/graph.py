@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,12 @@ from dglsamp.config import Config
 from dglsamp.features.raw import RawFeatures
 from dglsamp.features.scaled import Features
 from dglsamp.features.scaling import Scaler
+from dglsamp.features.spreading import Spreader
 from dglsamp.features.structure import structure_features
 from dglsamp.graph.examples import Examples
+from dglsamp.graph.growth import Growth
 from dglsamp.graph.links import Links, relation_for
+from dglsamp.graph.new_rows import altered
 from dglsamp.graph.topology import Topology
 from dglsamp.graph.types import RelationEnds, TypedNodes, Types
 from dglsamp.interop.arguments import Ids, checked_ids
@@ -47,6 +50,7 @@ class Graph:
 
     device = CPU
     idtype = torch.int64
+    growth: Growth | None = None  # what a request adds to the topology
 
     def __init__(self, store: Store, unit_loops: bool = False, examples: Examples | None = None) -> None:
         self.store, self.unit_loops, self._examples = store, unit_loops, examples
@@ -97,6 +101,9 @@ class Graph:
         graph.topology = self.topology
         return graph
 
+    def grown(self, growth: Growth) -> Self:
+        return altered(self, store=growth.new.store, types=growth.types, growth=growth)
+
     def with_unit_loops(self, unit_loops: bool) -> Graph:
         return self if unit_loops == self.unit_loops else Graph(self.store, unit_loops, self._examples)
 
@@ -118,12 +125,7 @@ class Graph:
     @cached_property
     def node_names(self) -> pa.Array:
         """Per node, what names it in any store: the user's id, behind its type where there are types."""
-        import pyarrow.compute as pc
-
-        if not self.is_typed:
-            return self.store.ids
-        named = ((one.ids.cast(pa.large_string()), f"{one.name}:") for one in self.store.node_types)
-        return pa.concat_arrays([pc.binary_replace_slice(ids, 0, 0, prefix) for ids, prefix in named])
+        return node_names(self, [one.ids for one in self.store.node_types])
 
     @property
     def cache_key(self) -> object:
@@ -143,7 +145,7 @@ class Graph:
             return RawFeatures(blocks, self.examples.limit)
         if self.store.encoding:
             return RawFeatures(self.store.feature_blocks, self.num_nodes())
-        return RawFeatures.of(structure_features(self.topology, self.store.ids, self.cache_key))
+        return RawFeatures.of(structure_features(Spreader(self.topology), self.store.ids, self.cache_key))
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -172,7 +174,7 @@ class Graph:
             return self.features
         positions = self.topology.positions_of(checked_ids(eids, self.num_edges(), "edge"))
         key = self.cache_key, "without", derive_key(positions)
-        return structure_features(self.topology.without(positions), self.store.ids, key)
+        return structure_features(Spreader(self.topology.without(positions)), self.store.ids, key)
 
     @property
     def has_made_features(self) -> bool:
@@ -367,6 +369,16 @@ class LinkGraph(Graph):
             if kind.times is not None:
                 np.maximum(asked, kind.times[own - kind.first], out=asked)
         return seeds._replace(times=by_type)
+
+
+def node_names(graph: Graph, ids: list[pa.Array]) -> pa.Array:
+    """As `Graph.node_names`, for some ids of each of its types."""
+    import pyarrow.compute as pc
+
+    if not graph.is_typed:
+        return ids[0]
+    named = ((own.cast(pa.large_string()), f"{one.name}:") for own, one in zip(ids, graph.store.node_types))
+    return pa.concat_arrays([pc.binary_replace_slice(own, 0, 0, prefix) for own, prefix in named])
 
 
 type AnyGraph = Graph | dgl.DGLGraph

@@ -78,11 +78,11 @@ def configure(method: str, preset: str | None = None, model: str | None = None, 
         {"precompute": precompute, "l2_norm": config.embeds, "walk_loss": walk_loss, "plain": plain}
     )
     config = config.with_defaults({"heads": 4 if config.aggregator == "gat" else None})
-    _check_combination(config)
+    check_combination(config)
     return config
 
 
-def _check_combination(config: Config) -> None:
+def check_combination(config: Config) -> None:
     added = [flag(name) for name in _ADDED_INPUTS if getattr(config, name)]
     if config.plain is False and (config.model or config.unsupervised):
         raise DglsampError("--model and --unsupervised train no head, so they cannot go with --no-plain")

@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 from dglsamp import ops
-from dglsamp.features.typed import LAG_WIDTH, RowInputs, TypedReading, TypedTable
+from dglsamp.features.typed import LAG_WIDTH, TypedReading
+from dglsamp.features.typed_table import RowInputs, TypedTable
 from dglsamp.graph.typed_block import TypedBlock
 from dglsamp.nn.head import ContextGroup
 from dglsamp.nn.layers import Conv

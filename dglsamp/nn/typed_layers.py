@@ -9,7 +9,8 @@ from torch import nn
 
 from dglsamp import ops
 from dglsamp.features.times import AGE_KNOTS
-from dglsamp.features.typed import Reading, RowInputs, TypedReading
+from dglsamp.features.typed import Reading, TypedReading
+from dglsamp.features.typed_table import RowInputs
 from dglsamp.graph.block import Block
 from dglsamp.graph.typed_block import TypedBlock
 from dglsamp.nn.head import Encoder

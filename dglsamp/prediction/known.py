@@ -44,7 +44,7 @@ class Familiarity:
     @cached_property
     def _kept(self) -> tuple[np.ndarray, np.ndarray]:
         """The graph's nodes whose ids the run has kept, and those of them that trained."""
-        if not self.run.has(IDS) and not self._reads_ids:  # before run format 3
+        if not self.run.has(IDS) and not self.reads_ids:  # before run format 3
             return _NONE, _NONE
         kept, rows = self._table, self._rows
         if "trained" not in kept.column_names:
@@ -52,6 +52,11 @@ class Familiarity:
         is_related = self._has_most_edges(self._rows_of(kept["neighbour"]), rows)
         present = rows[rows >= 0] if is_related or self.saved["store"]["structure_features"] else _NONE
         return present, rows[(rows >= 0) & kept["trained"].to_numpy()] if is_related else _NONE
+
+    @property
+    def trained(self) -> np.ndarray:
+        """The graph's nodes whose labels the run has learnt from."""
+        return self._kept[1]
 
     def _rows_of(self, ids: pa.ChunkedArray) -> np.ndarray:
         """-1 for an id that the graph lacks."""
@@ -76,14 +81,14 @@ class Familiarity:
         return {number: by_type[number] for number, one in enumerate(reading.nodes) if one.embeddings}
 
     @property
-    def _reads_ids(self) -> bool:
+    def reads_ids(self) -> bool:
         walks = self.saved["store"]["structure_features"] or self.settings["walk_inputs"]
         return self.saved["reading"]["known_nodes"] and walks
 
     @cached_property
     def present(self) -> np.ndarray | None:
         """For inputs that are made from ids, the mask of the nodes that were in the graph that trained."""
-        if not self._reads_ids or (self.is_own_store and not self.settings["inductive"]):
+        if not self.reads_ids or (self.is_own_store and not self.settings["inductive"]):
             return None
         return np.isin(np.arange(self.graph.num_nodes()), self._kept[0])
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,11 @@ _PLAIN_NAME = r"^([\pL\pM\pN_-]*|[+@-][\pL\pM\pN_.]*)$"  # -1-qtGY, @name and -1
 
 def embedding_columns(rows: np.ndarray) -> dict[str, np.ndarray]:
     return {f"embedding_{i}": column for i, column in enumerate(np.ascontiguousarray(rows.T))}
+
+
+def beside(leading: pa.Table, columns: dict[str, Any]) -> pa.Table:
+    """The columns that name each row, and then the answers."""
+    return pa.table(dict(zip(leading.column_names, leading.columns)) | columns)
 
 
 def write(tables: Iterator[pa.Table], path: Path) -> dict[str, int]:

@@ -2,32 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 
 from dglsamp.config import Config
 from dglsamp.features.raw import CHUNK
-from dglsamp.features.scaling import Scaler
-from dglsamp.features.typed import TypedTable
-from dglsamp.inference.evaluator import Evaluator
-from dglsamp.inference.inputs import GraphReading, Inputs, features_in
+from dglsamp.inference.inputs import GraphReading
 from dglsamp.inference.pairs import finite
 from dglsamp.interop.graph import Graph
 from dglsamp.methods import method_named
 from dglsamp.nn.custom import ModelSource
 from dglsamp.nn.model import Model
 from dglsamp.nn.pairs import add_pair_score
-from dglsamp.prediction.known import Familiarity
+from dglsamp.prediction.on_graph import ModelOnGraph
 from dglsamp.runtime.cache import Scratch
 from dglsamp.runtime.keys import derive_key
 from dglsamp.runtime.ranks import Ranks
-from dglsamp.runtime.run import BEST, RESULT, UNAIDED, Run
+from dglsamp.runtime.run import BEST, RESULT, Run
 from dglsamp.store.arrays import spans
 from dglsamp.store.errors import DglsampError
-from dglsamp.tasks.context import context_groups, context_table
-from dglsamp.tasks.residuals import prepare_model, spread_residuals
+from dglsamp.tasks.context import context_groups
+from dglsamp.tasks.residuals import prepare_model
 from dglsamp.tasks.targets import described_target
 from dglsamp.tasks.targets.base import Target, cut_of
 
@@ -97,73 +93,25 @@ class TrainedModel:
         """`place` is `sample_on` and `features_on`. All ranks call this together, and each gets every row."""
         graph = self.reading.of(graph)
         self._check_ranks_agree(graph, place)
-        for chunk, rows in self.evaluator(graph, device, place).on(nodes)(self.embeds):
+        evaluator = ModelOnGraph(self, graph, device, place, Ranks.current()).evaluator()
+        for chunk, rows in evaluator.on(nodes)(self.embeds):
             yield chunk, finite(rows.cpu().numpy())
+
+    def digest(self) -> int:
+        """Of all that its outputs depend on, besides the graph."""
+        weights = (
+            tensor.cpu().flatten().view(torch.uint8).numpy() for tensor in self.network.state_dict().values()
+        )
+        return derive_key(self.saved, self.embeds, *weights)
 
     def _check_ranks_agree(self, graph: Graph, place: dict[str, str]) -> None:
         if (ranks := Ranks.current()).size == 1:
             return
-        weights = (
-            tensor.cpu().flatten().view(torch.uint8).numpy() for tensor in self.network.state_dict().values()
-        )
-        (keys,) = ranks.by_rank(
-            [derive_key(self.saved, graph.store.fingerprint, self.embeds, place, *weights)]
-        )
+        (keys,) = ranks.by_rank([derive_key(self.digest(), graph.store.fingerprint, place)])
         if len(set(keys)) > 1:
             raise DglsampError(
                 "the ranks have different runs, stores or options: give every machine the same"
             )
-
-    def evaluator(
-        self, graph: Graph, device: torch.device, place: dict[str, Any], alone: bool = False
-    ) -> Evaluator:
-        """All ranks make and use it together, unless it is for this one `alone`."""
-        saved, config, network, ranks = (
-            self.saved,
-            self.config,
-            self.network,
-            Ranks() if alone else Ranks.current(),
-        )
-        familiarity, known, context = Familiarity(self.run, saved, graph), None, None
-        like, types, table = None if familiarity.is_own_store else saved["store"], self.reading.types, None
-        encoding = like and (like["node_types"][types.target] if types else like)["encoding"]
-        present = familiarity.present
-        if types:
-            on_host, slots = place.get("features_on") == "host", familiarity.embedding_slots(types)
-            table = TypedTable(graph.store, graph.topology, types, device, on_host, like, slots)
-        if not (self.embeds or config.plain or graph.is_timed):
-            raw = features_in(graph, encoding)
-            known = familiarity.known(self.target, raw)
-            if self.is_unaided:
-                known = replace(known, nodes=known.nodes[:0], trained=known.trained[:0])
-            context = context_table(graph, raw, config, self.target, known)
-            self.is_unaided = not len(known.nodes if config.label_hops else known.trained) and self.run.has(
-                UNAIDED
-            )
-            if self.is_unaided:
-                network.load_state_dict(self.run.tensors(UNAIDED))
-        scaler = Scaler(**saved["scaler"])
-        inputs = Inputs(
-            graph,
-            scaler,
-            network.to(device),
-            device,
-            present,
-            encoding,
-            context=context,
-            table=table,
-            sample=method_named(config.method).sampler(config, network).sample_layers
-            if graph.is_timed
-            else None,
-            ranks=ranks,
-            **place,
-        )
-        evaluator = Evaluator(network, inputs, ranks)
-        if known and len(known.nodes) and (weight := float(getattr(network, "correction", 0))):
-            inputs.correction = weight * spread_residuals(
-                evaluator, known.nodes, self.target.encoded(known.labels)
-            )
-        return evaluator
 
 
 class Ensemble:
@@ -185,10 +133,18 @@ class Ensemble:
         for model in self.models:
             start = 0
             for _, rows in model.outputs(graph, nodes, device, **place):
-                total[start : start + len(rows)] += self.target.soft_prediction(model.target, rows, model.cut)
+                total[start : start + len(rows)] += self._soft(model, rows)
                 start += len(rows)
         for span in spans(len(nodes), 1 + CHUNK // self.target.width):
             yield nodes[span], self.target.outputs_of(total[span] / len(self.models))
+
+    def mean(self, outputs: list[np.ndarray]) -> np.ndarray:
+        """From each model's outputs for the same nodes."""
+        total = sum(self._soft(model, rows) for model, rows in zip(self.models, outputs))
+        return self.target.outputs_of(np.divide(total, len(self.models)))
+
+    def _soft(self, model: TrainedModel, rows: np.ndarray) -> np.ndarray:
+        return self.target.soft_prediction(model.target, rows, model.cut)
 
 
 def load(run: Run, custom: ModelSource | None, embeds: bool) -> TrainedModel | Ensemble:

@@ -7,14 +7,15 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 import numpy as np
 import scipy.sparse as sp
 from filelock import FileLock, Timeout
+from numpy.typing import DTypeLike
 from platformdirs import user_cache_path
 
 from dglsamp.runtime.folders import temporary_folders, writable_folder, writing_to
@@ -79,9 +80,13 @@ def _expire() -> None:
     """Delete what has long gone unused. The folder may hold others' files too, so only our names count."""
     for path in folder().glob("[0-9a-f]" * _NAME_LENGTH + ".*"):
         if path.suffix in (".f32", ".csr", ".store", ".arrays", ".partial"):
-            with suppress(OSError), FileLock(path.with_suffix(".lock"), timeout=0):  # in use, or just deleted
-                if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
-                    remove(path.rename(path.with_suffix(".partial")))  # half a store must not pass for one
+            _delete(path, _KEPT_SECONDS)
+
+
+def _delete(path: Path, unused_seconds: float = 0) -> None:
+    with suppress(OSError), FileLock(path.with_suffix(".lock"), timeout=0):  # in use, or just deleted
+        if time.time() - path.stat().st_mtime >= unused_seconds:
+            remove(path.rename(path.with_suffix(".partial")))  # half a store must not pass for one
 
 
 def cached_rows(key: tuple, shape: tuple[int, int], chunks: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
@@ -146,19 +151,61 @@ def writable(table: np.ndarray) -> np.ndarray:
     return np.ndarray(table.shape, table.dtype, pages)
 
 
-def cached_arrays(key: tuple, make: Callable[[], Sequence[np.ndarray]]) -> Sequence[np.ndarray]:
-    """The arrays that `make` returns. If the cache cannot be written, each process makes its own."""
+@contextmanager
+def table_file(place: Path, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Iterator[PagedFile]:
+    """For the bytes of one of `cached_tables`."""
+    with PagedFile(place / f"{name}.npy") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        yield file
 
-    def write(path: Path) -> None:
-        path.mkdir()
-        for number, array in enumerate(make()):
-            np.save(path / f"{number}.npy", array)
+
+def cached_tables(
+    key: tuple, write: Callable[[Path], object], replaces: tuple | None = None, mode: Literal["r", "c"] = "r"
+) -> dict[str, np.ndarray]:
+    """The .npy files that `write` puts into a folder, mapped. Without a cache to write to, each process has its own.
+
+    The tables that were last cached with the same `replaces` are deleted.
+    """
+
+    def filled(place: Path) -> Path:
+        place.mkdir(exist_ok=True)
+        write(place)
+        return place
+
+    def mapped(place: Path) -> dict[str, np.ndarray]:
+        return {file.stem: np.asarray(np.load(file, mode)) for file in sorted(place.iterdir())}
 
     try:
-        path = cached_path(key, ".arrays", write)
-    except DglsampError:
-        return make()
-    return [np.asarray(np.load(file, "c")) for file in sorted(path.iterdir())]
+        path = cached_path(key, ".arrays", filled)
+    except DglsampError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        with tempfile.TemporaryDirectory() as scratch, writing_to(Path(scratch), _MOVE_CACHE):
+            return mapped(filled(Path(scratch)))
+    tables = mapped(path)
+    if replaces:
+        _succeed(_path_of(replaces, ".latest"), path)
+    return tables
+
+
+def _succeed(link: Path, path: Path) -> None:
+    """Point the link at `path`, and delete what it pointed at. Processes that have mapped those files go on."""
+    with suppress(OSError):
+        if link.is_symlink() and (earlier := link.with_name(link.readlink().name)) != path:
+            _delete(earlier)
+        link.unlink(missing_ok=True)
+        link.symlink_to(path.name)
+
+
+def cached_arrays(key: tuple, make: Callable[[], Sequence[np.ndarray]]) -> Sequence[np.ndarray]:
+    """The arrays that `make` returns."""
+
+    def write(place: Path) -> None:
+        for number, array in enumerate(make()):
+            np.save(place / f"{number}.npy", array)
+
+    return list(cached_tables(key, write, mode="c").values())
 
 
 class Scratch:

@@ -101,6 +101,18 @@ class Task:
         """What the head's context is made from."""
         raise NotImplementedError
 
+    def learnt_before(self, saved: dict[str, Any], trained: np.ndarray) -> str | None:
+        """What an earlier run may have learnt of the held-out examples, in words. It trained on these nodes."""
+        examples, scheme = self.whole.examples, self.config.split
+        held_out = np.concatenate([examples.labelled_split(name, scheme) for name in ("val", "test")])
+        is_learnt = np.isin(examples.nodes_of(held_out), trained)
+        if examples.is_given and examples.times is not None:  # a node has a new label at each time
+            is_learnt &= examples.times[held_out] <= saved["reading"]["types"]["last_trained"]
+        if not is_learnt.any():
+            return None
+        example = self.whole.node_names[examples.nodes_of(held_out[is_learnt])[0]].as_py()
+        return f"the labels of {np.count_nonzero(is_learnt):,} of them, such as {example!r}"
+
     def prepare(self, model: Model) -> None:
         """Adapt a new model to the task."""
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from dglsamp.config import Config
 from dglsamp.features.known_labels import label_inputs, nearness, steps_shown
 from dglsamp.features.raw import RawFeatures
+from dglsamp.features.spreading import Spreader
 from dglsamp.features.structure import DEGREE_WIDTH, WALK_WIDTH, degree_inputs, walk_inputs
-from dglsamp.interop.graph import Graph
 from dglsamp.nn.head import ContextGroup
 from dglsamp.runtime.cache import Scratch
 from dglsamp.tasks.targets.base import Target
@@ -29,6 +30,11 @@ class Known:
     present: np.ndarray | None = (
         None  # the mask of the nodes of the graph that trained, where this is another
     )
+    labels_elsewhere: bool = False  # in the rest of the graph, where this is a patch
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(len(self.nodes)) or self.labels_elsewhere
 
 
 def context_groups(config: Config, target: Target | None) -> list[ContextGroup]:
@@ -44,10 +50,16 @@ def context_groups(config: Config, target: Target | None) -> list[ContextGroup]:
 
 
 def context_table(
-    graph: Graph, raw: RawFeatures, config: Config, target: Target, known: Known
+    graph: Spreader,
+    names: pa.Array,
+    key: object,
+    raw: RawFeatures,
+    config: Config,
+    target: Target,
+    known: Known,
 ) -> np.ndarray | None:
-    """A row per node. `raw` are the graph's features."""
-    width, topology = sum(group.width for group in context_groups(config, target)), graph.topology
+    """A row per node. `names`, `key` and `raw` are the graph's `node_names`, `cache_key` and features."""
+    width = sum(group.width for group in context_groups(config, target))
     if not width:
         return None
 
@@ -56,26 +68,17 @@ def context_table(
         if offsets is not None:
             yield offsets
         if config.degree_inputs:
-            yield degree_inputs(topology)
+            yield degree_inputs(graph)
         if config.walk_inputs:  # far from the nodes that trained, they are noise
-            strength = (2 * nearness(topology, known.trained) / known.coverage).clip(max=1)[:, None]
-            yield (
-                _WALK_SCALE
-                * strength
-                * walk_inputs(topology, graph.node_names, graph.cache_key, known.present)
-            )
-        if config.label_hops and len(known.nodes):
+            strength = (2 * nearness(graph, known.trained) / known.coverage).clip(max=1)[:, None]
+            yield (_WALK_SCALE * strength * walk_inputs(graph, names, key, known.present))
+        if config.label_hops and known.has_labels:
             soft = target.as_inputs(raw, known.nodes, known.labels)
             yield from label_inputs(
-                topology,
-                graph.node_names,
-                known.nodes,
-                soft.clip(-WILD, WILD),
-                config.label_hops,
-                known.coverage,
+                graph, names, known.nodes, soft.clip(-WILD, WILD), config.label_hops, known.coverage
             )
 
-    table, start = Scratch(graph.num_nodes(), width).table, 0
+    table, start = Scratch(graph.num_nodes, width).table, 0
     for part in parts():
         table[:, start : start + part.shape[1]] = part
         start += part.shape[1]

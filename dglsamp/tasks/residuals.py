@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from dglsamp.config import Config
-from dglsamp.features.scaled import propagate
+from dglsamp.features.spreading import Spreader
 from dglsamp.graph.norm import Norm
 from dglsamp.inference.evaluator import Evaluator
 from dglsamp.nn.model import Model
@@ -22,13 +22,15 @@ def prepare_model(model: Model, target: Target, config: Config) -> None:
         model.register_buffer("correction", torch.tensor(0.0))
 
 
-def spread_residuals(evaluator: Evaluator, nodes: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+def residuals_of(evaluator: Evaluator, nodes: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+    return (encoded[:, None] - evaluator.on(nodes).table().cpu().numpy()).clip(-WILD, WILD)
+
+
+def spread_residuals(graph: Spreader, nodes: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """Per node, the residuals of `nodes` around it. It is 0 for `nodes` themselves, whose own labels it would hold."""
-    graph = evaluator.inputs.graph.topology
-    residuals = (encoded[:, None] - evaluator.on(nodes).table().cpu().numpy()).clip(-WILD, WILD)
     table = np.zeros((graph.num_nodes, 1), np.float32)
-    for _ in range(_STEPS):
+    for step in range(_STEPS):
         table[nodes] = residuals
-        table = _DECAY * propagate(graph, Norm("row"), table)
+        table = _DECAY * graph.spread(f"residuals {step}", Norm("row"), table)
     table[nodes] = 0
     return table

@@ -11,6 +11,7 @@ from dglsamp.config import Config
 from dglsamp.features.known_labels import coverage_of
 from dglsamp.features.raw import CHUNK
 from dglsamp.features.scaling import Scaler
+from dglsamp.features.spreading import Spreader
 from dglsamp.graph.block import Block
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.inference.evaluator import Evaluator
@@ -23,7 +24,7 @@ from dglsamp.store.errors import DglsampError
 from dglsamp.tasks.base import Batch, Outcome, Score, Targets, Task
 from dglsamp.tasks.context import Known
 from dglsamp.tasks.metrics import sign_of
-from dglsamp.tasks.residuals import WEIGHTS, prepare_model, spread_residuals
+from dglsamp.tasks.residuals import WEIGHTS, prepare_model, residuals_of, spread_residuals
 from dglsamp.tasks.standing import among_outcomes, standard_error
 from dglsamp.tasks.targets import check_options, fit_target
 from dglsamp.tasks.targets.base import Target, cut_of
@@ -73,7 +74,7 @@ class Supervised(Task):
     @cached_property
     def _coverage(self) -> tuple[float, bool]:
         held_out = [self.whole.examples.split(name, self.config.split) for name in ("val", "test")]
-        return coverage_of(self.whole.topology, self.whole.node_names, self.nodes, held_out)
+        return coverage_of(Spreader(self.whole.topology), self.whole.node_names, self.nodes, held_out)
 
     def is_split_evenly(self) -> bool:
         return self._coverage[1]
@@ -163,9 +164,10 @@ class Supervised(Task):
         evaluator.inputs.correction, kept = None, getattr(evaluator.model, "correction", None)
         if kept is None or not (score := self.score(evaluator, "val")) or not (val := score.outcome):
             return self
-        spread = spread_residuals(
+        residuals = residuals_of(
             evaluator, self.nodes, self.target.encoded(labels_of(self.whole, self.nodes))
         )
+        spread = spread_residuals(Spreader(evaluator.inputs.graph.topology), self.nodes, residuals)
 
         def merit(weight: float) -> float:
             value = self.target.value(val.outputs + weight * spread[val.nodes], val.labels, val.cut)

@@ -9,7 +9,8 @@ from sklearn.decomposition import TruncatedSVD
 
 from dglsamp import ops
 from dglsamp.features.times import AGE_KNOTS
-from dglsamp.features.typed import RowInputs, TypedReading, TypedTable
+from dglsamp.features.typed import TypedReading
+from dglsamp.features.typed_table import RowInputs, TypedTable
 from dglsamp.graph.block import Block
 from dglsamp.graph.norm import Norm
 from dglsamp.graph.typed_draw import RelationDraw, TypedDraw

@@ -14,8 +14,8 @@ from dglsamp.store.format.features import take_or
 from dglsamp.training.setup import Setup
 
 
-def begin_run(run: Run, setup: Setup, resumed: bool) -> None:
-    run.begin(_description(setup), resumed, _kept_nodes(setup))
+def begin_run(run: Run, setup: Setup, resumed: bool, init: str | None = None) -> None:
+    run.begin(_description(setup) | ({"init": init} if init else {}), resumed, _kept_nodes(setup))
 
 
 def _kept_nodes(setup: Setup) -> pa.Table:

@@ -9,7 +9,8 @@ import torch
 
 from dglsamp.config import Config
 from dglsamp.features.scaling import Scaler
-from dglsamp.features.typed import TypedTable
+from dglsamp.features.spreading import Spreader
+from dglsamp.features.typed_table import TypedTable
 from dglsamp.inference.evaluator import Evaluator
 from dglsamp.inference.inputs import GraphReading, Inputs, fit_scaler, training_subgraph
 from dglsamp.interop.graph import Graph
@@ -133,7 +134,8 @@ class Setup:
     def _context(self, graph: Graph) -> np.ndarray | None:
         if self.config.plain or self.task.target is None:
             return None
-        return context_table(graph, graph.raw_features, self.config, self.task.target, self.task.known())
+        whole = Spreader(graph.topology), graph.node_names, graph.cache_key, graph.raw_features
+        return context_table(*whole, self.config, self.task.target, self.task.known())
 
     @property
     def is_aided(self) -> bool:

@@ -23,6 +23,7 @@ from dglsamp.runtime.ranks import Ranks
 from dglsamp.runtime.run import BEST, CHECKPOINT, METRICS, SETTINGS, Run, default_folder
 from dglsamp.store.errors import DglsampError, Interrupted
 from dglsamp.training.description import begin_run
+from dglsamp.training.earlier import EarlierRun
 from dglsamp.training.examples import with_examples_file
 from dglsamp.training.first_run import check_once
 from dglsamp.training.result import publish
@@ -45,6 +46,7 @@ def train(
     *,
     preset: str | None = None,
     model: ModelSource | None = None,
+    init: str | os.PathLike | None = None,
     device: str = "auto",
     procs: int | None = None,
     resume: bool = False,
@@ -57,9 +59,10 @@ def train(
     """Train on a store, write the run folder `output`, and return the result.
 
     `options` are the command's, with underscores: `epochs=20, fanouts=[25, 10]`. `model` is a torch module of
-    your own (which ends with the best weights), its class, or "package.module:Class". `progress(text, share)`
-    is called as the run goes on, and `callback(row)` after each epoch, with its line of metrics.jsonl. Both are
-    called on the first rank alone, which also logs to the folder `tensorboard`.
+    your own (which ends with the best weights), its class, or "package.module:Class". `init` is an earlier run,
+    whose options and weights this one starts from. `progress(text, share)` is called as the run goes on, and
+    `callback(row)` after each epoch, with its line of metrics.jsonl. Both are called on the first rank alone, which
+    also logs to the folder `tensorboard`.
     """
     if resume and overwrite:
         raise DglsampError("give --resume or --overwrite, not both")
@@ -71,6 +74,7 @@ def train(
         output,
         preset,
         model,
+        init,
         resume,
         overwrite,
         tensorboard,
@@ -90,6 +94,7 @@ class _Job:
     output: str | os.PathLike | None
     preset: str | None
     model: ModelSource | None
+    init: str | os.PathLike | None
     resume: bool
     overwrite: bool
     tensorboard: str | os.PathLike | None
@@ -99,8 +104,16 @@ class _Job:
     def model_name(self) -> str | None:
         return None if self.model is None else name_of(self.model)
 
+    @property
+    def named(self) -> dict[str, Any]:
+        return {"method": self.method, "preset": self.preset, "model": self.model_name}
+
     def fresh_config(self) -> Config:
-        config = configure(self.method or DEFAULT_METHOD, self.preset, self.model_name, **self.options)
+        if self.init is None:
+            config = configure(self.method or DEFAULT_METHOD, self.preset, self.model_name, **self.options)
+        else:
+            config = EarlierRun(self.init).config(self.named, self.options)
+            self.method = config.method
         self.graph = checked_graph(self.graph, config)
         return config
 
@@ -119,8 +132,7 @@ class _Job:
         config = Config(**saved["settings"])
         if config.model and not self.model:
             raise DglsampError(f"the run trains a model of your own: pass --model {config.model} again")
-        named: dict[str, Any] = {"method": self.method, "preset": self.preset, "model": self.model_name}
-        for name, value in (named | checked_options(self.method or config.method, self.options)).items():
+        for name, value in (self.named | checked_options(self.method or config.method, self.options)).items():
             if name in _MAY_CHANGE_ON_RESUME:
                 config = replace(config, **{name: value})
             elif value is not None and value != (kept := getattr(config, name)):
@@ -161,12 +173,15 @@ class _Job:
             if working != folder:
                 report("The run that is there stays until this one has finished")
             setup = Setup(self.graph, config, device, ranks, self.model, *kept)
+            init = saved.get("init") if saved else self.init and str(Run(self.init).folder.absolute())
+            if init and not state:
+                EarlierRun(init).start(setup, self.model)
             check_once(setup)
             trainer = Trainer(setup)
             if state:
                 trainer.restore(state)
             del state
-            ranks.from_leader(lambda: begin_run(run, setup, bool(saved)))
+            ranks.from_leader(lambda: begin_run(run, setup, bool(saved), init or None))
             callbacks = [callback] if callback and ranks.leads else []
             if (logs := self.tensorboard) is not None:
                 first_epoch = trainer.at.epoch + 1

@@ -23,6 +23,7 @@ class WalkGraph(NamedTuple):
     indices: np.ndarray
     times: np.ndarray  # empty where there are none
     steps: np.ndarray
+    changed: np.ndarray  # [rows, 3]: the ascending `v * len(steps) + k`, and a start and stop to use instead
 
 
 class WalkRules(NamedTuple):
@@ -59,9 +60,25 @@ class _Scales(NamedTuple):
 
 
 @inner_kernel
+def _changed_row(graph: WalkGraph, step: int, node: int) -> tuple[int, int]:
+    key, low, high = node * len(graph.steps) + step, 0, len(graph.changed) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if graph.changed[middle, 0] < key:
+            low = middle + 1
+        else:
+            high = middle
+    if graph.changed[low, 0] != key:
+        return -1, -1
+    return graph.changed[low, 1], graph.changed[low, 2]
+
+
+@inner_kernel
 def _row(graph: WalkGraph, step: int, node: int, cutoff: int) -> tuple[int, int]:
-    segment = unsigned(node * graph.steps[step, 0] + graph.steps[step, 1])
-    start, stop = graph.offsets[segment], graph.offsets[segment + unsigned(1)]
+    start, stop = _changed_row(graph, step, node) if len(graph.changed) else (-1, -1)
+    if start < 0:
+        segment = unsigned(node * graph.steps[step, 0] + graph.steps[step, 1])
+        start, stop = graph.offsets[segment], graph.offsets[segment + unsigned(1)]
     if len(graph.times) and stop > start and graph.times[stop - 1] >= cutoff:
         low = start
         while low < stop:

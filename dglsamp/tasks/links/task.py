@@ -137,6 +137,18 @@ class LinkTask(Task):
             "batch_size": 1024,
         }
 
+    def learnt_before(self, saved: dict[str, Any], trained: np.ndarray) -> str | None:
+        links, is_held_out = self.links, self.codes > TRAIN
+        is_made = is_held_out & (links.given <= TRAIN)
+        if saved["store"]["fingerprint"] in links.store.ancestors and not is_made.any():
+            return None
+        if not links.are_timed:
+            return (
+                "any of them, since these links have no times and no split of their own that was appended to"
+            )
+        count = np.count_nonzero(links.all.times[is_held_out] <= saved["reading"]["types"]["last_trained"])
+        return f"{count:,} of them, which are no later than its last link" if count else None
+
     def prepare(self, model: Model) -> None:
         add_pair_score(model, self.reading, self.config)
         start_embeddings(model, self.links, self._train, self.config.seed)

@@ -6,6 +6,7 @@ import torch
 
 import dglsamp
 from dglsamp.features.known_labels import label_inputs
+from dglsamp.features.spreading import Spreader
 from dglsamp.graph.norm import Norm
 from dglsamp.runtime.run import Run
 from tests import graphs
@@ -80,7 +81,7 @@ def test_no_label_reaches_its_own_row_and_all_others_are_as_the_dense_products(p
     nodes, soft = np.arange(0, 24, 2), rng.random((12, 2), np.float32)
 
     def inputs(labels):
-        return np.column_stack(list(label_inputs(g.topology, g.store.ids, nodes, labels, 3, 0.5)))
+        return np.column_stack(list(label_inputs(Spreader(g.topology), g.store.ids, nodes, labels, 3, 0.5)))
 
     before = inputs(soft)
     for place, node in enumerate(nodes):

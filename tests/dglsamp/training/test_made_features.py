@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import dglsamp
+from dglsamp.features.spreading import Spreader
 from dglsamp.features.structure import structure_features
 from dglsamp.runtime.run import Run
 from tests import graphs
@@ -18,7 +19,7 @@ def featureless(source, path):
 
 def made(source, ids, known=None):
     graph = dglsamp.interop.in_memory.topology_of(source)
-    return structure_features(graph, pa.array(ids), None, known)
+    return structure_features(Spreader(graph), pa.array(ids), None, known)
 
 
 def ring(nodes):

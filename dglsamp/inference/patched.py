@@ -1,0 +1,80 @@
+"""A model's layers on a patch. Below each layer, the border has the rows that were kept from the whole graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from dglsamp import ops
+from dglsamp.features.grown_table import GrownTable
+from dglsamp.features.typed_table import TypedTable
+from dglsamp.graph.grown_draw import GrownDraw
+from dglsamp.graph.growth import Growth
+from dglsamp.graph.host_draw import HostDraw
+from dglsamp.graph.patch import Patch
+from dglsamp.graph.topology import distinct
+from dglsamp.inference.kept import layer_name
+from dglsamp.inference.layerwise import exact_blocks
+from dglsamp.inference.typed import joined_types
+from dglsamp.nn.model import GNN, Model
+from dglsamp.nn.typed import TypedGNN
+from dglsamp.ops.table import Table
+from dglsamp.runtime.transfer import CPU
+
+type Kept = Mapping[str, np.ndarray]
+
+
+def _with_border(own: torch.Tensor, kept: np.ndarray, border: np.ndarray) -> torch.Tensor:
+    rows = torch.empty(len(own) + len(border), kept.shape[1])
+    rows[: len(own)] = own
+    kept.take(border, 0, rows.numpy()[len(own) :], "clip")
+    return rows
+
+
+def plain_layers(model: GNN, layers: int, patch: Patch, features: GrownTable, kept: Kept) -> torch.Tensor:
+    """The rows of the patch's nodes after so many layers."""
+    block, reads_border = (
+        patch.block(model.norm),
+        model.precompute or model.reads_features or not model.blockless,
+    )
+    x = features.selected(patch.sources if reads_border else patch.nodes)
+    model.bind(x)
+    if model.precompute and x.sparse:
+        x = Table(ops.sparse_aggregate(block, x.data, x.data[: len(block)] if model.root else None))
+    elif model.precompute:
+        x = Table(ops.aggregate(block, x.rows(np.arange(block.num_src)), model.root))
+    rows = x.rows(np.arange(len(block) if model.blockless else block.num_src))
+    h = model.layer(0, None if model.blockless else block, rows)
+    for index in range(1, layers):
+        h = model.layer(index, block, _with_border(h, kept[layer_name(index - 1)], patch.border))
+    return h
+
+
+def typed_layers(model: TypedGNN, layers: int, patch: Patch, table: TypedTable, kept: Kept) -> torch.Tensor:
+    """As `plain_layers`. `table` has the new rows."""
+    model.bind(table)
+    block = model.placed([GrownDraw(patch.growth).exact(patch.by_type, model.norm)], CPU)[0]
+    counts, rows = patch.by_type.counts, table.rows(patch.by_type if model.blockless else block.src)
+    h = joined_types(model, model.layer(0, None if model.blockless else block, rows), counts)
+    for index in range(1, layers):
+        below = kept[layer_name(index - 1)]
+        sources = [
+            _with_border(own, below, nodes[len(own) :])
+            for own, nodes in zip(h.split(counts), block.src.nodes)
+        ]
+        h = joined_types(model, model.layer(index, block, sources), counts)
+    return h
+
+
+def within_reach(growth: Growth, nodes: np.ndarray, depth: int) -> np.ndarray:
+    """The nodes whose rows a model of this depth reads whole, to answer for `nodes`."""
+    for _ in range(depth - 1):
+        nodes = distinct(np.append(nodes, growth.sources[growth.rows(0, nodes)[1]]))
+    return nodes
+
+
+def whole_model(model: Model, patch: Patch, features: GrownTable, rows: np.ndarray) -> Any:
+    """For a model that cannot be taken apart, on a patch of all that is `within_reach` of its distinct `rows`."""
+    blocks = exact_blocks(HostDraw(patch), rows, model)
+    return model(blocks, features.rows(patch.sources[blocks[0].inputs]))
