@@ -124,7 +124,7 @@ def _public_graph(name, count):
     )
 
 
-def agreement(names=PUBLIC, count=250):
+def agreement(names=PUBLIC, count=200):
     print_header("data", "method", "in requests of five", "in one request")
     for name in names:
         tomorrow = Tomorrow(_public_graph(name, count), count)

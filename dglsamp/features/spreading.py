@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
-import torch
 
-from dglsamp import ops
 from dglsamp.features.scaled import propagate
 from dglsamp.graph.norm import ONES, Norm
 from dglsamp.graph.patch import Patch
@@ -32,19 +30,19 @@ class Spreader:
     def table(self, key: tuple, width: int, chunks: Chunks) -> np.ndarray:
         return cached_rows(key, (self.num_nodes, width), chunks)
 
-    def _as_sources(self, name: str | None, table: np.ndarray) -> np.ndarray:
+    def _shown(self, name: str | None, table: np.ndarray) -> np.ndarray:
         if self._keep and name:
             self._keep(name, table)
         return table
 
     def spread(self, name: str | None, norm: Norm, table: np.ndarray, key: object = None) -> np.ndarray:
         """P @ table. With a `key` that names the table, a large product is cached."""
-        return propagate(self.graph, norm, self._as_sources(name, table), key)
+        return propagate(self.graph, norm, self._shown(name, table), key)
 
     def count(self, name: str, mask: np.ndarray) -> np.ndarray:
         """Each node's number of neighbours in the mask."""
-        marks = read_only(self._as_sources(name, mask), np.float32)
-        return row_sums(self.graph.indptr, self.graph.indices, ONES, marks)[: self.num_nodes]
+        marks = self._shown(name, read_only(mask[:, None], np.float32))
+        return row_sums(self.graph.indptr, self.graph.indices, ONES, marks[:, 0])
 
 
 class PatchSpreader(Spreader):
@@ -62,13 +60,11 @@ class PatchSpreader(Spreader):
     def table(self, key: tuple, width: int, chunks: Chunks) -> np.ndarray:
         return np.concatenate(list(chunks()), dtype=np.float32)
 
-    def _as_sources(self, name: str | None, table: np.ndarray) -> np.ndarray:
-        assert name is not None
-        sources = np.ones((self.patch.num_nodes, *table.shape[1:]), np.float32)
-        sources[: self.num_nodes] = table
-        if name in self._kept:
-            sources[self.num_nodes :] = self._kept[name].take(self.patch.border, 0)
-        return sources
-
     def spread(self, name: str | None, norm: Norm, table: np.ndarray, key: object = None) -> np.ndarray:
-        return ops.aggregate(self.patch.block(norm), torch.from_numpy(self._as_sources(name, table))).numpy()
+        assert name is not None
+        return self.patch.product(self.patch.block(norm), table, self._kept.get(name))
+
+    def count(self, name: str, mask: np.ndarray) -> np.ndarray:
+        edges = self.patch.block(Norm("mean"))
+        ones = edges.with_weights(np.ones(edges.num_edges, np.float32))
+        return self.patch.product(ones, mask[:, None], self._kept.get(name))[:, 0]

@@ -10,8 +10,9 @@ from dglsamp.graph.host_draw import HostDraw
 from dglsamp.graph.new_rows import Appended
 from dglsamp.graph.norm import ONES, Norm
 from dglsamp.graph.topology import Topology, distinct, mean_weights, read_only
+from dglsamp.kernels.cpu.aggregate import patched_sum
+from dglsamp.kernels.cpu.jit import halves_as_bits
 from dglsamp.kernels.cpu.timed import renumber_pairs
-from dglsamp.runtime.transfer import CPU
 
 EDGES_PER_NEW_EDGE = 32  # an old node with more is too little changed to compute again
 
@@ -86,7 +87,15 @@ class Patch(Topology):
         return mean_weights(incident)
 
     def block(self, norm: Norm) -> Block:
-        """The rows of P for `nodes`, as tensors."""
+        """The rows of P for `nodes`."""
         return self.derived(
-            ("block", norm), lambda: HostDraw(self).whole_rows(np.arange(len(self.nodes)), norm).to(CPU)
+            ("block", norm), lambda: HostDraw(self).whole_rows(np.arange(len(self.nodes)), norm)
+        )
+
+    def product(self, block: Block, own: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
+        """block @ rows. `nodes` have their `own`, and the border has those of the whole graph's table, or ones."""
+        rows = np.zeros_like(self.sources) if kept is None else self.sources
+        table = read_only(np.ones((1, own.shape[1]), np.float32) if kept is None else halves_as_bits(kept))
+        return patched_sum(
+            block.offsets, block.columns, block.weights, np.require(own, np.float32, ["C", "W"]), rows, table
         )

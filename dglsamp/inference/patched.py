@@ -9,6 +9,7 @@ import torch
 from dglsamp import ops
 from dglsamp.features.grown_table import GrownTable
 from dglsamp.features.typed_table import TypedTable
+from dglsamp.graph.block import Block
 from dglsamp.graph.grown_draw import GrownDraw
 from dglsamp.graph.growth import Growth
 from dglsamp.graph.host_draw import HostDraw
@@ -17,6 +18,7 @@ from dglsamp.graph.topology import distinct
 from dglsamp.inference.kept import layer_name
 from dglsamp.inference.layerwise import exact_blocks
 from dglsamp.inference.typed import joined_types
+from dglsamp.nn.layers import Conv
 from dglsamp.nn.model import GNN, Model
 from dglsamp.nn.typed import TypedGNN
 from dglsamp.ops.table import Table
@@ -32,20 +34,30 @@ def _with_border(own: torch.Tensor, kept: np.ndarray, border: np.ndarray) -> tor
     return rows
 
 
+def _first_layer(model: GNN, patch: Patch, block: Block, features: GrownTable) -> torch.Tensor:
+    is_dense, is_sum = (
+        isinstance(features.old, np.ndarray),
+        type(model.layers[0]) is Conv and not model.reads_features,
+    )
+    if is_dense and (is_sum or model.precompute):  # the border's features are summed where they lie
+        own = features.selected(patch.nodes).data.astype(np.float32, copy=False)
+        total = patch.product(patch.block(model.norm), own, features.old)
+        x = Table(np.hstack([own, total]) if model.root else total)
+    elif model.precompute:
+        rows = features.selected(patch.sources).data
+        x = Table(ops.sparse_aggregate(block, rows, rows[: len(block)] if model.root else None))
+    elif model.blockless:
+        x = features.selected(patch.nodes)
+    else:
+        return model.layer(0, block, features.rows(patch.sources))
+    return model.layer(0, None, x.rows(np.arange(len(block))))
+
+
 def plain_layers(model: GNN, layers: int, patch: Patch, features: GrownTable, kept: Kept) -> torch.Tensor:
     """The rows of the patch's nodes after so many layers."""
-    block, reads_border = (
-        patch.block(model.norm),
-        model.precompute or model.reads_features or not model.blockless,
-    )
-    x = features.selected(patch.sources if reads_border else patch.nodes)
-    model.bind(x)
-    if model.precompute and x.sparse:
-        x = Table(ops.sparse_aggregate(block, x.data, x.data[: len(block)] if model.root else None))
-    elif model.precompute:
-        x = Table(ops.aggregate(block, x.rows(np.arange(block.num_src)), model.root))
-    rows = x.rows(np.arange(len(block) if model.blockless else block.num_src))
-    h = model.layer(0, None if model.blockless else block, rows)
+    if model.reads_features:
+        model.bind(features.selected(patch.sources))
+    h = _first_layer(model, patch, block := patch.block(model.norm).to(CPU), features)
     for index in range(1, layers):
         h = model.layer(index, block, _with_border(h, kept[layer_name(index - 1)], patch.border))
     return h

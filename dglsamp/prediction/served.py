@@ -97,6 +97,9 @@ class ServedModel:
         return h.numpy()[rows] if embeds else self._head(network, patch, h[rows], rows)
 
     def _names(self, patch: Patch) -> Any:
+        """Only walks read them."""
+        if not (self.graph.has_made_features or self.model.config.walk_inputs):
+            return None
         new = patch.growth.new
         names = node_names(self.graph, [one.ids for one in new.additions.nodes])
         return AppendedIds(self.graph.node_names, names, new.num_old).take(patch.nodes)

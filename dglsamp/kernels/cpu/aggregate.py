@@ -118,6 +118,22 @@ def weighted_sum(
 
 
 @kernel
+def patched_sum(offsets: Ints, columns: Ints, values: Floats, own: Floats, rows: Ints, x: Floats) -> Floats:
+    """`weighted_sum`, where source j is own[j] if there is such a row, and else x[rows[j]]."""
+    far, far_values = np.zeros_like(columns), np.zeros_like(values)
+    for e, column in enumerate(columns):
+        if column >= len(own):
+            far[e], far_values[e] = rows[column], values[e]
+    out = np.empty_like(own)
+    _sum_rows(offsets, far, far_values, x, far[:0], out, (0, out.shape[1]), (0, len(out)))
+    for i in range(len(out)):
+        for e in range(offsets[i], offsets[i + 1]):
+            for j in range(out.shape[1] if columns[e] < len(own) else 0):
+                out[i, j] += values[e] * own[columns[e], j]
+    return out
+
+
+@kernel
 def _scatter_rows(offsets: Ints, columns: Ints, values: Floats, grad: Floats, out: Floats) -> None:
     out[:] = 0
     width = grad.shape[1]
