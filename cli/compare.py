@@ -4,12 +4,15 @@ from typing import Any
 
 import click
 
+from dglsamp.cli.help import with_headings
 from dglsamp.cli.output import json_option, progress, show, show_table
 from dglsamp.cli.train import device_option, training_options
 from dglsamp.config import COMPARED
 
+_HEADINGS = {"The comparison": "output methods seeds overwrite device json help"}
 
-@click.command("compare")
+
+@click.command("compare", cls=with_headings(_HEADINGS, "For every run"))
 @click.argument("store", type=click.Path())
 @click.option("-o", "--output", type=click.Path(), help="A folder for compare.json and report.html.")
 @click.option("--methods", help="Names with commas between.  [default: all]")

@@ -5,8 +5,14 @@ from typing import Any
 
 import click
 
+from dglsamp.cli.help import with_headings
 from dglsamp.cli.output import json_option, progress, show
 from dglsamp.cli.train import device_option, is_first_rank, procs_option, training_options
+
+_HEADINGS = {
+    "Common options": "output overwrite json help",
+    "What to answer for": "ids nodes edges examples pairs top-k embeddings store",
+}
 
 
 def _tables(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -19,7 +25,7 @@ def _tables(context: click.Context, option: click.Parameter, given: tuple[str, .
     return given[0]
 
 
-@click.command("predict")
+@click.command("predict", cls=with_headings(_HEADINGS, "The model and its devices"))
 @click.argument("run", type=click.Path())
 @click.option("-o", "--output", required=True, type=click.Path(), help="A .parquet or .csv file.")
 @click.option("--store", type=click.Path(), help="Another graph, whose features are read as in training.")

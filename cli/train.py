@@ -5,11 +5,20 @@ from typing import Any
 
 import click
 
+from dglsamp.cli.help import with_headings
 from dglsamp.cli.output import json_option, progress, show, show_table
 from dglsamp.config import OPTIONS, flag, kind_of, rules_of
 from dglsamp.methods import METHODS, methods_with
 
 _MOST_ROWS = 20  # of a table in the terminal; the report has more
+_HEADINGS = {
+    "Common options": "output method task metric seconds epochs resume overwrite init json help",
+    "What to predict": "examples node-type relation top-k split inductive threshold unsupervised walk-loss baselines",
+    "Training": "preset batch-size patience lr weight-decay average seed tensorboard",
+    "Devices": "device procs amp sample-on features-on",
+    "The model": "model plain layers hidden dropout input-dropout aggregator aggregator-width heads scale encoder "
+    "degree-inputs walk-inputs label-hops bias layer-norm residual l2-norm",
+}
 device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
 procs_option = click.option("--procs", type=int, help="Ranks on this machine.  [default: one per GPU, or 1]")
 
@@ -59,7 +68,7 @@ def show_result(result: dict[str, Any], as_json: bool) -> None:
         click.echo(f"\n{result['verdict']}")
 
 
-@click.command("train")
+@click.command("train", cls=with_headings(_HEADINGS, "Options of some methods"))
 @click.argument("store", type=click.Path())
 @click.option("--method", type=click.Choice(list(METHODS)), help="[default: sage]")
 @click.option("-o", "--output", type=click.Path(), help="The run folder.  [default: runs/STORE-METHOD]")

@@ -4,12 +4,15 @@ from typing import Any
 
 import click
 
+from dglsamp.cli.help import with_headings
 from dglsamp.cli.output import json_option, progress
 from dglsamp.cli.train import device_option, show_result, training_options
 from dglsamp.config import TUNED_WITH
 
+_HEADINGS = {"The search": "output seconds trials methods models overwrite device json help"}
 
-@click.command("tune")
+
+@click.command("tune", cls=with_headings(_HEADINGS, "For every trial"))
 @click.argument("store", type=click.Path())
 @click.option(
     "-o", "--output", required=True, type=click.Path(), help="A folder for tune.json and the best run."

@@ -21,7 +21,7 @@ from dglsamp.runtime.transfer import empty
 
 # Outside these bounds torch's product is the quicker one.
 _FEWEST_TERMS = 1 << 22
-_FEWEST_OUTPUTS = 16
+_FEWEST_ROWS, _FEWEST_OUTPUTS = 128, 16
 _MOST_WEIGHTS = 1 << 19
 _SPARSE_MASK = 0.45 if WIDE else 0.65  # the share of open gates up to which skipping the closed ones pays
 
@@ -30,6 +30,7 @@ def _suits_kernel(h: LayerInput, weight: torch.Tensor) -> bool:
     return (
         weight.numel() <= _MOST_WEIGHTS
         and weight.shape[1] >= _FEWEST_OUTPUTS
+        and h.shape[0] >= _FEWEST_ROWS
         and h.shape[0] * weight.numel() >= _FEWEST_TERMS
         and h.shape[1] == len(weight)
         and cpu.runs(weight)

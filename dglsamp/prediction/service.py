@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +22,7 @@ from dglsamp.prediction.output import beside
 from dglsamp.prediction.question import Question, Tables, asked_rows
 from dglsamp.prediction.served import ServedModel
 from dglsamp.prediction.trained import Ensemble
+from dglsamp.runtime.transfer import CPU
 from dglsamp.store.errors import DglsampError
 
 if TYPE_CHECKING:
@@ -30,12 +32,12 @@ if TYPE_CHECKING:
 class Request(NamedTuple):
     """The arguments of `Predictor.predict`."""
 
-    ids: Any
-    nodes: Any
-    edges: Any
-    examples: Any
-    pairs: Any
-    top_k: int | None
+    ids: Any = None
+    nodes: Any = None
+    edges: Any = None
+    examples: Any = None
+    pairs: Any = None
+    top_k: int | None = None
 
 
 def _as_table(ids: Any) -> Any:
@@ -64,7 +66,14 @@ class Service:
         if isinstance(self.opened.graph, LinkGraph):
             self._views(False)
         else:
-            _ = self._models, self._splits
+            self._rehearse()
+
+    def _rehearse(self) -> None:
+        """Load the kernels, index the ids and make the norms' tables, by asking about one node beside no new rows."""
+        first = self._graph.examples.node_type.ids[:1]
+        list(self.question(Request(ids=first)).answer(CPU))
+        with suppress(DglsampError):  # a store that cannot read new rows says so when it is given some
+            list(self.question(Request(ids=first, edges=[])).answer(CPU))
 
     @cached_property
     def _graph(self) -> Graph:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -68,3 +69,11 @@ def test_a_mistake_is_one_message(store, tmp_path, monkeypatch, words, message):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_takes_json(command):
     assert "--json" in run(command, "--help").stdout
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_lists_each_option_once_and_the_common_ones_first(command):
+    text, options = run(command, "--help").stdout, main.get_command(None, command).params
+    listed = re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE)
+    assert sorted(listed) == sorted(["--help", *(one.opts[-1] for one in options if one.opts[-1][0] == "-")])
+    assert len(listed) < 12 or (listed[0] == "--output" and "\nOptions:" not in text)

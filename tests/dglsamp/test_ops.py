@@ -123,6 +123,7 @@ def test_dropout_drops_independently_at_its_rate(rate, relu):
 def test_threads_change_only_the_rounding_of_weight_gradients(monkeypatch, sparse):
     """Each thread sums its own rows' share of those. Torch's own products promise no more than closeness."""
     monkeypatch.setattr("dglsamp.ops.affine._FEWEST_TERMS", 0)
+    monkeypatch.setattr("dglsamp.ops.affine._FEWEST_ROWS", 0)
     edges = torch.randint(600, (4000,)), torch.randint(500, (4000,))
     matrix = as_block(dgl.create_block(edges, num_src_nodes=600, num_dst_nodes=500)).to(CPU)
     table, grad = torch.randn(600, 40) * (torch.rand(600, 40) < 0.3), torch.randn(500, 48)
@@ -151,6 +152,7 @@ def test_threads_change_only_the_rounding_of_weight_gradients(monkeypatch, spars
 @pytest.mark.parametrize("kind", ["tensor", "float32", "float16"])
 def test_a_layers_product_and_gradients_equal_float64(monkeypatch, shape, rate, kind):
     monkeypatch.setattr("dglsamp.ops.affine._FEWEST_TERMS", 0)
+    monkeypatch.setattr("dglsamp.ops.affine._FEWEST_ROWS", 0)
     monkeypatch.setattr("dglsamp.ops.affine._FEWEST_OUTPUTS", 0)
     rows, inputs, outputs = shape
     table, ids = torch.randn(rows + 9, inputs).half().float(), torch.randint(rows + 9, (rows,))

@@ -113,7 +113,7 @@ def test_a_hub_keeps_its_rows_so_that_the_work_follows_the_request(tmp_path, mon
     assert_alike(
         dglsamp.Predictor(run).predict(nodes=nodes, edges=edges), rows_of(expected, nodes["id"]), 0.01
     )
-    assert dglsamp.open(tmp_path / "today").nodes_of("m0").item() in patches[0].border
+    assert dglsamp.open(tmp_path / "today").nodes_of("m0").item() in patches[-1].border
 
 
 def test_a_second_opening_reads_the_cache_and_new_weights_replace_it(tmp_path, monkeypatch):
