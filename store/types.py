@@ -1,5 +1,6 @@
 """The node types and relations of an open store."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,7 +17,6 @@ from dglsamp.store.format.features import Description, FeatureBlock, as_matrix, 
 from dglsamp.store.format.mapped import UNREADABLE, MappedFiles
 
 if TYPE_CHECKING:
-    from dglsamp.store.ingest.id_index import IdIndex
     from dglsamp.store.ingest.schema import Schema, TableSchema
 
 
@@ -252,14 +252,14 @@ class NodeType(_Featured):
         return ids
 
     @cached_property
-    def _id_index(self) -> "IdIndex":
-        from dglsamp.store.ingest.id_index import IdIndex
+    def _find(self) -> Callable[[pa.Array], np.ndarray]:
+        from dglsamp.store.ingest.id_index import finder
 
-        return IdIndex(self.ids)
+        return finder(self.ids)
 
     def find(self, ids: pa.Array) -> np.ndarray:
         """int64: the row of each of the user's ids, or -1. Only the first call reads all the type's ids."""
-        return self._id_index.find(ids)
+        return self._find(ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids)
 
     def split_codes(self, scheme: str | None = None) -> np.ndarray:
         """uint8 [n]: each row's entry of `SPLIT_CODES`, or 0."""

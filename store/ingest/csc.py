@@ -66,18 +66,21 @@ def load_kernels_meanwhile(count: int, work: Workspace) -> None:
 
 def _sorted(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None, num_nodes: int) -> Adjacency:
     """Repeats keep the top weight."""
-    order = np.argsort(np.ravel_multi_index((rows, columns), (num_nodes, num_nodes)))
-    rows, columns = rows[order], columns[order]
-    firsts = np.flatnonzero(np.diff(rows, prepend=-1) | np.diff(columns, prepend=-1))
-    indptr = np.append(0, np.bincount(rows[firsts], minlength=num_nodes).cumsum())
+    keys = rows.astype(np.int64) * num_nodes + columns
+    order = None if weights is None else np.argsort(keys)
+    keys = np.sort(keys) if order is None else keys[order]
+    firsts = np.flatnonzero(keys != np.append(-1, keys[:-1]))
+    rows, columns = np.divmod(keys[firsts], num_nodes)
+    indptr = np.append(0, np.bincount(rows, minlength=num_nodes).cumsum())
     weights = None if weights is None else np.maximum.reduceat(weights[order], firsts)
-    return Adjacency(indptr, columns[firsts].astype(index_dtype(num_nodes)), weights)
+    return Adjacency(indptr, columns.astype(index_dtype(num_nodes)), weights)
 
 
 def _link_few(edges: Edges, num_nodes: int, both_ways: bool, work: Workspace) -> Linked:
     nothing = (np.empty(0, np.int64), np.empty(0, np.int64), _NO_WEIGHTS)
     src, dst, weights = map(np.concatenate, zip(nothing, *_chunks(edges, np.dtype(np.int64))))
-    check_weights(weights, 0, edges.where)
+    if edges.weighted:
+        check_weights(weights, 0, edges.where)
     is_dropped = (src < 0) | (dst < 0)
     is_loop = (src == dst) & ~is_dropped
     kept = np.flatnonzero(~is_dropped & ~is_loop)

@@ -32,10 +32,12 @@ def _of_runs(words: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return sums[ends] - sums[ends - lengths]
 
 
-def of_cells(column: pa.Array) -> np.ndarray:
+def _of_cells(column: pa.Array) -> np.ndarray:
     """Numbers count by their values, whatever their type."""
     if cells.is_list(column):
-        return _of_runs(of_cells(column.flatten()), np.asarray(column.value_lengths().fill_null(0), np.int64))
+        return _of_runs(
+            _of_cells(column.flatten()), np.asarray(column.value_lengths().fill_null(0), np.int64)
+        )
     if (
         pa.types.is_floating(column.type)
         or pa.types.is_integer(column.type)
@@ -53,7 +55,7 @@ def _of_written(column: pa.Array) -> np.ndarray:
     text = cells.text(column)
     numbers = pc.if_else(cells.matches(text, _PLAIN_NUMBER), text, None).cast(pa.float64())
     is_word = np.asarray(pc.and_(text.is_valid(), numbers.is_null()))
-    return np.where(is_word, of_cells(column), of_cells(numbers))
+    return np.where(is_word, _of_cells(column), _of_cells(numbers))
 
 
 def digest(table: InputTable, columns: Iterable[str], is_timed: bool = False) -> np.ndarray:
@@ -64,7 +66,7 @@ def digest(table: InputTable, columns: Iterable[str], is_timed: bool = False) ->
             continue
         is_written = is_timed and cells.is_text(given.column) and given.plain is None
         column = given.likely_numbers if given.kind == "number" and not is_written else given.column
-        hashed, salt = _of_written if is_written else of_cells, zlib.crc32(name.encode())
+        hashed, salt = _of_written if is_written else _of_cells, zlib.crc32(name.encode())
         for span in spans(table.height, _PIECE_ROWS):
             total[span] += _mixed(_mixed(hashed(cells.whole(column[span]))) + np.uint64(salt))
     return total.view(np.int64)

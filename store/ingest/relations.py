@@ -63,6 +63,17 @@ def _cut(adjacency: csc.Adjacency, source: RowOrder, target: RowOrder) -> int:
     return sum(int(np.count_nonzero(sources[src] != targets[dst])) for src, dst, _ in edges)
 
 
+def plain_in_edges(
+    one: EdgeType, sources: np.ndarray, targets: np.ndarray, work: Workspace
+) -> tuple[csc.Adjacency, dict[str, int]]:
+    """For edges with at most a weight. `sources` and `targets` give the row of each node of the two types."""
+    shift = 0 if one.source == one.target else len(targets)  # or equal numbers would be loops
+    edges = one.edges.renumbered(sources + shift, targets).flipped()
+    both, counts = csc.out_edges(edges, shift + len(sources), one.both_ways, work)
+    np.subtract(both.indices, shift, out=both.indices)
+    return replace(both, indptr=both.indptr[: len(targets) + 1]), counts
+
+
 def link(
     one: EdgeType, orders: dict[str, RowOrder], times: dict[str, np.ndarray] | None, work: Workspace
 ) -> tuple[csc.Adjacency, int, dict[str, int]]:
@@ -82,11 +93,7 @@ def link(
         moved = replace(one, edges=one.edges.renumbered(sources, targets))
         adjacency, counts = ordered.in_edges(moved, count, None, dtype, work)
     else:
-        shift = 0 if one.source == one.target else count  # or equal numbers would be loops
-        edges = one.edges.renumbered(sources + shift, targets).flipped()
-        both, counts = csc.out_edges(edges, shift + len(sources), one.both_ways, work)
-        np.subtract(both.indices, shift, out=both.indices)
-        adjacency = replace(both, indptr=both.indptr[: count + 1])
+        adjacency, counts = plain_in_edges(one, sources, targets, work)
     return adjacency, _cut(adjacency, source, target), counts
 
 

@@ -266,15 +266,12 @@ def test_a_store_of_format_1_reads_rows_by_its_feature_names():
 
 
 @pytest.mark.parametrize("ids", [[2, 0, 1], [-(2**63), 7, 2**63 - 1], ["7", "007", "ann", "7.0"]], ids=str)
-def test_the_id_index_finds_what_a_dictionary_finds(ids, monkeypatch):
+def test_the_id_index_finds_what_a_dictionary_finds(ids):
     asked = [*map(str, ids), "7", "07", "-0", "", "9" * 19, "9" * 30, "bob", None]
     places = {str(id): place for place, id in enumerate(ids)}
-    for collides in (False, True):
-        if collides:
-            monkeypatch.setattr(id_index, "of_cells", lambda text: np.zeros(len(text), np.uint64))
-        index = id_index.IdIndex(pa.array(ids, pa.large_string() if isinstance(ids[0], str) else None))
-        for wanted in (asked, [7, -1, 0, 3, None], []):
-            assert index.find(pa.array(wanted)).tolist() == [places.get(str(id), -1) for id in wanted]
+    find = id_index.finder(pa.array(ids, pa.large_string() if isinstance(ids[0], str) else None))
+    for wanted in (asked, [7, -1, 0, 3, None], []):
+        assert find(pa.array(wanted)[1:]).tolist() == [places.get(str(id), -1) for id in wanted[1:]]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from dglsamp.store.graph import Edges, EdgeType, Nodes, SourceGraph
 from dglsamp.store.ingest import ids, ordered
 from dglsamp.store.ingest.additions.edges import EdgeRows
 from dglsamp.store.ingest.inherited import inherit_times, row_times
+from dglsamp.store.ingest.relations import plain_in_edges
 from dglsamp.store.reader import Store
 from dglsamp.store.types import NodeType, Relation
 from dglsamp.store.workspace import Workspace
@@ -46,7 +47,7 @@ def _touched(one: NodeType, new: Nodes, placed: list[Placed]) -> np.ndarray:
     ends = [own.sources for own in placed if own.relation.source == one.index]
     ends += [own.targets for own in placed if own.relation.target == one.index]
     rows = np.sort(np.concatenate([np.arange(len(new.ids)) + one.num_nodes, *ends]))
-    return rows[np.diff(rows, prepend=-1) > 0]
+    return rows[rows > np.append(-1, rows[:-1])]
 
 
 def _places(rows: np.ndarray, touched: np.ndarray) -> np.ndarray:
@@ -84,15 +85,15 @@ def _edge_type(own: Placed, store: Store, touched: list[np.ndarray]) -> EdgeType
 def _linked(
     one: EdgeType, graph: SourceGraph, sources: np.ndarray, targets: np.ndarray, work: Workspace
 ) -> NewEdges:
-    times = (row_times(graph, one.source), row_times(graph, one.target)) if graph.time_scale else None
-    found, counts = ordered.in_edges(one, len(targets), times, np.dtype(np.int64), work)
-    rows = (
-        Nodes(pa.array([]))
-        if one.rows is None or found.numbers is None
-        else one.rows.reordered(found.numbers)
-    )
-    ends = sources[found.indices], targets.repeat(np.diff(found.indptr))
-    return NewEdges(*ends, found.weights, found.times, rows.features, found.splits, rows.columns, counts)
+    if graph.time_scale or one.rows is not None or one.splits is not None:
+        times = (row_times(graph, one.source), row_times(graph, one.target)) if graph.time_scale else None
+        found, counts = ordered.in_edges(one, len(targets), times, np.dtype(np.int64), work)
+    else:
+        found, counts = plain_in_edges(one, np.arange(len(sources)), np.arange(len(targets)), work)
+    rows = one.rows.reordered(found.numbers) if one.rows and found.numbers is not None else None
+    features, columns = (rows.features, rows.columns) if rows else ([], {})
+    ends = sources[found.indices], targets.repeat(found.indptr[1:] - found.indptr[:-1])
+    return NewEdges(*ends, found.weights, found.times, features, found.splits, columns, counts)
 
 
 def link(store: Store, nodes: list[Nodes], placed: list[Placed], work: Workspace) -> dict[int, NewEdges]:

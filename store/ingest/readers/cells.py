@@ -54,6 +54,8 @@ def whole(column: Column) -> pa.Array:
 
 def bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Where each cell starts and the last ends, and the cells' bytes from the first on. Neither is a copy."""
+    if not len(text):
+        return np.zeros(1, np.int64), np.empty(0, np.uint8)
     _, offsets, data = text.buffers()
     offsets = np.frombuffer(offsets, "i4" if text.type == pa.string() else "i8")[text.offset :][
         : len(text) + 1
