@@ -24,9 +24,12 @@ def _columns(name: str, help: str) -> Any:
 
 @click.command()
 @click.argument("source", required=False, type=click.Path())
-@click.option("-o", "--output", type=click.Path(), metavar="STORE", help="The store to make.")
+@click.option(
+    "-o", "--output", type=click.Path(), metavar="STORE", help="The store to make, or to append to."
+)
 @_file("--draft", "Write the schema that would be used, as YAML, and make no store.")
 @click.option("--like", type=click.Path(), metavar="STORE|RUN", help="Use its columns, classes and encoding.")
+@click.option("--append", is_flag=True, help="Add these nodes, edges and labels to the store at -o.")
 @click.option("--parts", type=int, help="Partitions.  [default: one per 256 nodes, at most 4096]")
 @click.option("--directed", is_flag=True, help="Keep the edges' direction instead of adding reverses.")
 @click.option("--overwrite", is_flag=True, help="Replace the store at -o, or the draft.")

@@ -27,7 +27,7 @@ def row_runs(count: int, row_bytes: int) -> Iterator[slice]:
     return spans(count, CHUNK_BYTES // max(row_bytes, 1))
 
 
-def runs(array: np.ndarray) -> Iterator[slice]:
+def runs(array: Any) -> Iterator[slice]:
     return row_runs(len(array), array[:1].nbytes)
 
 

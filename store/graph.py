@@ -140,6 +140,10 @@ class Nodes:
         """The nodes in the order of their ids."""
         return pc.sort_indices(self.ids).to_numpy().view(np.int64)
 
+    def in_order(self, is_timed: bool) -> np.ndarray:
+        """The order that they have within a partition."""
+        return tie_order(self.ids) if is_timed else self.by_id
+
     def reordered(self, rows: np.ndarray, ids: pa.Array | None = None) -> "Nodes":
         """Node i of the result is node `rows[i]`. With `ids`, -1 is a node of which nothing is known."""
         picks = pa.array(rows, mask=rows < 0)

@@ -60,6 +60,7 @@ class Store:
         self._mapped, self.require = mapped, mapped.require
         self.path, self.manifest, self.files = mapped.path, mapped.manifest, mapped.files
         self.fingerprint: str = self.manifest["fingerprint"]
+        self.ancestors: list[str] = self.manifest.get("ancestors", [])
         self.schema: dict[str, Any] | None = self.manifest.get("schema")  # what the store was built from
         self.node_types = [NodeType(mapped, index) for index in range(len(self.manifest["node_types"]))]
         self.relations = [Relation(mapped, index) for index in range(len(self.manifest["edge_types"]))]
@@ -67,7 +68,7 @@ class Store:
         self.num_edges: int = sum(one.num_edges for one in self.relations)
         self.directed: bool = any(one.reverse is None for one in self.relations)  # some edges have no reverse
         self.time_scale: str | None = self.manifest.get("time_scale")  # "dates" or "numbers", if it has times
-        self.is_homogeneous: bool = set(self.manifest.get("requires", ())) <= {fmt.ENCODERS}
+        self.is_homogeneous: bool = set(self.manifest.get("requires", ())) <= {fmt.ENCODERS, fmt.PIECES}
         targets = [one.target for one in self.relations]
         self.require(targets == sorted(targets), "the relations are not in the order of their targets")
         self.segments = Segments([one.num_nodes for one in self.node_types], targets)
@@ -221,6 +222,7 @@ class Store:
             **({} if self.node_types[1:] else self.node_types[0].info()),
             **({"edge_split": edge_split} if edge_split else {}),
             **({} if self.is_homogeneous else self._typed_info()),
+            **({"appends": len(self.ancestors)} if self.ancestors else {}),
             "bytes": sum(file.size for file in self.files.values()),
             "format_version": self.manifest["version"],
             "fingerprint": self.fingerprint,

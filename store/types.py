@@ -15,6 +15,7 @@ from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format import node_table
 from dglsamp.store.format.features import Description, FeatureBlock, as_matrix, feature_names
 from dglsamp.store.format.mapped import UNREADABLE, MappedFiles
+from dglsamp.store.format.pieces import PiecedRows
 
 if TYPE_CHECKING:
     from dglsamp.store.ingest.schema import Schema, TableSchema
@@ -63,7 +64,19 @@ class _Featured:
         """The features as they are stored. Side by side, the blocks are `features`."""
         return [FeatureBlock.described(self._values(block), block, str(self.path)) for block in self.encoding]
 
+    def _pieces(self, files: list[str]) -> PiecedRows:
+        first, added, places = map(self._mapped.array, files)
+        fits = (
+            first.shape[1:] == added.shape[1:]
+            and len(first) + len(added) == len(places) == self._entry["count"]
+        )
+        fits = fits and places.min(initial=0) >= 0 and places.max(initial=-1) < len(places)
+        self._mapped.require(fits, f"{files[2]} does not fit the pieces")
+        return PiecedRows(first, added, places, files[0])
+
     def _values(self, block: Description) -> Any:
+        if (pieces := fmt.feature_files(block["file"], fmt.PIECES))[1] in self._mapped.files:
+            return self._pieces(pieces)
         values, *places = map(self._mapped.array, fmt.feature_files(block["file"], block["kind"]))
         rows = len(places[1]) - 1 if places else len(values)
         self._mapped.require(rows == self._entry["count"], f"{block['file']} has the wrong number of rows")

@@ -3,13 +3,16 @@
 import hashlib
 import os
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from dglsamp.store.arrays import CHUNK_BYTES, spans
+from dglsamp.store.arrays import runs
 from dglsamp.store.format import manifest as fmt
+from dglsamp.store.format.features import mixed, row_hashes
+from dglsamp.store.format.pieces import PiecedRows
 from dglsamp.store.graph import positions, tie_order
 from dglsamp.store.progress import Report, silent
 from dglsamp.store.reader import Store
@@ -17,30 +20,14 @@ from dglsamp.store.types import NodeType, Relation
 from dglsamp.store.workspace import in_threads
 
 
-def verify_checksums(store: Store, report: Report) -> None:
-    digests = in_threads(lambda file: hashlib.sha256(file).hexdigest(), store.files.values())
-    for done, (name, digest) in enumerate(zip(store.files, digests)):
-        report("Checking the checksums", done / len(store.files))
+def verify_checksums(store: Store, report: Report, skipped: Collection[str] = ()) -> None:
+    names = [name for name in store.files if name not in skipped]
+    digests = in_threads(lambda name: hashlib.sha256(store.files[name]).hexdigest(), names)
+    for done, (name, digest) in enumerate(zip(names, digests)):
+        report("Checking the checksums", done / len(names))
         store.require(
             digest == store.manifest["files"][name]["sha256"], f"{name} does not match its checksum"
         )
-
-
-def _mixed(*words: np.ndarray) -> np.ndarray:
-    mixed = np.zeros(len(words[0]), np.uint64)
-    for word in words:
-        mixed = (mixed + word.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> np.uint64(29)
-    return mixed
-
-
-def _feature_hashes(one: Relation, edges: np.ndarray) -> list[np.ndarray]:
-    """Per block, a word for each edge's features."""
-    hashes = []
-    for matrix in (block.sparse(edges) for block in one.feature_blocks):
-        sums = np.append(np.uint64(0), _mixed(matrix.indices, matrix.data.view(np.uint32)).cumsum())
-        hashes.append(np.diff(sums[matrix.indptr]))
-    return hashes
 
 
 def _row_times(nodes: NodeType, rows: np.ndarray) -> np.ndarray:
@@ -62,7 +49,7 @@ def _verify_relation(store: Store, one: Relation, report: Report) -> tuple[int, 
         report("Checking the edges", (one.index + done / max(one.num_edges, 1)) / len(store.relations))
         src = store.indices[places] - source.first
         store.require(source is not target or (src != dst).all(), "it holds a self-loop")
-        words = _feature_hashes(one, np.arange(done, done + len(src)))
+        words = row_hashes(one.feature_blocks, np.arange(done, done + len(src)))
         is_rising = np.diff(src if ranks is None else ranks[src]) >= (0 if one.timed or one.encoding else 1)
         if store.times is not None:
             times, earliest = store.times[places], _row_times(source, src)
@@ -82,8 +69,8 @@ def _verify_relation(store: Store, one: Relation, report: Report) -> tuple[int, 
             sizes.update(fmt.split_sizes(words[-1]))
         done, cut = done + len(src), cut + int(np.count_nonzero(source_parts[src] != target_parts[dst]))
         if one.reverse is not None:
-            forward += int(_mixed(src, dst, *words).sum())
-            backward += int(_mixed(dst, src, *words).sum())
+            forward += int(mixed(src, dst, *words).sum())
+            backward += int(mixed(dst, src, *words).sum())
     store.require(cut == store.manifest["edge_types"][one.index]["cut"], "the edge cut is not the manifest's")
     store.require(sizes == Counter(one.split_sizes), f"the split of {one.name} is not the manifest's")
     return forward % 2**64, backward % 2**64
@@ -111,8 +98,10 @@ def _verify_edges(store: Store, report: Report) -> None:
 
 def _verify_features(store: Store, owner: NodeType | Relation) -> None:
     for block in owner.feature_blocks:
-        flat = block.values.data if block.kind == "sparse" else block.values.reshape(-1)
-        finite = all(np.isfinite(flat[span]).all() for span in spans(len(flat), CHUNK_BYTES))
+        values = block.values.data if block.kind == "sparse" else block.values
+        if isinstance(values, PiecedRows):
+            store.require(np.bincount(values.places).max(initial=1) == 1, "two rows have the same place")
+        finite = all(np.isfinite(values[span]).all() for span in runs(values))
         store.require(finite, "a feature is not finite")
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from dglsamp.store.arrays import runs
 from dglsamp.store.errors import DglsampError
+from dglsamp.store.format.pieces import PiecedRows
 
 Description = dict[str, Any]  # a block's entry in the manifest
 _DESCRIBED: tuple[str, ...] = ("names", "column", "categories", "offsets", "vocabulary", "filled")
@@ -18,7 +19,10 @@ _DESCRIBED += ("fills", "fill_missing", "flagged", "encoder")
 
 @dataclass(frozen=True)
 class FeatureBlock:
-    """`values` is an array [rows, width], a SciPy CSR matrix, or int32 positions in `categories` with -1 for none."""
+    """`values` is an array [rows, width], a SciPy CSR matrix, or int32 positions in `categories` with -1 for none.
+
+    In a store that has grown, `PiecedRows` may stand for the array.
+    """
 
     values: Any
     where: str = "the features"
@@ -48,7 +52,7 @@ class FeatureBlock:
     def kind(self) -> str:
         if self.categories is not None:
             return "category"
-        return "dense" if isinstance(self.values, np.ndarray) else "sparse"
+        return "dense" if isinstance(self.values, np.ndarray | PiecedRows) else "sparse"
 
     @property
     def width(self) -> int:
@@ -61,7 +65,7 @@ class FeatureBlock:
     @property
     def has_gaps(self) -> bool:
         values = self.values.data if self.kind == "sparse" else self.values
-        return bool(np.isnan(values.min(initial=0)))
+        return not isinstance(values, PiecedRows) and bool(np.isnan(values.min(initial=0)))
 
     def describe(self) -> Description:
         optional = {key: getattr(self, key) for key in _DESCRIBED}
@@ -121,13 +125,32 @@ def category_codes(one_hot: Any) -> np.ndarray:
 
 def as_matrix(blocks: Sequence[FeatureBlock], count: int) -> np.ndarray:
     """The blocks side by side, [count, features]. One dense block is returned as it is."""
-    if len(blocks) == 1 and blocks[0].kind == "dense" and blocks[0].rows is None:
+    is_whole = len(blocks) == 1 and blocks[0].kind == "dense" and blocks[0].rows is None
+    if is_whole and isinstance(blocks[0].values, np.ndarray):
         return blocks[0].values
     matrix = np.empty((count, sum(block.width for block in blocks)), np.float32)
     for span in runs(matrix):
         np.concatenate([block.dense(np.arange(span.start, span.stop)) for block in blocks], 1, matrix[span])
     matrix.flags.writeable = False
     return matrix
+
+
+def mixed(*words: np.ndarray) -> np.ndarray:
+    """One uint64 hash for each position of these arrays of integers."""
+    hashes = np.zeros(len(words[0]), np.uint64)
+    for word in words:
+        hashes = (hashes + word.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def row_hashes(blocks: Sequence[FeatureBlock], rows: np.ndarray) -> list[np.ndarray]:
+    """Per block, a word for the features of each of these rows."""
+    hashes = []
+    for matrix in (block.sparse(rows) for block in blocks):
+        sums = np.append(np.uint64(0), mixed(matrix.indices, matrix.data.view(np.uint32)).cumsum())
+        hashes.append(np.diff(sums[matrix.indptr]))
+    return hashes
 
 
 def _names(description: Description) -> list[str] | None:

@@ -21,7 +21,8 @@ EXPORTED_DATE, EXPORTED_COLUMN = (
 )  # start the names of a node's dates and an edge's other columns
 ENCODERS = "encoders"  # the extension for blocks made from gaps, times and text
 TYPES, TIMES, EDGE_FEATURES = "types", "times", "edge_features"
-EXTENSIONS = (ENCODERS, TYPES, TIMES, EDGE_FEATURES)
+PIECES = "pieces"  # the extension for dense blocks that an append left in two files
+EXTENSIONS = (ENCODERS, TYPES, TIMES, EDGE_FEATURES, PIECES)
 
 # In a node type's folder:
 IDS = "ids.arrow"
@@ -68,8 +69,8 @@ def table_folder(folder: str) -> str:
 
 
 def feature_files(stem: str, kind: str) -> list[str]:
-    """A sparse block is a CSR matrix in three files."""
-    parts = (".values", ".indices", ".indptr") if kind == "sparse" else ("",)
+    """A sparse block is a CSR matrix in three files. A dense one may be in PIECES."""
+    parts = {"sparse": (".values", ".indices", ".indptr"), PIECES: ("", ".added", ".places")}.get(kind, ("",))
     return [f"{stem}{part}.arrow" for part in parts]
 
 

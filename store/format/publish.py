@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from dglsamp.store.atomic import flush
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
+from dglsamp.store.progress import Report, silent
 
 FIRST_FOLDER = "data-1"
 _LOCK = ".lock"
@@ -77,15 +78,45 @@ def publish(draft: Path, output: Path, overwrite: bool) -> None:
         with suppress(OSError):  # another ingest was quicker
             draft.rename(output)
             return
-    # A folder cannot be renamed over another. The new data moves in beside the old, and the manifest flips.
-    with FileLock(output / _LOCK):
+    with locked(output):
         check_output(output, overwrite)
-        old = [path for path in output.iterdir() if re.fullmatch(r"data-\d+", path.name)]
-        folder = f"data-{1 + max((int(path.name[5:]) for path in old), default=0)}"
-        fmt.write_manifest(draft / fmt.MANIFEST, {**fmt.read_manifest(draft), "folder": folder})
-        flush(*draft.rglob("*"))  # the old data is about to go, so the new must survive a power cut
-        (draft / FIRST_FOLDER).rename(output / folder)
-        (draft / fmt.MANIFEST).replace(output / fmt.MANIFEST)
-        flush(output)
-        for path in old:
-            shutil.rmtree(path, ignore_errors=True)
+        replace_data(draft, output)
+
+
+@contextmanager
+def locked(output: Path, progress: Report | None = None) -> Iterator[None]:
+    """No other process publishes at `output` meanwhile."""
+    lock = FileLock(output / _LOCK)
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        (progress or silent)("Waiting for another ingest of this store")
+        held = lock.acquire()
+    with held:
+        yield
+
+
+def _data_folders(output: Path) -> list[Path]:
+    return [path for path in output.iterdir() if re.fullmatch(r"data-\d+", path.name)]
+
+
+def remove_unused(output: Path) -> None:
+    """Delete the data that the manifest does not name. The caller holds the lock."""
+    used = fmt.read_manifest(output)["folder"]
+    for path in (path for path in _data_folders(output) if path.name != used):
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def replace_data(draft: Path, output: Path) -> None:
+    """A folder cannot be renamed over another. The new data moves in beside the old, and the manifest flips.
+
+    The caller holds the lock.
+    """
+    folder = f"data-{1 + max((int(path.name[5:]) for path in _data_folders(output)), default=0)}"
+    fmt.write_manifest(draft / fmt.MANIFEST, {**fmt.read_manifest(draft), "folder": folder})
+    # The old data is about to go, so the new must survive a power cut. A file that both have does not go.
+    flush(*(path for path in draft.rglob("*") if path.is_dir() or path.stat().st_nlink == 1))
+    (draft / FIRST_FOLDER).rename(output / folder)
+    (draft / fmt.MANIFEST).replace(output / fmt.MANIFEST)
+    flush(output)
+    remove_unused(output)

@@ -14,12 +14,15 @@ from dglsamp.store.arrays import map_file, row_runs, spans, write_array, write_c
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format import node_table
 from dglsamp.store.format.features import Description, FeatureBlock
+from dglsamp.store.format.pieces import PiecedRows
 from dglsamp.store.graph import EDGE, NODE, EdgeType, Nodes, SourceGraph
 from dglsamp.store.workspace import Workspace, in_threads
 
 _SPARSE_SHARE = 0.1  # of non-zeros, up to which numbers are stored sparse
 _LEAST_SPARSE_WIDTH = 32
 _SAMPLED_NODES = 1024
+LEAST_SHARED_BYTES = 1 << 24  # a smaller block is quick to write again
+_MOST_ADDED_SHARE = 0.25
 
 
 def _is_sparse(block: FeatureBlock, count: int) -> bool:
@@ -32,12 +35,23 @@ def _is_sparse(block: FeatureBlock, count: int) -> bool:
 
 
 class Writer:
-    """Each method writes its own files, so they may run on different threads."""
+    """Each method writes its own files, so they may run on different threads.
+
+    For an append, `earlier` and `home` are the manifest and the path of the store that grows.
+    """
 
     def __init__(
-        self, folder: Path, graph: SourceGraph, bounds: dict[str, np.ndarray], work: Workspace
+        self,
+        folder: Path,
+        graph: SourceGraph,
+        bounds: dict[str, np.ndarray],
+        work: Workspace,
+        earlier: fmt.Manifest | None = None,
+        home: Path = Path(),
     ) -> None:
         self.folder, self.graph, self.bounds, self.work = folder, graph, bounds, work
+        self._earlier, self._home = earlier, home
+        self.shared: list[str] = []  # the earlier store's files that this one has too
         self.files: dict[str, dict[str, Any]] = {}
         self._folders = {name: fmt.node_folder(place, len(bounds)) for place, name in enumerate(bounds)}
         self._encodings: dict[str, list[Description]] = {}
@@ -78,7 +92,7 @@ class Writer:
         count: int,
         cut: int,
         numbers: np.ndarray | None,
-        splits: np.ndarray | None,
+        split: dict[str, int] | None,
     ) -> None:
         """Add the next relation, whose k-th edge in the store is `one.rows`' row `numbers[k]`."""
         folder, encoding = fmt.relation_folder(len(self._relations)), []
@@ -95,7 +109,7 @@ class Writer:
         entry |= {"directed": one.reverse != name, "cut": cut}
         entry |= {} if one.reverse in (None, name) else {"reverse": one.reverse}
         entry |= {"weighted": one.edges.weighted, "timed": one.times is not None, "features": encoding}
-        entry |= {} if splits is None else {"split": fmt.split_sizes(splits)}
+        entry |= {} if split is None else {"split": split}
         self._relations.append(entry)
 
     def node_data(self, name: str) -> None:
@@ -135,23 +149,42 @@ class Writer:
                 self._array(files[0], block.take(np.arange(count)))
             elif kind == "sparse":
                 self._sparse(files, block, count, half)
-            else:
+            elif not self._pieces(encoding[-1]["file"], block, count):
                 chunks = in_threads(block.dense, self._runs(count, block.width))
-                self._chunks(
+                self.chunks(
                     files[0], np.dtype(np.float16 if half else np.float32), (count, block.width), chunks
                 )
         return encoding
+
+    def _pieces(self, stem: str, block: FeatureBlock, count: int) -> bool:
+        """Whether a large block that gained few rows could keep its old file, by a hard link."""
+        values, files = block.values, fmt.feature_files(stem, fmt.PIECES)
+        if not (self._earlier and isinstance(values, PiecedRows) and block.rows is not None):
+            return False
+        is_few = len(values.added) <= _MOST_ADDED_SHARE * len(values.first)
+        if values.first.nbytes < LEAST_SHARED_BYTES or not is_few or count != len(values):
+            return False
+        try:
+            self._path(files[0]).hardlink_to(self._home / self._earlier["folder"] / values.file)
+        except OSError:  # this file system has none
+            return False
+        self.files[files[0]], places = self._earlier["files"][values.file], values.places[block.rows]
+        self.shared.append(values.file)
+        if len(values.added) or (np.diff(places) < 0).any():
+            self._array(files[1], values.added)
+            self._array(files[2], places.astype(fmt.index_dtype(count)))
+        return True
 
     def _runs(self, count: int, width: int) -> Iterator[np.ndarray]:
         for span in row_runs(count, 16 * width):
             self.work.report("Writing the store", span.start / count)
             yield np.arange(span.start, span.stop)
 
-    def _chunks(
+    def chunks(
         self, name: str, dtype: np.dtype, shape: tuple[int, ...], chunks: Iterator[np.ndarray]
     ) -> None:
         if (size := int(np.prod(shape)) * dtype.itemsize) > shutil.disk_usage(self._path(name).parent).free:
-            raise OSError(errno.ENOSPC, f"the features take {size:,} bytes")
+            raise OSError(errno.ENOSPC, f"{name} takes {size:,} bytes")
         self._record(
             name, write_chunks(self._path(name), dtype, shape, chunks), dtype=dtype.name, shape=shape
         )
@@ -168,7 +201,7 @@ class Writer:
         indptr = np.concatenate(lengths).cumsum()
         for place, dtype in enumerate((np.float32, np.int32)):
             chunks = (np.asarray(table[place]) for table in entries)
-            self._chunks(files[place], np.dtype(dtype), (int(indptr[-1]),), chunks)
+            self.chunks(files[place], np.dtype(dtype), (int(indptr[-1]),), chunks)
         # SciPy would copy int32 indices to match int64 offsets.
         self._array(files[2], indptr.astype(fmt.index_dtype(int(indptr[-1]))))
 
@@ -188,6 +221,7 @@ class Writer:
     def manifest(self) -> fmt.Manifest:
         node_types, edge_types = list(map(self._node_type, self.bounds)), self._relations
         requires = fmt.requirements([block for one in node_types + edge_types for block in one["features"]])
+        requires += [fmt.PIECES] if any(name.endswith(".places.arrow") for name in self.files) else []
         needs = {
             fmt.TYPES: len(node_types + edge_types) > 2,
             fmt.TIMES: self.graph.time_scale,

@@ -23,13 +23,15 @@ from dglsamp.store.workspace import Workspace, parse_memory
 _YAML = (".yaml", ".yml")
 
 
+def _is_table(source: Any) -> bool:
+    if isinstance(source, dict):  # or it is a row
+        return not any(isinstance(value, str | int | float) for value in source.values())
+    return isinstance(source, str | os.PathLike) or hasattr(source, "columns")
+
+
 def _each(edges: Any) -> list[Any]:
-    """A list of paths or tables holds several edge tables. A list of pairs is one."""
-    is_table = (
-        [isinstance(one, str | os.PathLike | dict) or hasattr(one, "columns") for one in edges]
-        if isinstance(edges, list)
-        else [False]
-    )
+    """A list of paths or tables holds several edge tables. A list of pairs or of rows is one."""
+    is_table = [_is_table(one) for one in edges] if isinstance(edges, list) else [False]
     return [] if edges is None else list(map(located, edges if all(is_table) else [edges]))
 
 
@@ -87,6 +89,7 @@ def ingest(
     *,
     draft: str | os.PathLike | None = None,
     like: Any = None,
+    append: bool = False,
     parts: int | None = None,
     directed: bool = False,
     overwrite: bool = False,
@@ -134,11 +137,15 @@ def ingest(
     `source` is a schema, a file or folder, a store, a DGLGraph, a networkx graph or a SciPy matrix. `edges`,
     `nodes`, `features` and `labels` are paths, Arrow tables, data frames or arrays; `edges` may be a list of
     paths or tables. A column is a name, a position or "none". With `draft`, the schema is written to that file
-    and no store is made. The other arguments are the options of `dglsamp ingest`, and overrule a schema.
-    `progress(text, share=None)` hears of each stage.
+    and no store is made. With `append`, the tables are added to the store at `output`. The other arguments are
+    the options of `dglsamp ingest`, and overrule a schema. `progress(text, share=None)` hears of each stage.
     """
     if output is None and draft is None:
         raise DglsampError("Say where the store goes with -o, or ask for its schema with --draft.")
+    for option in (
+        name for name, one in dict(draft=draft, like=like, overwrite=overwrite).items() if one and append
+    ):
+        raise DglsampError(f"--append adds to the store at -o, in that store's way. Leave out --{option}.")
     if parts is not None and assignment is not None:
         raise DglsampError("--assignment already sets the partitions. Leave out --parts.")
     source = located(source)
@@ -186,6 +193,11 @@ def ingest(
     if schema.fill_missing is not None and not math.isfinite(schema.fill_missing):
         raise DglsampError(f"--fill-missing must be a finite number, not {schema.fill_missing}.")
     partitioning, review = Partitioning(schema.parts, schema.seed), Review()
+    if append and output is not None:
+        from dglsamp.store.ingest import appending
+
+        policy = missing_nodes or (schema.missing_nodes if schema.missing_nodes != "error" else None)
+        return appending.append(schema, told, output, policy, memory, progress)
 
     def read(work: Workspace) -> SourceGraph:
         database.propose(schema, told, model, draft is not None, review, work)

@@ -1,8 +1,9 @@
 """From a source's graph to a published store: order, link, partition, renumber, write."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
@@ -16,7 +17,7 @@ from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format.publish import FIRST_FOLDER, check_output, publish, staging
 from dglsamp.store.format.segments import Segments
 from dglsamp.store.format.writer import Writer
-from dglsamp.store.graph import EdgeType, Nodes, SourceGraph, positions, tie_order
+from dglsamp.store.graph import EdgeType, Nodes, SourceGraph, positions
 from dglsamp.store.ingest import csc, relations, splits
 from dglsamp.store.ingest.inherited import inherit_times, row_times
 from dglsamp.store.progress import Report
@@ -39,6 +40,19 @@ class Partitioning:
             raise DglsampError(f"--seed must be a whole number of at least 0, not {self.seed}.")
 
 
+@contextmanager
+def drafting(output: Path, budget: int, progress: Report | None) -> Iterator[tuple[Path, Workspace]]:
+    """The folder in which to write the store `output`, and a workspace."""
+    with staging(output) as folder:
+        try:
+            yield folder / "draft", Workspace(folder / "scratch", budget, progress)
+        except MemoryError as error:
+            raise DglsampError(
+                f"Ingest ran out of memory ({str(error) or 'no size given'}). Give a smaller --memory, so "
+                "that more goes to disk, or use a machine with more."
+            ) from error
+
+
 def build(
     read: Callable[[Workspace], SourceGraph],
     output: str | os.PathLike,
@@ -50,16 +64,8 @@ def build(
     """Store the graph that `read` returns, and return the summary."""
     output, budget = Path(output).expanduser().resolve(), parse_memory(memory)
     check_output(output, overwrite)
-    with staging(output) as folder:
-        work = Workspace(folder / "scratch", budget, progress)
-        draft = folder / "draft"
-        try:
-            manifest = _write(read, draft / FIRST_FOLDER, partitioning, work)
-        except MemoryError as error:
-            raise DglsampError(
-                f"Ingest ran out of memory ({str(error) or 'no size given'}). Give a smaller --memory, so "
-                "that more goes to disk, or use a machine with more."
-            ) from error
+    with drafting(output, budget, progress) as (draft, work):
+        manifest = _write(read, draft / FIRST_FOLDER, partitioning, work)
         fmt.write_manifest(draft / fmt.MANIFEST, {**manifest, "folder": FIRST_FOLDER})
         info = Store(draft).info()  # once published, another ingest may replace it
         publish(draft, output, overwrite)
@@ -83,7 +89,7 @@ def _order_by_id(graph: SourceGraph, seed: int, work: Workspace) -> None:
     new = {}
     whose = "the nodes" if any(one.splits is not None for one in graph.edge_types.values()) else None
     for name, nodes in graph.node_types.items():
-        order = tie_order(nodes.ids) if graph.time_scale else nodes.by_id
+        order = nodes.in_order(bool(graph.time_scale))
         new[name] = positions(order, len(nodes.ids), fmt.index_dtype(len(nodes.ids)))
         nodes = graph.node_types[name] = nodes.reordered(order)
         nodes.splits = splits.settle(nodes, name if len(graph.node_types) > 1 else whose, seed, work)
@@ -91,7 +97,7 @@ def _order_by_id(graph: SourceGraph, seed: int, work: Workspace) -> None:
         one.edges = one.edges.renumbered(new[one.source], new[one.target])
 
 
-def _account(name: str, one: EdgeType, counts: dict[str, int], is_alone: bool, work: Workspace) -> None:
+def account(name: str, is_weighted: bool, counts: dict[str, int], is_alone: bool, work: Workspace) -> None:
     for key, count in counts.items():
         work.tally(key, name, count)
     if not is_alone:
@@ -101,15 +107,19 @@ def _account(name: str, one: EdgeType, counts: dict[str, int], is_alone: bool, w
             work.note(
                 f"{name}: {', '.join(f'{key.replace("_", " ")} {count:,}' for key, count in lost.items())}."
             )
-    if not counts["edge_rows_kept"]:
-        work.note("The graph has no edges." if is_alone else f"The relation {name} has no edges.")
-    if one.edges.weighted and counts["repeats_merged"]:
+    if is_weighted and counts["repeats_merged"]:
         work.note("Each repeated edge kept its largest weight.")
     if overruled := counts.get("splits_overruled"):
         work.note(
             f"{overruled:,} row(s){'' if is_alone else f' of {name}'} changed their split, as another row names "
             "the same link: test wins over val, and val over train."
         )
+
+
+def _account(name: str, one: EdgeType, counts: dict[str, int], is_alone: bool, work: Workspace) -> None:
+    account(name, one.edges.weighted, counts, is_alone, work)
+    if not counts["edge_rows_kept"]:
+        work.note("The graph has no edges." if is_alone else f"The relation {name} has no edges.")
 
 
 def _partition(
@@ -183,7 +193,8 @@ def _write(
             else:
                 place = orders[one.target]
                 (adjacency, cut), out = csc.in_edges(out, place.order, place.bounds, work), None
-            writer.relation(name, one, len(adjacency.indices), cut, adjacency.numbers, adjacency.splits)
+            split = None if adjacency.splits is None else fmt.split_sizes(adjacency.splits)
+            writer.relation(name, one, len(adjacency.indices), cut, adjacency.numbers, split)
             adjacency = replace(adjacency, numbers=None)
             linked.append(relations.set_aside(adjacency, work) if len(stored) > 1 else adjacency)
         targets = [list(orders).index(one.target) for one in stored.values()]

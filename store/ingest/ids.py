@@ -14,6 +14,7 @@ from dglsamp.store.format.manifest import index_dtype
 from dglsamp.store.graph import UNUSED, EdgeChunk, Edges
 from dglsamp.store.ingest.csc import load_kernels_meanwhile
 from dglsamp.store.ingest.readers.cells import Cells, all_match, bytes_of, exact_integers
+from dglsamp.store.ingest.readers.table import listed
 from dglsamp.store.workspace import THREADS, Workspace, in_threads, require_memory
 
 _MANY_INTEGERS = 10
@@ -154,6 +155,21 @@ def respellings(*groups: pa.Array) -> list[str]:
     loose = accented.filter(pc.match_substring_regex(accented, r"[\pM\x{1160}-\x{11ff}]")).to_pylist()
     composed = [form for id in set(loose) if (form := unicodedata.normalize("NFC", id)) != id]
     return sorted(pc.unique(accented.filter(pc.is_in(accented, pa.array(composed, _TEXT)))).to_pylist())
+
+
+def refuse_respellings(*groups: pa.Array) -> None:
+    if twice := respellings(*groups):
+        raise DglsampError(
+            f"The ids {listed(twice, 5)} are each written in two Unicode forms that look alike (NFC and NFD). "
+            "Normalise the files to one form, or pass --text-ids if they are different nodes."
+        )
+
+
+def stray(where: str, id: pa.Scalar) -> DglsampError:
+    return DglsampError(
+        f"{where}: {id.as_py()!r} is unlike the other ids. Correct or remove its row, check the --separator, or "
+        "pass --text-ids if it is a node."
+    )
 
 
 def _chunk_reader(chunks: list[pa.Table]) -> Callable[[], Iterator[EdgeChunk]]:

@@ -181,19 +181,13 @@ def join_files(
     meant = [_named_by_row(one, files["nodes"], work) if has_table else one for one in edges]
     mentions = meant + [Mention(file.where, file.nodes.ids) for file in files.values() if file.has_ids]
     are_trusted = schema.text_ids or "source" in files
-    if not are_trusted and (twice := ids.respellings(*(one.named for one in mentions))):
-        raise DglsampError(
-            f"The ids {listed(twice, 5)} are each written in two Unicode forms that look alike (NFC and NFD). "
-            "Normalise the files to one form, or pass --text-ids if they are different nodes."
-        )
+    if not are_trusted:
+        ids.refuse_respellings(*(one.named for one in mentions))
     _give_ids(files, meant, work)
     nodes = _join_nodes(meant, files, schema.missing_nodes, work)
     if not are_trusted and len(odd := ids.strays(nodes.ids)):
         found = np.array([ids.find(odd, one.named) >= 0 for one in mentions])
         is_confirmed = found[: len(meant)].any(0) & found[len(meant) :].any(0)  # by the edges and a node file
         for place in np.flatnonzero(~is_confirmed):
-            raise DglsampError(
-                f"{mentions[found[:, place].argmax()].where}: {odd[place].as_py()!r} is unlike the other ids. "
-                "Correct or remove its row, check the --separator, or pass --text-ids if it is a node."
-            )
+            raise ids.stray(mentions[found[:, place].argmax()].where, odd[place])
     return nodes, {one: own.named for one, own in zip(edges, meant)}

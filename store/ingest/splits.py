@@ -10,7 +10,9 @@ from dglsamp.store.format.manifest import SPLIT_CODES
 from dglsamp.store.graph import Labels, Nodes
 from dglsamp.store.workspace import Workspace
 
-GIVEN = "given"
+GIVEN, RANDOM, BY_TIME = "given", "random", "time"
+# Dealing in turn keeps the shares both within each stratum and overall, however small the strata are.
+_HAND = np.array([SPLIT_CODES[name] for name in ("train", "val", "train", "test", "train")], np.uint8)
 
 
 def from_members(members: Mapping[str, Any], count: int, where: Any) -> np.ndarray:
@@ -52,10 +54,8 @@ def stratified(strata: np.ndarray, seed: int) -> np.ndarray:
     """A 60/20/20 split of each stratum. Stratum -1 is in no split."""
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(strata >= 0))
     dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    # Dealing in turn keeps the shares both within each stratum and overall, however small the strata are.
-    hand = np.array([SPLIT_CODES[name] for name in ("train", "val", "train", "test", "train")], np.uint8)
     codes = np.zeros(len(strata), np.uint8)
-    codes[dealt] = np.resize(hand, len(dealt))
+    codes[dealt] = np.resize(_HAND, len(dealt))
     first_of_stratum = dealt[np.diff(strata[dealt], prepend=-1) > 0]
     codes[first_of_stratum[np.bincount(strata[dealt])[strata[first_of_stratum]] == 1]] = SPLIT_CODES["train"]
     return codes
@@ -101,15 +101,37 @@ def settle(nodes: Nodes, name: str | None, seed: int, work: Workspace) -> dict[s
         start = f"No split was given{f' for {name}' if name else ''}, so a"
         if (codes := by_time(nodes.labels, nodes.times)) is not None:
             work.note(f"{start} 60/20/20 split was made by time, in which the earliest train.")
-            return {"time": codes}
+            return {BY_TIME: codes}
         if nodes.labels or name is None:
             why = ": a split by time needs three times" if nodes.labels and nodes.times is not None else ""
             work.note(f"{start} stratified 60/20/20 split was made with seed {seed}{why}.")
         strata = strata_of(nodes.labels) if nodes.labels else np.zeros(len(nodes.ids), np.int32)
-        return {"random": stratified(strata, seed)}
+        return {RANDOM: stratified(strata, seed)}
     if nodes.labels is None:
         return nodes.splits
     labelled = nodes.labels.labelled
     if lost := max(np.count_nonzero(codes[~labelled]) for codes in nodes.splits.values()):
         work.note(f"{lost:,} nodes have no label and were taken out of their split.")
     return {scheme: codes * labelled for scheme, codes in nodes.splits.items()}
+
+
+def extend(
+    scheme: str,
+    codes: np.ndarray,
+    waiting: np.ndarray,
+    labels: Labels | None,
+    times: np.ndarray | None,
+    seed: int,
+) -> bool:
+    """Gives the `waiting` nodes their `codes` in the way that the others got theirs. False for a given scheme."""
+    if scheme == BY_TIME and times is not None:
+        last_train, last_val = (times[(codes > 0) & (codes <= code)].max() for code in (1, 2))
+        codes[waiting] = 1 + (times[waiting] > last_train) + (times[waiting] > last_val)
+    elif scheme == RANDOM:
+        strata = strata_of(labels) if labels else np.zeros(len(codes), np.int32)
+        dealt = np.random.default_rng([seed, len(codes)]).permutation(waiting)
+        dealt = dealt[np.argsort(strata[dealt], kind="stable")]
+        own = strata[dealt]
+        turns = np.bincount(strata[codes > 0], minlength=own[-1] + 1)[own]  # each stratum's deal goes on
+        codes[dealt] = _HAND[(turns + np.arange(len(own)) - np.searchsorted(own, own)) % len(_HAND)]
+    return scheme == RANDOM or (scheme == BY_TIME and times is not None)

@@ -8,12 +8,13 @@ from dglsamp.store.ingest.node_files import NodeFiles
 from dglsamp.store.ingest.readers.inputs import InputFiles
 from dglsamp.store.ingest.readers.table import InputTable, listed
 from dglsamp.store.ingest.schema import Schema, TableSchema
+from dglsamp.store.workspace import Workspace
 
 _USES = {"number": "features", "vector": "features", "category": "one-hot features"}
 _USES |= {"time": "time features", "text": "text features"}
 
 
-def _entry(
+def input_entry(
     role: str, schema: TableSchema, table: InputTable | None, dates: Iterable[str] = ()
 ) -> dict[str, Any]:
     entry: dict[str, Any] = {
@@ -44,6 +45,15 @@ def _sentence(entry: dict[str, Any], table: InputTable) -> str:
     return f"{Path(table.where).name}: {columns}. Rows {table.height:,}{skipped and f'; skipped {skipped}'}."
 
 
+def note_input(entry: dict[str, Any], schema: TableSchema, table: InputTable | None, work: Workspace) -> None:
+    if table is None:
+        work.note(f"{Path(schema.where(entry['role'])).name}: the {entry['role']}.")
+        return
+    work.note(_sentence(entry, table))
+    for title in (line for kind, line in table.above if kind == "titles"):
+        work.note(f"{Path(table.where).name}: skipped the title line {title[:60]!r}.")
+
+
 def summarise(schema: Schema, source: Any, inputs: InputFiles, types: dict[str, NodeFiles]) -> None:
     work, entries = inputs.work, []
     owned = [(name, "edges", table) for name, own in schema.edge_types.items() for table in own.tables]
@@ -51,17 +61,12 @@ def summarise(schema: Schema, source: Any, inputs: InputFiles, types: dict[str, 
     for name, role, one in owned:
         table, dates = inputs.tables.get(id(one)), () if role == "edges" else types[name].nodes.dates
         entries.append(
-            entry := _entry(role, one, table, dates) | ({"type": name} if schema.is_relational else {})
+            entry := input_entry(role, one, table, dates) | ({"type": name} if schema.is_relational else {})
         )
         if role != "edges":
             entry.setdefault("rows", len(types[name].files[role].nodes.ids))
             entry["rows_merged"] = types[name].files[role].merged
-        if table is None:
-            work.note(f"{Path(one.where(role)).name}: the {role}.")
-        else:
-            work.note(_sentence(entry, table))
-            for title in (line for kind, line in table.above if kind == "titles"):
-                work.note(f"{Path(table.where).name}: skipped the title line {title[:60]!r}.")
+        note_input(entry, one, table, work)
     unread = inputs.unread(source)
     work.summary |= {"inputs": entries, "not_read": unread}
     if unread:

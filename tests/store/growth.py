@@ -95,3 +95,61 @@ def nodes_of(ids, blocks, times, dates):
 def stored_nodes(one, like=None):
     blocks = one.features_like(like.encoding) if like else one.feature_blocks
     return nodes_of(one.ids, blocks, one.times, [] if one.dates is None else one.dates.T)
+
+
+def _texts(columns, count):
+    """Each row's other columns that are not empty."""
+    cells = {name: column.to_pylist() for name, column in columns.items()}
+    return [
+        tuple((name, str(cells[name][row])) for name in sorted(cells) if cells[name][row] not in (None, ""))
+        for row in range(count)
+    ]
+
+
+def _labels(one):
+    if one.labels is None:
+        return [None] * one.num_nodes
+    if one.multilabel:
+        named = [
+            {str(name): flag for name, flag in zip(one.classes, row) if flag} for row in one.labels.tolist()
+        ]
+    else:
+        named = [str(one.classes[label]) if one.classes else label for label in one.labels.tolist()]
+    return [label if has else None for label, has in zip(named, one.labelled)]
+
+
+def graph_of(store):
+    """All but partitions and the nodes' splits, in the user's terms."""
+    found, everyone = {}, [str(id) for one in store.node_types for id in one.ids.to_pylist()]
+    for one in store.node_types:
+        rest = zip(_labels(one), _texts(one.other_columns(), one.num_nodes))
+        found[one.name] = {id: (*own, *more) for (id, own), more in zip(stored_nodes(one).items(), rest)}
+        found[one.name, "names"] = one.feature_names
+    for one in store.relations:
+        targets, places = (np.concatenate(part) for part in zip(*store.edge_places(one)))
+        ends = (
+            [everyone[row] for row in rows]
+            for rows in (store.indices[places], targets + store.node_types[one.target].first)
+        )
+        arrays = (
+            own[places].tolist() for own in (store.times, store.weights, store.edge_splits) if own is not None
+        )
+        features, texts = (
+            rows_of(one.feature_blocks, one.num_edges),
+            _texts(one.other_columns(), one.num_edges),
+        )
+        found[one.name, "edges"] = Counter(zip(*ends, *arrays, features, texts))
+    return found
+
+
+def places_of(store):
+    """{(type, id): (partition, split)}"""
+    return {
+        (one.name, str(id)): (part, code)
+        for one in store.node_types
+        for id, part, code in zip(
+            one.ids.to_pylist(),
+            np.arange(len(store.part_sizes)).repeat(np.diff(one.part_bounds)),
+            one.split_codes(),
+        )
+    }

@@ -73,7 +73,7 @@ class RowReader:
                 NodeReader(one, stored, self.schema, features(one, stored), self._referring(one))
             )
         by_name = {one.name: one for one in store.relations}
-        self._keys = [
+        self.keys = [
             {
                 column: by_name[name]
                 for column in one.own.keys
@@ -85,7 +85,7 @@ class RowReader:
         self.relation_names = {
             one.relation.name: one for one in self.relations if not self._is_made(one.relation)
         }
-        keys = [one for own_keys in self._keys for one in own_keys.values()]
+        keys = [one for own_keys in self.keys for one in own_keys.values()]
         self._bare_relations = {
             name: one for name, one in self.relation_names.items() if one.relation not in keys
         }
@@ -96,7 +96,7 @@ class RowReader:
         self.usual_names = {"id", "src", "dst"}.union(
             *(table.mentioned() for _, table in (*self.schema.tables(), *wanted.schema.tables()))
         )
-        self._nothing = self._completed([self._no_nodes(one) for one in self.types], {}, None)
+        self.nothing = self._completed([self._no_nodes(one) for one in self.types], {}, None)
 
     def _is_made(self, one: Relation) -> bool:
         return one.reverse is not None and one.name == fmt.REVERSE + self.store.relations[one.reverse].name
@@ -159,7 +159,7 @@ class RowReader:
 
     def _place_keys(self, found: list[Gathered]) -> list[Placed]:
         placed = []
-        for own, relations in zip(found, self._keys):
+        for own, relations in zip(found, self.keys):
             for column, key in given.keys.items() if (given := own.files.get("nodes")) else ():
                 one, target = relations[column], found[relations[column].target].roster
                 known = [self.types[one.target].empty_looking_ids, target.new.cast(pa.large_string())]
@@ -273,7 +273,7 @@ class RowReader:
                     table.where = _where(table, source, name, "edges")
                     edge_files.setdefault(of_relation.relation.index, []).append((table, given))
             found, linked = self.gather(node_files, edge_files, inputs.work)
-            return self._completed([replace(own.new, keys={}) for own in found], linked, self._nothing)
+            return self._completed([replace(own.new, keys={}) for own in found], linked, self.nothing)
 
 
 def _where(table: InputTable, source: Any, name: str | None, what: str) -> str:

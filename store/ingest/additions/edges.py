@@ -113,7 +113,8 @@ class EdgeReader:
             return exported_times(table, given.time, fmt.ALWAYS)
         return Clock(self._schema, self._schema.time_scale, "the store has").read(table, given)
 
-    def _add_rows(self, result: EdgeRows, files: list[OpenedEdges]) -> None:
+    def _add_rows(self, result: EdgeRows, files: list[OpenedEdges]) -> set[str]:
+        """Returns the columns of features."""
         table, given = files[0]
         is_exported, free = _is_in_export(given), [name for name in table.names if name not in given.roles()]
         table = stacked([table for table, _ in files], free, result.is_link)
@@ -129,6 +130,7 @@ class EdgeReader:
         is_timed = bool(self._schema.time_scale)
         result.ties = np.arange(table.height) if is_exported else digest(table, content, is_timed)
         self.features.encode(rows, table.where, table.work)
+        return taken
 
     def read(self, files: list[OpenedEdges], is_strict: bool) -> EdgeRows:
         """Each table has at least one row."""
@@ -147,6 +149,8 @@ class EdgeReader:
             result.weights = np.concatenate([np.asarray(one["weight"]) for one in chunks])[links]
         if self.relation.timed:
             result.times = np.concatenate([self._times(*file) for file in files])[links]
-        if (self.features.encoding or self._kept) and (is_link is None or is_link.any()):
-            self._add_rows(result, files)
+        has_rows = (self.features.encoding or self._kept) and (is_link is None or is_link.any())
+        taken = self._add_rows(result, files) if has_rows else set()
+        for table, given in files if is_strict else ():
+            self.features.account(table, given, taken)
         return result

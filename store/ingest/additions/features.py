@@ -223,8 +223,8 @@ class FeatureReader:
             table.alias(name, spelling)
         if self.encoding and (is_exported or self._is_encoded(table, wanted)):
             rows.features += self._exported(table)
-            encoded = {one["encoder"].get("column") for one in self.encoding if "encoder" in one}
-            rows.columns |= {name: table[name].column for name in wanted.others if name in encoded}
+            kept = [name for name in wanted.others if wanted.found[name].kind != "vector"]
+            rows.columns |= {name: table[name].column for name in kept}
             return {*wanted.found, *wanted.absent, *_EXPORTED}
         taken = {*wanted.found, *wanted.spellings.values()}
         if scalars := [name for name in wanted.scalars if name not in done] if done else wanted.scalars:
@@ -246,6 +246,21 @@ class FeatureReader:
                 rows.features.append(block)
                 taken.add(LIST)
         return taken
+
+    def account(self, table: InputTable, given: TableSchema, taken: set[str]) -> None:
+        """Says in `given` what became of each column, for a summary."""
+        roles, spellings = given.roles(), self._wanted(tuple(table.names)).spellings
+        stored = self.entries | {
+            own: self.entries[name] for name, own in spellings.items() if name in self.entries
+        }
+        for name in (name for name in table.names if name not in roles):
+            other = (
+                ColumnSchema("vector")
+                if name in taken
+                else ColumnSchema("ignore", why="no feature of the store")
+            )
+            own = stored.get(name, other)
+            given.columns[name] = own if (own.kind in USED_KINDS) == (name in taken) else other
 
     def require(self, table: InputTable, taken: set[str]) -> None:
         """`taken` has the columns that all the tables gave."""

@@ -40,6 +40,7 @@ class NodeRows:
     keys: dict[str, KeyColumn] = field(default_factory=dict)
     merged: int = 0  # rows that repeated another
     has_ids: bool = True
+    has_made_ids: bool = False  # from the rows' content, or by counting on
 
 
 class NodeReader:
@@ -171,7 +172,11 @@ class NodeReader:
         if result.has_ids:
             rows.ids = self._final(ids.from_cells(table[given.id].column, table[given.id].locate))
         elif keys and not self._is_numbered:
-            rows.ids, result.has_ids = self._final(self._new_ids(table, given)), True
+            rows.ids, result.has_ids, result.has_made_ids = (
+                self._final(self._new_ids(table, given)),
+                True,
+                True,
+            )
         if given.label != NONE:
             rows.labels = self.labels.read(
                 table, replace(given, decimal=given.decimal or self.features.decimal)
@@ -187,6 +192,8 @@ class NodeReader:
             )
             if (is_extra or (name in keys and name in self.kept)) and table[name].kind != "empty":
                 rows.columns[name] = table[name].column
+        if keeps_all:
+            self.features.account(table, given, own)
         if given.id != NONE and len(pc.unique(rows.ids)) < table.height:
             result.nodes = merge_repeats(rows, table, given, self.labels.schema)
             result.merged = table.height - len(result.nodes.ids)
@@ -211,7 +218,7 @@ class NodeReader:
                 )
             file.nodes.ids = leader.nodes.ids
         elif self._is_numbered:
-            file.nodes.ids = pa.array(np.arange(count) + self.type.num_nodes)
+            file.nodes.ids, file.has_made_ids = pa.array(np.arange(count) + self.type.num_nodes), True
         else:
             raise DglsampError(
                 f"{file.where} has no ids, and the store's do not count from 0. Give it a column id."

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from dglsamp.store.errors import DglsampError
-from dglsamp.store.ingest.readers.inputs import InputFiles
+from dglsamp.store.ingest.edges import open_edges
+from dglsamp.store.ingest.readers.inputs import InputFiles, Judge
 from dglsamp.store.ingest.readers.table import InputTable, listed
-from dglsamp.store.ingest.readers.typed import is_rows
+from dglsamp.store.ingest.readers.typed import from_arrays, is_rows
 from dglsamp.store.ingest.requests import located
 from dglsamp.store.ingest.schema import ColumnSchema, TableSchema
 
@@ -28,13 +29,25 @@ def lacking(table: InputTable, columns: Sequence[str], what: str) -> DglsampErro
     )
 
 
+def _open(given: TableSchema, role: str, inputs: InputFiles, judge: Judge) -> InputTable:
+    if role == "edges":
+        table = open_edges(given, inputs, judge)
+    elif (matrix := inputs.matrix(given.file)) is not None:
+        table = from_arrays([matrix], given.where(role), inputs.work) if matrix.ndim == 1 else None
+    else:
+        table = inputs.table(given, role, judge)
+    if not isinstance(table, InputTable):
+        raise DglsampError(f"{given.where(role)} must be a table with a row for each of the new {role}.")
+    return table
+
+
 def open_table(
     given: TableSchema, role: str, stored: Iterable[TableSchema], inputs: InputFiles
 ) -> InputTable:
     """A text file has a header if the `stored` tables had one, or if it names its ids."""
     is_open, headers = given.header is None, [one.header for one in stored]
     had_none = bool(headers) and all(header is False for header in headers)
-    table = inputs.table(given, role, lambda row: False if had_none else None)
+    table = _open(given, role, inputs, lambda row: False if had_none else None)
     if is_open and had_none and given.header and not any(map(table.find, [*_USUAL, *given.mentioned()])):
         given.header = False
         table = inputs.table(given, role)

@@ -1,5 +1,7 @@
 """Categories as one-hot features: which columns of text are one, and which values get a feature."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +12,7 @@ from dglsamp.store.ingest.encoders.tokens import is_prose
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import InputTable, listed
 from dglsamp.store.ingest.schema import NONE, ColumnSchema
+from dglsamp.store.workspace import Workspace
 
 FEW_VALUES = 64  # up to this many, each gets a feature
 MOST_VALUES = 4096  # of a category, or words of a text
@@ -72,6 +75,10 @@ def _spelled_like(values: list[str], column: cells.Cells) -> cells.Column:
     return pc.if_else(pc.and_not(cells.matches(words, cells.NUMBER), is_known), spelled, words)
 
 
+def _loses_cells(words: cells.Column, codes: cells.Column) -> bool:
+    return bool(codes.null_count and pc.any(pc.not_equal(words.filter(codes.is_null()), "")).as_py())
+
+
 def add(
     nodes: Nodes, table: InputTable, name: str, values: list[str] | None, is_settled: bool = False
 ) -> None:
@@ -82,7 +89,7 @@ def add(
     known = pa.array(values, pa.string())
     words = _spelled_like(values or [], table[name]) if is_settled else table[name].words
     codes = pc.index_in(words, known)
-    if codes.null_count and pc.any(pc.not_equal(words.filter(codes.is_null()), "")).as_py():
+    if _loses_cells(words, codes):
         nodes.columns[name] = words
         if not is_settled and len(others := table[name].categories.filter(codes.is_null()).drop_null()):
             shown = listed(pc.unique(others).sort().to_pylist(), 6)
@@ -91,3 +98,35 @@ def add(
             )
     codes = np.asarray(codes.fill_null(-1))
     nodes.features.append(FeatureBlock(codes, table.where, column=name, categories=values))
+
+
+def _deserving(column: cells.Column, has_all: bool) -> set[str]:
+    """The values that would get a feature. With `has_all` that is all of them, as for a column that was asked for."""
+    values, counts = pc.value_counts(column.drop_null()).flatten()
+    is_few = len(values) <= (MOST_VALUES if has_all else FEW_VALUES)
+    return set((values if is_few else most_frequent(values, np.asarray(counts))["value"]).to_pylist())
+
+
+def widened(
+    block: FeatureBlock, columns: dict[str, pa.ChunkedArray], old: int, work: Workspace
+) -> FeatureBlock:
+    """With a feature for each value past the `old` rows that deserves one. The column goes if no cell is then lost.
+
+    A list of values that already left out deserving ones is somebody's choice, and stays.
+    """
+    name, known = str(block.column), block.categories or []
+    given = cells.categories(words := columns[name])
+    codes = block.values[:old]
+    has_all = len(known) > FEW_VALUES and bool((np.bincount(codes[codes >= 0]) == 1).any())
+    unseen = set(pc.unique(given[old:]).drop_null().to_pylist()).difference(known)
+    is_chosen = not _deserving(given[:old], has_all).issubset(known)
+    new = [] if is_chosen else sorted(unseen & _deserving(given, has_all))[: max(MOST_VALUES - len(known), 0)]
+    if new:
+        work.note(f"{listed(new, 6)} in {name!r} is new, and got a feature.")
+        known = sorted([*known, *new]) if known == sorted(known) else [*known, *new]
+    if others := sorted(unseen.difference(new)):
+        work.note(f"{listed(others, 6)} in {name!r} became all zeros. The store's table keeps the column.")
+    found = pc.index_in(words, pa.array(known, pa.string()))
+    if not _loses_cells(words, found):
+        del columns[name]
+    return replace(block, values=np.asarray(found.fill_null(-1)), categories=known)
