@@ -1,5 +1,6 @@
 """`dglsamp ingest`."""
 
+import sys
 from typing import Any
 
 import click
@@ -20,6 +21,23 @@ def _columns(name: str, help: str) -> Any:
         return list(values) if values[1:] else next(iter(values), None)
 
     return click.option(name, metavar="COLS", multiple=True, callback=one_or_all, help=help)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: Any, target: Any = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _spare_pandas() -> None:
+    """Arrow tries once to import pandas, to recognise data frames. A command has none, and that takes 0.4 s."""
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
 
 
 @click.command()
@@ -115,6 +133,7 @@ def command(as_json: bool, edges: tuple[str, ...], **options: Any) -> None:
     """
     from dglsamp.store.ingest import ingest
 
+    _spare_pandas()
     with progress() as report:
         summary = ingest(edges=list(edges) or None, **options, progress=report)
     if as_json:

@@ -5,20 +5,21 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import SourceGraph
-from dglsamp.store.ingest import database, options, schema_file
-from dglsamp.store.ingest.assemble import assemble
+from dglsamp.store.ingest import options, schema_file
 from dglsamp.store.ingest.build import Partitioning, build
-from dglsamp.store.ingest.database.review import Review
 from dglsamp.store.ingest.like import Like
 from dglsamp.store.ingest.readers.table import Key
 from dglsamp.store.ingest.requests import located
 from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
 from dglsamp.store.progress import Report
 from dglsamp.store.workspace import Workspace, parse_memory
+
+if TYPE_CHECKING:
+    from dglsamp.store.ingest.database.review import Review
 
 _YAML = (".yaml", ".yml")
 
@@ -53,7 +54,7 @@ def _names_a_file(text: str) -> bool:
 def _write_draft(
     read: Callable[[Workspace], SourceGraph],
     schema: Schema,
-    review: Review,
+    review: "Review",
     path: Path,
     overwrite: bool,
     memory: int,
@@ -192,15 +193,21 @@ def ingest(
         vars(one).update(schema_file.checked(dict(label_kind=label_kind, unlabelled=_values(unlabelled)), ""))
     if schema.fill_missing is not None and not math.isfinite(schema.fill_missing):
         raise DglsampError(f"--fill-missing must be a finite number, not {schema.fill_missing}.")
-    partitioning, review = Partitioning(schema.parts, schema.seed), Review()
+    partitioning = Partitioning(schema.parts, schema.seed)
     if append and output is not None:
         from dglsamp.store.ingest import appending
 
         policy = missing_nodes or (schema.missing_nodes if schema.missing_nodes != "error" else None)
         return appending.append(schema, told, output, policy, memory, progress)
+    # Loading every layout's reader would take a good part of an append's time.
+    from dglsamp.store.ingest.assemble import assemble
+    from dglsamp.store.ingest.database import propose
+    from dglsamp.store.ingest.database.review import Review
+
+    review = Review()
 
     def read(work: Workspace) -> SourceGraph:
-        database.propose(schema, told, model, draft is not None, review, work)
+        propose(schema, told, model, draft is not None, review, work)
         graph = assemble(schema, told, model, work)
         review.summarise(work)
         return graph

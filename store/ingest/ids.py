@@ -55,7 +55,7 @@ def from_cells(column: Any, locate: Callable[[int], str]) -> pa.Array:
         return column
     if pa.types.is_floating(column.type):
         values = np.asarray(column.cast(pa.float64()))
-        exact = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
+        exact = 2.0 ** (np.finfo(f"f{column.type.bit_width // 8}").nmant + 1)
         inexact = pa.array((values != np.rint(values)) | (np.abs(values) >= exact))
         refuse(inexact, "the id {} is not an exact whole number. Save the ids as integers or as text.")
         return pa.array(values.astype(np.int64))

@@ -139,6 +139,8 @@ def merge_repeats(nodes: Nodes, table: InputTable, schema: TableSchema, whole: N
     others = [name for name in table.names if name != schema.id and not names.is_row_counter(name)]
     for name in others if len(repeats) else ():
         again, before = (table[name].column.take(rows) for rows in (repeats, first[repeats]))
+        if pa.types.is_temporal(again.type):  # Python's own types have no nanoseconds
+            again, before = again.cast(pa.string()), before.cast(pa.string())
         pairs = () if again.equals(before) else zip(repeats, again.to_pylist(), before.to_pylist())
         if not (rows := [row for row, one, other in pairs if repr(one) != repr(other)]):
             continue

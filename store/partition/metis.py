@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-import pymetis
 
 from dglsamp.store.partition.graph import WeightedGraph, make_graph
 
@@ -22,6 +21,8 @@ _one_at_a_time = threading.Lock()
 
 def metis(graph: WeightedGraph, parts: int, seed: int, recursive: bool = False) -> np.ndarray:
     """Each node's part, int32 [n]. Parts may come back empty or too large."""
+    import pymetis
+
     graph = _chain_components(graph)
     index = pymetis.zero_copy_dtype()
     with _one_at_a_time, _silenced_stdout():

@@ -15,7 +15,7 @@ from dglsamp.store.ingest.additions.tables import column_called, lacking, number
 from dglsamp.store.ingest.digests import digest
 from dglsamp.store.ingest.edge_rows import stacked
 from dglsamp.store.ingest.edges import end_chunks
-from dglsamp.store.ingest.layouts.exported import exported_times
+from dglsamp.store.ingest.export_columns import exported_times
 from dglsamp.store.ingest.pairs import end_columns
 from dglsamp.store.ingest.readers.cells import whole
 from dglsamp.store.ingest.readers.table import InputTable

@@ -19,8 +19,8 @@ from dglsamp.store.ingest.encoders import categories
 from dglsamp.store.ingest.encoders.alike import Recoder
 from dglsamp.store.ingest.encoders.columns import take_dates
 from dglsamp.store.ingest.encoders.embeddings import TextModel
+from dglsamp.store.ingest.export_columns import exported_features
 from dglsamp.store.ingest.features import find_gaps
-from dglsamp.store.ingest.layouts.exported import exported_features
 from dglsamp.store.ingest.like import LikeType
 from dglsamp.store.ingest.node_tables import numbers, vectors
 from dglsamp.store.ingest.readers import cells

@@ -16,10 +16,10 @@ from dglsamp.store.ingest import digests, ids, names
 from dglsamp.store.ingest.additions.features import LIST, FeatureReader
 from dglsamp.store.ingest.additions.labels import LabelReader
 from dglsamp.store.ingest.additions.tables import column_called, lacking, take_roles
+from dglsamp.store.ingest.export_columns import exported_times
 from dglsamp.store.ingest.infer.nodes import node_columns
 from dglsamp.store.ingest.join import NodeFile
 from dglsamp.store.ingest.keys import KeyColumn
-from dglsamp.store.ingest.layouts.exported import exported_times
 from dglsamp.store.ingest.node_tables import merge_repeats, read_splits
 from dglsamp.store.ingest.readers import cells
 from dglsamp.store.ingest.readers.table import InputTable, listed

@@ -23,7 +23,7 @@ from dglsamp.store.ingest.readers.inputs import InputFiles
 from dglsamp.store.ingest.relations import RowOrder
 from dglsamp.store.ingest.schema import USED_KINDS, ColumnSchema, Schema, TableSchema
 from dglsamp.store.ingest.schema_file import from_plain, to_plain
-from dglsamp.store.progress import Report
+from dglsamp.store.progress import Report, silent
 from dglsamp.store.reader import Store
 from dglsamp.store.verify import verify_checksums
 from dglsamp.store.workspace import Workspace, parse_memory
@@ -111,6 +111,8 @@ def _write(
         jobs = [
             pool.submit(job, name) for name in graph.node_types for job in (writer.features, writer.node_data)
         ]
+        # The new files would give damage a fresh checksum. Those that the jobs above share keep their own.
+        jobs.append(pool.submit(verify_checksums, store, silent, writer.shared))
         for name, dtype, length, chunks in merger.arrays():
             writer.chunks(name, dtype, (length,), chunks)
         for one, merged in zip(store.relations, merger.merged):
@@ -122,8 +124,6 @@ def _write(
             writer.relation(one.name, own, count, merged.cut, merged.numbers, merged.split)
         for job in jobs:
             job.result()
-    # The new files would give damage a fresh checksum. Those that are shared keep their own.
-    verify_checksums(store, work.report, skipped=writer.shared)
     return writer.manifest()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.graph import EDGE, NODE
-from dglsamp.store.ingest import edge_marks, layouts, options
+from dglsamp.store.ingest import edge_marks, options
 from dglsamp.store.ingest.additions import RowReader, tables
 from dglsamp.store.ingest.additions.edges import OpenedEdges
 from dglsamp.store.ingest.additions.features import FeatureReader
@@ -124,10 +124,13 @@ def _spread(schema: Schema, reader: RowReader) -> None:
 def open_files(schema: Schema, reader: RowReader, inputs: InputFiles) -> OpenedFiles:
     """Gives each table's schema the roles that the options name."""
     told, result = inputs.told, OpenedFiles()
-    if schema.source is not None and (layouts.read_source(schema, inputs) or schema.source is not None):
-        raise DglsampError(
-            "An append takes tables, and SOURCE is a whole graph. Give --nodes and --edges, or a schema."
-        )
+    if schema.source is not None:
+        from dglsamp.store.ingest.layouts import read_source
+
+        if read_source(schema, inputs) or schema.source is not None:
+            raise DglsampError(
+                "An append takes tables, and SOURCE is a whole graph. Give --nodes and --edges, or a schema."
+            )
     if any(table.file is None for _, table in schema.tables()):
         raise DglsampError("The schema has a table without a file. Give it one, or leave it out.")
     _spread(schema, reader)

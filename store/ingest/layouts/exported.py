@@ -9,20 +9,18 @@ import pyarrow.compute as pc
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
-from dglsamp.store.format.features import FeatureBlock, category_codes
-from dglsamp.store.format.manifest import EXPORT, is_exported_sparse
+from dglsamp.store.format.manifest import EXPORT
 from dglsamp.store.format.node_table import own_columns, split_columns
 from dglsamp.store.graph import EDGE, NODE, EdgeType, Labels, Nodes, SourceGraph
 from dglsamp.store.ingest import ids
 from dglsamp.store.ingest.edges import end_chunks
+from dglsamp.store.ingest.export_columns import exported_features, exported_times
 from dglsamp.store.ingest.join import places_of
 from dglsamp.store.ingest.layouts.stored import keep_rows
-from dglsamp.store.ingest.node_tables import split_codes, vectors
+from dglsamp.store.ingest.node_tables import split_codes
 from dglsamp.store.ingest.readers.cells import is_list, whole
 from dglsamp.store.ingest.readers.inputs import InputFiles, InputTable
 from dglsamp.store.ingest.schema import NONE, Schema, TableSchema
-
-_SPARSE_ENTRY = pa.struct({"index": pa.int32(), "value": pa.float32()})
 
 
 def _labels(table: InputTable, classes: list[Any]) -> Labels:
@@ -43,34 +41,6 @@ def _labels(table: InputTable, classes: list[Any]) -> Labels:
             lists = whole(table[name].column)
             values[np.asarray(pc.list_parent_indices(lists)), codes(lists.flatten())] = flag
     return Labels(values, labelled, classes)
-
-
-def exported_features(table: InputTable, about: dict[str, Any]) -> list[FeatureBlock]:
-    from scipy.sparse import csr_array
-
-    dense, blocks = vectors(table, "features") if "features" in table.names else np.empty((0, 0)), []
-    if (version := about["version"]) == 1:
-        block = FeatureBlock(dense, table.where, about["feature_names"], is_settled=True)
-        return [block] if dense.size else []
-    if width := sum(block["width"] for block in about["features"] if is_exported_sparse(block, version)):
-        lists = whole(table["sparse_features"].column)
-        entries = lists.flatten() if len(lists.flatten()) else pa.array([], _SPARSE_ENTRY)
-        indices, values = (np.asarray(pc.struct_field(entries, name)) for name in ("index", "value"))
-        offsets = np.asarray(lists.offsets)
-        sparse = csr_array((values, indices, offsets - offsets[0]), (len(lists), width))
-        sparse.check_format()
-    for block in about["features"]:
-        if is_exported_sparse(block, version):
-            values, sparse = sparse[:, : block["width"]], sparse[:, block["width"] :]
-        else:
-            values, dense = dense[:, : block["width"]], dense[:, block["width"] :]
-        values = category_codes(values) if block["kind"] == "category" else values
-        blocks.append(FeatureBlock.described(values, block, table.where))
-    return blocks
-
-
-def exported_times(table: InputTable, name: str, none: int) -> np.ndarray:
-    return np.array(table[name].column.cast(pa.int64()).fill_null(none))
 
 
 def _require(is_complete: bool, table: InputTable) -> None:
