@@ -3,6 +3,8 @@
 One thread computes a whole output row, so the result does not depend on the number of threads.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange
 
@@ -50,7 +52,7 @@ def _prefetch_entry(x: Floats, columns: Ints, e: int, start: int, most: int, wid
 
 
 @inner_kernel
-def _sum_tiles(zero: Lanes, tile: int, row: tuple, done: int) -> int:
+def _sum_tiles(zero: Lanes, tile: int, row: tuple, done: Any) -> Any:
     """Sum two tiles of columns, from `done` on. At the row's end they overlap, so that neither is partial."""
     columns, values, first, last, x, width, out, at = row
     high = min(done + tile, width - tile)
@@ -67,7 +69,7 @@ def _sum_tiles(zero: Lanes, tile: int, row: tuple, done: int) -> int:
 
 @inner_kernel
 def _sum_row(row: tuple, width: int, out: Floats) -> None:
-    done = 0
+    done = np.int64(0)  # for a literal 0, Numba would compile each tile twice
     while done < width:
         if WIDE and width - done > 64:
             done = _sum_tiles(zeros(out, 64), 64, row, done)

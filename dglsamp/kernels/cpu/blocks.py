@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dglsamp.kernels.cpu.jit import AHEAD, clear, kernel, select, unsigned
-from dglsamp.kernels.cpu.pick import LOOP, prefetch_row, row_extents
+from dglsamp.kernels.cpu.pick import LOOP, prefetch_row, row_extents, uniform_offsets
 from dglsamp.store.prefetch import prefetch
 
 
@@ -38,8 +38,7 @@ def exact_rows(matrix: tuple, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     """P[rows] as CSR over all nodes, in one pass. `matrix` is what `Topology.propagation` gives."""
     indptr, indices, weights, left, loop, right, loops = matrix
     starts, degrees = row_extents(indptr, rows)
-    offsets = np.zeros(len(rows) + 1, np.int64)
-    offsets[1:] = np.cumsum(degrees + loops)
+    offsets = uniform_offsets(degrees, np.int64(-1), np.bool_(False), loops)
     columns, values = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.float32)
     for i, row in enumerate(rows):
         prefetch_row(indices, starts, degrees, i + 4)

@@ -29,7 +29,10 @@ reduction_kernel = compiled(error_model="numpy", fastmath={"contract", "reassoc"
 leaf_kernel = compiled(error_model="numpy", fastmath={"contract"}, _nrt=False)
 
 # For the innermost functions, which allocate nothing: counting references would cost as much as their work.
-inner_kernel: Any = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False)  # type: ignore[call-overload]
+_ONLY_FOR_KERNELS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+inner_kernel: Any = numba.njit(
+    error_model="numpy", fastmath={"contract"}, forceinline=True, **_ONLY_FOR_KERNELS
+)
 
 unsigned = np.uint64  # an unsigned index skips Numba's test for negative ones
 AHEAD = 16  # iterations between a prefetch and its use

@@ -55,7 +55,9 @@ def pick_uniform(
 ) -> None:
     """Fill in rows `low` to `high` of `edges`, whose offsets are given. How rows are shared out changes nothing."""
     offsets, positions, sources = edges
-    widest = degrees[low:high].max() + 1 if high > low else 0
+    widest = 0
+    for i in range(low, high):
+        widest = max(widest, degrees[i] + 1)
     taken_by, read = np.full(widest, -1, np.int32), offsets[low]
     for i in range(low, high):
         start, entries, first, last = starts[i], degrees[i] + loops, offsets[i], offsets[i + 1]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dglsamp.kernels.cpu.jit import AHEAD, inner_kernel, kernel, unsigned
-from dglsamp.kernels.cpu.pick import Edges
+from dglsamp.kernels.cpu.pick import Edges, uniform_offsets
 from dglsamp.store.prefetch import prefetch
 
 _SEARCHES = 32  # that take their steps together
@@ -48,8 +48,7 @@ def latest_extents(
 @kernel
 def pick_spaced(starts: np.ndarray, degrees: np.ndarray, indices: np.ndarray, fanout: int) -> Edges:
     """Up to `fanout` evenly spaced edges per row. The choice depends on nothing but the row's length."""
-    offsets = np.zeros(len(starts) + 1, np.int64)
-    offsets[1:] = np.cumsum(np.minimum(degrees, fanout))
+    offsets = uniform_offsets(degrees, fanout, np.bool_(False), np.bool_(False))
     positions, sources = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
     for i in range(len(starts)):
         count = offsets[i + 1] - offsets[i]
