@@ -131,4 +131,4 @@ def _luck(trainer: Trainer) -> float:
     best, reach = trainer.at.best, _EPOCHS_AROUND_BEST
     assert best is not None
     around = trainer.at.metrics[max(0, best["epoch"] - 1 - reach) : best["epoch"] + reach]
-    return best["val"] - statistics.mean(row["val"] for row in around)
+    return best["val"] - statistics.mean(row["val"] for row in around if row["val"] is not None)

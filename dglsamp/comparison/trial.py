@@ -49,7 +49,11 @@ def trial(store: str, method: str, seeds: int, device: str, options: dict[str, A
         conclusion = trainer.conclude()
         val_error = validation_error(conclusion.task, conclusion.val)
         runs.append(
-            {"seed": seed, **conclusion.summary(), "curve": [[r["elapsed"], r["val"]] for r in metrics]}
+            {
+                "seed": seed,
+                **conclusion.summary(),
+                "curve": [[r["elapsed"], r["val"]] for r in metrics if r["val"] is not None],
+            }
         )
         runs[-1]["seconds_per_epoch"] = statistics.median(r["seconds"] / r["share"] for r in metrics)
     result = {

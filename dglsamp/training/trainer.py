@@ -20,10 +20,11 @@ from dglsamp.tasks.metrics import sign_of
 from dglsamp.training.adam import Adam
 from dglsamp.training.gradient import average_over_ranks, average_rows_over_ranks, backward
 from dglsamp.training.replay import Replay
+from dglsamp.training.schedule import is_due, is_large
 from dglsamp.training.setup import Setup
 
 _STEPS_BETWEEN_READS = 32  # of the other ranks' stop flags, on a GPU
-_EPOCHS_BETWEEN_UNAIDED = 4
+_SCORES_BETWEEN_UNAIDED = 4
 _LONG_EPOCH = 100  # steps
 _LEAST_GAIN, _LEAST_LONG_FALL = 1e-3, 0.05  # shares of a score or a loss that renew the patience
 _AVERAGE_RATE = 10  # the average of the weights spans about one in so many steps
@@ -170,10 +171,10 @@ class Trainer:
         """The flags that any rank has raised. They stay raised, and travel with the gradients, so they come late."""
         if not dist.is_initialized():
             return flags
-        is_due = (
+        reads_flags = (
             self.setup.device.type == "cpu" or self.at.step == 0 or self._steps % _STEPS_BETWEEN_READS == 0
         )
-        stops, lates = self._raised.tolist() if is_due and self._raised is not None else (0, 0)
+        stops, lates = self._raised.tolist() if reads_flags and self._raised is not None else (0, 0)
         return stops > 0, lates > 0 and self.at.step > 0
 
     def step(self, batch: Batch, flags: tuple[bool, bool] = (False, False)) -> torch.Tensor:
@@ -217,16 +218,19 @@ class Trainer:
             swap()
 
     def validate(self) -> None:
-        """Close the epoch: score it, and keep the weights if they are the best so far."""
+        """Close the epoch: score it if that is due, and keep the weights if they are the best so far."""
         at, tally, start = self.at, self.at.tally, time.perf_counter()
         own = float(tally["loss"]), float(tally["count"]), tally["nodes"], tally["edges"]
         tally["seconds"] += time.perf_counter() - start  # a GPU was still at work until that read
         loss, count, nodes, edges = self.ranks.add(*own)
         start = time.perf_counter()
         self.ranks.share(self.model.buffers())  # such as a batch norm's statistics
-        if self.setup.is_aided and (at.epoch + 1) % _EPOCHS_BETWEEN_UNAIDED == 0:
-            self._keep_if_best_unaided()
-        score = self.setup.task.score(self.setup.evaluator, "val")
+        is_scored, score = self._may_end() or is_due(self.setup.whole.graph, at.metrics, nodes, edges), None
+        if is_scored:
+            scores = 1 + sum(row["val_loss"] is not None for row in at.metrics)
+            if self.setup.is_aided and scores % _SCORES_BETWEEN_UNAIDED == 0:
+                self._keep_if_best_unaided()
+            score = self.setup.task.score(self.setup.evaluator, "val")
         self._check_finite(loss + (score.loss if score else 0), f"in epoch {at.epoch + 1}")
         batches = at.step * self.ranks.size
         row = {
@@ -243,9 +247,18 @@ class Trainer:
         }
         at.metrics.append(row)
         at.epoch, at.step, at.tally = at.epoch + 1, 0, {}
-        if self.config.seconds:
-            at.out_of_time |= self.ranks.add(self.seconds() >= self.config.seconds)[0] > 0
-        self._keep_if_best(row, score)
+        if is_scored:
+            at.out_of_time = self._is_late()
+            self._keep_if_best(row, score)
+
+    def _is_late(self) -> bool:
+        limit = self.config.seconds
+        return self.at.out_of_time or bool(limit and self.ranks.add(self.seconds() >= limit)[0])
+
+    def _may_end(self) -> bool:
+        """Whether the epoch that is being closed may be the last."""
+        epoch, config = self.at.epoch + 1, self.config
+        return self._is_late() or epoch >= config.epochs or 0 < config.patience <= epoch - self.at.last_gain
 
     def _check_finite(self, loss: float, where: str) -> None:
         if not math.isfinite(loss):
@@ -258,7 +271,11 @@ class Trainer:
     def _keep_if_best(self, row: dict[str, Any], score: Score | None) -> None:
         at = self.at
         # An average creeps on for long, which is worth no more long epochs.
-        is_long = len(self.setup.plan) >= _LONG_EPOCH or self.setup.task.has_costly_steps
+        is_long = (
+            len(self.setup.plan) >= _LONG_EPOCH
+            or self.setup.task.has_costly_steps
+            or is_large(self.setup.graph)
+        )
         creeps = self.config.average and is_long and score is not None
         if not (score and at.best) or self._merit(score.value, score.loss) > self._merit(
             at.best["val"], at.best["val_loss"]
@@ -286,7 +303,8 @@ class Trainer:
         if self.at.metrics and self.at.best:
             text += f"  loss {self.at.metrics[-1]['loss']:.4f}"
             if self.at.best["val"] is not None:
-                text += f"  val {self.at.metrics[-1]['val']:.4f}  best {self.at.best['val']:.4f}"
+                latest = next(row["val"] for row in reversed(self.at.metrics) if row["val"] is not None)
+                text += f"  val {latest:.4f}  best {self.at.best['val']:.4f}"
         return text
 
     def finish(self) -> Task:

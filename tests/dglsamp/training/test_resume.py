@@ -214,3 +214,18 @@ def test_a_truncated_or_newer_run_is_a_clear_error(run):
     (run / "settings.json").write_text(json.dumps(Run(run).description() | {"version": 99}))
     with pytest.raises(DglsampError, match="upgrade"):
         dglsamp.predict(run)
+
+
+def test_a_large_graph_is_scored_rarely_once_its_score_is_steady(learnable, tmp_path, monkeypatch):
+    options = {"epochs": 30, "patience": 0, "plain": True}
+    usual = dglsamp.train(learnable, "cluster", tmp_path / "usual", **options)
+    monkeypatch.setattr("dglsamp.training.schedule.LARGE_GRAPH", 0)
+    rows = []
+    result = dglsamp.train(learnable, "cluster", tmp_path / "rare", callback=rows.append, **options)
+    scores, every = [row["val"] for row in rows], [row["val"] for row in Run(usual["run"]).metrics()]
+    assert scores.count(None) > 5 and None not in (*scores[:3], scores[-1])
+    assert all(score in (None, other) for score, other in zip(scores, every, strict=True))
+    assert result["val"] == max(filter(None, scores))
+    rows.clear()
+    dglsamp.train(learnable, "cluster", tmp_path / "patient", callback=rows.append, patience=2, plain=True)
+    assert rows[-1]["val"] is not None
