@@ -102,7 +102,7 @@ class Search:
     def _trial(self, options: dict[str, Any], limit: float) -> dict[str, Any]:
         start, run = time.monotonic(), Run(self.folder / str(len(self.trials)))
         trainer = self._trained(options, limit)
-        begin_run(run, trainer.setup, resumed=False)
+        begin_run(run, trainer.setup)
         run.write_tensors(CHECKPOINT, trainer.state())
         run.write_json(METRICS, trainer.at.metrics)
         task = trainer.finish()

@@ -53,11 +53,6 @@ class Familiarity:
         present = rows[rows >= 0] if is_related or self.saved["store"]["structure_features"] else _NONE
         return present, rows[(rows >= 0) & kept["trained"].to_numpy()] if is_related else _NONE
 
-    @property
-    def trained(self) -> np.ndarray:
-        """The graph's nodes whose labels the run has learnt from."""
-        return self._kept[1]
-
     def _rows_of(self, ids: pa.ChunkedArray) -> np.ndarray:
         """-1 for an id that the graph lacks."""
         own = self.graph.node_names

@@ -114,10 +114,20 @@ class Service:
         if request.nodes is not None or request.edges is not None:
             new = NewRows(graph.store, graph.types, self._reader.read(request.nodes, request.edges))
         given = request.examples if request.ids is None else _as_table(request.ids)
+        if request.ids is not None and isinstance(given, pa.Table) and not len(given):
+            return self._about_nothing(request)
         if isinstance(graph, LinkGraph):
             return LinkAnswers(self.opened, self._view, new).to(request.pairs, request.top_k, given)
         self.opened.refuse_link_questions(request.pairs, request.top_k)
         return self._about_nodes(given, new, request.examples is None)
+
+    def _about_nothing(self, request: Request) -> Question:
+        """The columns of an answer, without rows."""
+        graph = self.opened.graph if isinstance(self.opened.graph, LinkGraph) else self._graph
+        some = self.question(request._replace(ids=graph.examples.node_type.ids[:1]))
+        return some._replace(
+            size=0, answer=lambda device: ((table[:0], 1.0) for table, _ in some.answer(device))
+        )
 
     def _about_nodes(self, given: Any, new: NewRows | None, with_splits: bool) -> Question:
         store = new.store if new else self._graph.store

@@ -24,9 +24,9 @@ from dglsamp.store.errors import DglsampError
 FORMAT, VERSION = "dglsamp-run", 5
 SETTINGS, METRICS, RESULT = "settings.json", "metrics.jsonl", "result.json"
 BEST, CHECKPOINT, IDS, REPORT = "best.pt", "checkpoint.pt", "ids.arrow", "report.html"
-UNAIDED, PARTNERS = "unaided.pt", "partners"
+UNAIDED, PARTNERS, EARLIER = "unaided.pt", "partners", "earlier.arrow"
 # Safe to add in this order, and to remove in reverse.
-_FILES = SETTINGS, IDS, METRICS, BEST, UNAIDED, PARTNERS, CHECKPOINT, REPORT, RESULT
+_FILES = SETTINGS, IDS, EARLIER, METRICS, BEST, UNAIDED, PARTNERS, CHECKPOINT, REPORT, RESULT
 _LOCK, _REPLACEMENT = ".lock", ".replacement"
 _LOAD_ERRORS = ValueError, RuntimeError, EOFError, OSError, LookupError, pickle.UnpicklingError
 _DISK_ADVICE = "if the disk is full, free some space or choose another -o"
@@ -126,7 +126,10 @@ class Run:
         if not resumed:
             self._clear()
         self.write_json(SETTINGS, {"format": FORMAT, "version": VERSION, **description})
-        with self._writing(IDS) as file, pa.ipc.new_file(file, ids.schema) as writer:
+        self.write_ids(IDS, ids)
+
+    def write_ids(self, name: str, ids: pa.Table) -> None:
+        with self._writing(name) as file, pa.ipc.new_file(file, ids.schema) as writer:
             writer.write_table(ids)
 
     @contextmanager
@@ -168,8 +171,8 @@ class Run:
             )
         return upgraded(described)
 
-    def ids(self) -> pa.Table:
-        return self._read(IDS, lambda path: pa.ipc.open_file(pa.memory_map(str(path))).read_all())
+    def ids(self, name: str = IDS) -> pa.Table:
+        return self._read(name, lambda path: pa.ipc.open_file(pa.memory_map(str(path))).read_all())
 
     def metrics(self) -> list[dict[str, Any]]:
         return self._read(METRICS, lambda path: list(map(json.loads, path.read_bytes().splitlines())))

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from dglsamp.config import Config
@@ -56,6 +58,14 @@ class Score:
     outcome: Outcome | None = None
 
 
+class Learnt(NamedTuple):
+    """What earlier runs have trained on."""
+
+    ids: pa.Array  # as `Graph.node_names`, in text
+    until: int  # the last time
+    fingerprint: str  # of the last one's store
+
+
 class Task:
     """Trains on `graph`, which is `whole` or its training subgraph, and scores on the splits of `whole`."""
 
@@ -101,17 +111,21 @@ class Task:
         """What the head's context is made from."""
         raise NotImplementedError
 
-    def learnt_before(self, saved: dict[str, Any], trained: np.ndarray) -> str | None:
-        """What an earlier run may have learnt of the held-out examples, in words. It trained on these nodes."""
+    def leak_from(self, learnt: Learnt) -> str | None:
+        """What an earlier run has learnt of the held-out examples and what to do about it, in words."""
         examples, scheme = self.whole.examples, self.config.split
         held_out = np.concatenate([examples.labelled_split(name, scheme) for name in ("val", "test")])
-        is_learnt = np.isin(examples.nodes_of(held_out), trained)
+        names = self.whole.node_names.take(examples.nodes_of(held_out)).cast(pa.large_string())
+        is_learnt = pc.is_in(names, learnt.ids).to_numpy(zero_copy_only=False)
         if examples.is_given and examples.times is not None:  # a node has a new label at each time
-            is_learnt &= examples.times[held_out] <= saved["reading"]["types"]["last_trained"]
+            is_learnt &= examples.times[held_out] <= learnt.until
         if not is_learnt.any():
             return None
-        example = self.whole.node_names[examples.nodes_of(held_out[is_learnt])[0]].as_py()
-        return f"the labels of {np.count_nonzero(is_learnt):,} of them, such as {example!r}"
+        example = names[is_learnt.argmax()].as_py()
+        return (
+            f"has trained on {np.count_nonzero(is_learnt):,} held-out examples, such as {example!r}. "
+            "Keep its split, as ingest --append does; give an unrelated graph other ids"
+        )
 
     def prepare(self, model: Model) -> None:
         """Adapt a new model to the task."""

@@ -8,14 +8,25 @@ import pyarrow as pa
 
 from dglsamp.interop.graph import Graph
 from dglsamp.methods.defaults import as_settings
-from dglsamp.runtime.run import Run
+from dglsamp.runtime.run import EARLIER, Run
 from dglsamp.store.arrays import wrap
 from dglsamp.store.format.features import take_or
+from dglsamp.training.earlier import EarlierRun
 from dglsamp.training.setup import Setup
 
 
-def begin_run(run: Run, setup: Setup, resumed: bool, init: str | None = None) -> None:
-    run.begin(_description(setup) | ({"init": init} if init else {}), resumed, _kept_nodes(setup))
+def begin_run(
+    run: Run, setup: Setup, saved: dict[str, Any] | None = None, earlier: EarlierRun | None = None
+) -> None:
+    """`saved` describes a run that resumes, and `earlier` is the run whose weights it has just been given."""
+    init = (
+        {"run": str(earlier.run.folder.absolute()), "until": earlier.learnt.until}
+        if earlier
+        else (saved or {}).get("init")
+    )
+    run.begin(_description(setup) | ({"init": init} if init else {}), bool(saved), _kept_nodes(setup))
+    if earlier:
+        run.write_ids(EARLIER, pa.table({"id": earlier.learnt.ids}))
 
 
 def _kept_nodes(setup: Setup) -> pa.Table:

@@ -2,9 +2,11 @@
 
 import os
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from dglsamp.config import OPTIONS, Config, flag, rules_of
@@ -17,9 +19,12 @@ from dglsamp.prediction.known import Familiarity
 from dglsamp.prediction.opened import served_graph
 from dglsamp.prediction.trained import TrainedModel
 from dglsamp.runtime.progress import announce
-from dglsamp.runtime.run import IDS, Run
+from dglsamp.runtime.run import EARLIER, IDS, Run
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.features import places_among
+from dglsamp.store.format.manifest import ALWAYS
+from dglsamp.store.reader import Store
+from dglsamp.tasks.base import Learnt
 from dglsamp.training.setup import Setup
 
 _NOT_INHERITED = "epochs", "patience", "seconds", "sample_on", "features_on", "baselines"
@@ -32,7 +37,7 @@ class EarlierRun:
         self.run = Run(folder)
         self.saved = self.run.description()
 
-    def config(self, named: dict[str, Any], options: dict[str, Any]) -> Config:
+    def config(self, store: Store, named: dict[str, Any], options: dict[str, Any]) -> Config:
         """Its own, with the given options. `named` has the method, the preset and the model."""
         config = Config(
             **{name: value for name, value in self.saved["settings"].items() if name not in _NOT_INHERITED}
@@ -57,6 +62,10 @@ class EarlierRun:
                 raise DglsampError(
                     f"{self.run.folder} has {flag(name)} {kept}; --init cannot change it to {value}"
                 )
+        if given.get("examples", config.examples) or all(
+            config.split not in one.schemes for one in store.node_types
+        ):
+            config = replace(config, split=None)  # type: ignore[arg-type]
         config = replace(config, **{name: value for name, value in given.items() if value is not None})
         check_combination(config)
         return config
@@ -65,8 +74,8 @@ class EarlierRun:
         """Give the set-up's model the weights. What they do not fit starts afresh."""
         graph = setup.whole.graph
         served_graph(self.saved, graph)  # it refuses a store of another kind
+        self._refuse_leak(setup)
         familiarity = Familiarity(self.run, self.saved, graph)
-        self._refuse_leak(setup, familiarity)
         old, new = TrainedModel(self.run, custom).network, setup.model
         weights, own = dict(old.state_dict()), new.state_dict()
         places, has_same_outputs = self._feature_places(setup), self._has_same_outputs(setup)
@@ -93,24 +102,39 @@ class EarlierRun:
             + (f"; these start afresh: {', '.join(fresh)}" if fresh else "")
         )
 
-    def _refuse_leak(self, setup: Setup, familiarity: Familiarity) -> None:
+    @cached_property
+    def learnt(self) -> Learnt:
+        """By this run, and by those that it started from."""
+        ids = [self.run.ids(EARLIER)["id"]] if self.run.has(EARLIER) else []
+        if self.run.has(IDS) and "trained" in (own := self.run.ids()).column_names:
+            ids.append(own["id"].filter(own["trained"]).cast(pa.large_string()))
+        times = (
+            (self.saved["reading"].get("types") or {}).get("last_trained", 0),
+            self.saved.get("init", {}).get("until", ALWAYS),
+        )
+        chunks = [chunk for column in ids for chunk in column.chunks]
+        return Learnt(
+            pa.chunked_array(chunks, pa.large_string()).unique(),
+            max(times),
+            self.saved["store"]["fingerprint"],
+        )
+
+    def _refuse_leak(self, setup: Setup) -> None:
         graph, saved, config = setup.whole.graph, self.saved, setup.config
-        split_by = "seed" if config.predicts_links else "split"
+        split_by, fingerprint = "seed" if config.predicts_links else "split", saved["store"]["fingerprint"]
         is_split_alike = (
             saved["settings"][split_by] == getattr(config, split_by)
             and saved["examples"] == graph.examples.digest
         )
-        if is_split_alike and familiarity.is_own_store:
+        if is_split_alike and fingerprint == graph.store.fingerprint:
             return
-        learnt = setup.task.learnt_before(saved, familiarity.trained)
-        if not (
-            self.run.has(IDS) or (is_split_alike and saved["store"]["fingerprint"] in graph.store.ancestors)
-        ):
-            learnt = "any of them, since it is too old to say which nodes trained"
-        if learnt:
+        leak = setup.task.leak_from(self.learnt)
+        is_listed = self.run.has(IDS) and "trained" in self.run.ids().column_names
+        if not (is_listed or (is_split_alike and fingerprint in graph.store.ancestors)):
+            leak = "is too old to say which nodes it trained on. Use its own store and split"
+        if leak:
             raise DglsampError(
-                f"the validation and test scores would be too good: {self.run.folder} may have trained on {learnt}. "
-                "Keep its split, as ingest --append does, or train without --init"
+                f"the validation and test scores would be too good: {self.run.folder} {leak}, or train without --init"
             )
 
     def _has_same_outputs(self, setup: Setup) -> bool:

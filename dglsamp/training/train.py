@@ -112,7 +112,7 @@ class _Job:
         if self.init is None:
             config = configure(self.method or DEFAULT_METHOD, self.preset, self.model_name, **self.options)
         else:
-            config = EarlierRun(self.init).config(self.named, self.options)
+            config = EarlierRun(self.init).config(self.graph.store, self.named, self.options)
             self.method = config.method
         self.graph = checked_graph(self.graph, config)
         return config
@@ -173,15 +173,15 @@ class _Job:
             if working != folder:
                 report("The run that is there stays until this one has finished")
             setup = Setup(self.graph, config, device, ranks, self.model, *kept)
-            init = saved.get("init") if saved else self.init and str(Run(self.init).folder.absolute())
-            if init and not state:
-                EarlierRun(init).start(setup, self.model)
+            init = saved.get("init", {}).get("run") if saved else self.init
+            if earlier := EarlierRun(init) if init and not state else None:
+                earlier.start(setup, self.model)
             check_once(setup)
             trainer = Trainer(setup)
             if state:
                 trainer.restore(state)
             del state
-            ranks.from_leader(lambda: begin_run(run, setup, bool(saved), init or None))
+            ranks.from_leader(lambda: begin_run(run, setup, saved, earlier))
             callbacks = [callback] if callback and ranks.leads else []
             if (logs := self.tensorboard) is not None:
                 first_epoch = trainer.at.epoch + 1

@@ -26,7 +26,7 @@ from dglsamp.runtime.ranks import Ranks
 from dglsamp.runtime.transfer import view
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format.manifest import SPLIT_CODES
-from dglsamp.tasks.base import Batch, Score, Targets, Task
+from dglsamp.tasks.base import Batch, Learnt, Score, Targets, Task
 from dglsamp.tasks.links.baselines import PairBaselines
 from dglsamp.tasks.links.metrics import PAIR_METRICS, RANK_METRICS, HeldOut, ListRanks, PairScores
 from dglsamp.tasks.links.negatives import Negatives, SharedTargets, UniformPairs
@@ -137,17 +137,19 @@ class LinkTask(Task):
             "batch_size": 1024,
         }
 
-    def learnt_before(self, saved: dict[str, Any], trained: np.ndarray) -> str | None:
+    def leak_from(self, learnt: Learnt) -> str | None:
         links, is_held_out = self.links, self.codes > TRAIN
-        is_made = is_held_out & (links.given <= TRAIN)
-        if saved["store"]["fingerprint"] in links.store.ancestors and not is_made.any():
+        if learnt.fingerprint in links.store.ancestors and not (is_held_out & (links.given <= TRAIN)).any():
             return None
         if not links.are_timed:
             return (
-                "any of them, since these links have no times and no split of their own that was appended to"
+                "may have trained on links that are now held out. Keep its store and seed, or append to links that "
+                "have times or a split column"
             )
-        count = np.count_nonzero(links.all.times[is_held_out] <= saved["reading"]["types"]["last_trained"])
-        return f"{count:,} of them, which are no later than its last link" if count else None
+        count = np.count_nonzero(links.all.times[is_held_out] <= learnt.until)
+        return (
+            f"has trained past the times of {count:,} held-out links. Hold out later ones" if count else None
+        )
 
     def prepare(self, model: Model) -> None:
         add_pair_score(model, self.reading, self.config)

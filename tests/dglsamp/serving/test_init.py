@@ -72,7 +72,7 @@ def test_it_refuses_what_would_be_scored_on_what_trained(tmp_path):
     nodes, edges = members()
     dglsamp.train(ingested(tmp_path / "store", (nodes, edges), **READING), output=tmp_path / "old", epochs=1)
     other = nodes.set_column(6, "split", pa.array(np.roll(nodes["split"].to_numpy(), 1)))
-    with pytest.raises(dglsamp.DglsampError, match="may have trained on the labels of"):
+    with pytest.raises(dglsamp.DglsampError, match="has trained on .* held-out examples"):
         dglsamp.train(
             ingested(tmp_path / "other", (other, edges), **READING),
             output=tmp_path / "new",
@@ -80,7 +80,7 @@ def test_it_refuses_what_would_be_scored_on_what_trained(tmp_path):
         )
     links = linked.stored(tmp_path / "links", linked.random_pairs(80, 400))
     dglsamp.train(links, output=tmp_path / "linked", task="link", epochs=1)
-    with pytest.raises(dglsamp.DglsampError, match="may have trained on any of them"):
+    with pytest.raises(dglsamp.DglsampError, match="may have trained on links"):
         dglsamp.train(links, output=tmp_path / "new", init=tmp_path / "linked", seed=1)
     assert not (tmp_path / "new").exists()
 
@@ -103,3 +103,24 @@ def test_it_takes_the_options_but_cannot_reshape_the_model(learnable, tmp_path):
     for options in ({"hidden": 32}, {"method": "sage"}, {"layers": 3}):
         with pytest.raises(dglsamp.DglsampError, match="--init cannot change"):
             dglsamp.train(learnable, output=tmp_path / "new", init=tmp_path / "old", **options)
+
+
+def test_it_remembers_what_trained_through_other_edges_and_earlier_runs(tmp_path):
+    nodes, _ = members()
+
+    def trained(name, splits, seed, init):
+        table = nodes.set_column(6, "split", pa.array(np.repeat(splits, 80)))
+        store = ingested(tmp_path / f"{name}.store", (table, members(seed=seed)[1]), **READING)
+        return dglsamp.train(store, output=tmp_path / name, init=init, epochs=1)["run"]
+
+    first = trained("first", ["train", None, "val"], 0, None)
+    second = trained("second", [None, "train", "val"], 1, first)
+    for name, init in (("direct", first), ("inherited", second)):
+        with pytest.raises(dglsamp.DglsampError, match="has trained on 80 held-out"):
+            trained(name, ["test", "train", "val"], 2, init)
+    examples = pa.table(
+        {"id": nodes["id"], "label": nodes["club"], "split": np.repeat(["train", "train", "val"], 80)}
+    )
+    assert dglsamp.train(
+        tmp_path / "second.store", output=tmp_path / "given", init=second, examples=examples, epochs=1
+    )["val"]

@@ -158,6 +158,7 @@ def test_bad_requests_are_named_and_do_no_harm(default):
         with pytest.raises(dglsamp.DglsampError, match=cause):
             predictor.predict(**request)
     assert predictor.predict(nodes=nodes, edges=edges).equals(answer)
+    assert predictor.predict([]).equals(predictor.predict(["m1"])[:0])
     unseen, absent = (predictor.predict(nodes=[row | {"city": city}]) for city in ("Quito", None))
     assert unseen.equals(absent) and not unseen.equals(predictor.predict(nodes=[row]))
 
