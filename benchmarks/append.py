@@ -4,10 +4,14 @@ Each side is a whole process, imports included. Its files are in the page cache,
 written to disk when it starts. Linux only.
 """
 
+import json
 import os
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import click
@@ -16,7 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from benchmarks.conditions import BUILD
-from benchmarks.ingest import INPUTS, PARTS, run, stand_in
+from benchmarks.ingest import INPUTS, PARTS, stand_in
 from benchmarks.public import print_header, print_row
 from dglsamp.store.arrays import spans
 from dglsamp.store.reader import Store
@@ -35,11 +39,16 @@ def cut(whole: Path, old: Path, new: Path, share: float) -> None:
         np.save(folder / "features.npy", np.load(whole / "features.npy", mmap_mode="r")[rows])
 
 
-def ingest(folder: Path, store: Path, *options: object) -> dict:
+def ingest(folder: Path, store: Path, *options: str) -> dict:
     files = [word for file in INPUTS for word in (f"--{Path(file).stem}", folder / file)]
     os.sync()
-    measured = run("dglsamp", "ingest", *files, "-o", store, "--json", *options)
-    return measured.result | {"seconds": measured.seconds, "peak": measured.peak_anonymous}
+    start = time.perf_counter()
+    words = [sys.executable, "-m", "dglsamp", "ingest", *files, "-o", store, "--json", *options]
+    done = subprocess.run(words, capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if done.returncode:
+        raise click.ClickException(done.stderr[-2000:])
+    return json.loads(done.stdout) | {"seconds": seconds}
 
 
 def _pairs(store: Store) -> np.ndarray:
@@ -86,12 +95,10 @@ def main(name: str, scale: float, share: float, repeats: int) -> None:
         if different := differences(Store(grown), Store(everything)):
             raise click.ClickException(f"The two stores differ in their {' and '.join(different)}.")
     seconds = {side: statistics.median(one["seconds"] for one in own) for side, own in runs.items()}
-    print_header("Side", "Node rows", "Edge rows", "Seconds", "Peak anonymous MB", "Edge cut")
+    print_header("Side", "Node rows", "Edge rows", "Seconds", "Edge cut")
     for side, (*_, last) in runs.items():
         counts = (f"{last[key]:,}" for key in ("node_rows_read", "edge_rows_read"))
-        print_row(
-            side, *counts, f"{seconds[side]:.2f}", f"{last['peak'] / 1e6:,.0f}", f"{last['edge_cut']:.1%}"
-        )
+        print_row(side, *counts, f"{seconds[side]:.2f}", f"{last['edge_cut']:.1%}")
     click.echo(f"\nThe graphs are equal. Appending was {seconds['ingest'] / seconds['append']:.1f}x as fast.")
 
 

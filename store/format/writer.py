@@ -140,23 +140,23 @@ class Writer:
         count, encoding = len(nodes.ids), []
         for place, block in enumerate(nodes.features):
             half = float16 and block.may_be_half
-            kind = (
-                "category" if block.kind == "category" else "sparse" if _is_sparse(block, count) else "dense"
-            )
+            is_shared = self._share(f"{folder}/features-{place}", block, count)
+            is_sparse = not is_shared and block.kind != "category" and _is_sparse(block, count)
+            kind = "category" if block.kind == "category" else "sparse" if is_sparse else "dense"
             encoding.append(block.describe() | {"kind": kind, "file": f"{folder}/features-{place}"})
             files = fmt.feature_files(encoding[-1]["file"], kind)
             if kind == "category":
                 self._array(files[0], block.take(np.arange(count)))
             elif kind == "sparse":
                 self._sparse(files, block, count, half)
-            elif not self._pieces(encoding[-1]["file"], block, count):
+            elif not is_shared:
                 chunks = in_threads(block.dense, self._runs(count, block.width))
                 self.chunks(
                     files[0], np.dtype(np.float16 if half else np.float32), (count, block.width), chunks
                 )
         return encoding
 
-    def _pieces(self, stem: str, block: FeatureBlock, count: int) -> bool:
+    def _share(self, stem: str, block: FeatureBlock, count: int) -> bool:
         """Whether a large block that gained few rows could keep its old file, by a hard link."""
         values, files = block.values, fmt.feature_files(stem, fmt.PIECES)
         if not (self._earlier and isinstance(values, PiecedRows) and block.rows is not None):

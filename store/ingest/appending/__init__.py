@@ -10,22 +10,20 @@ import numpy as np
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.format import manifest as fmt
 from dglsamp.store.format import publish
-from dglsamp.store.format.writer import Writer
-from dglsamp.store.graph import Edges, EdgeType, Nodes, SourceGraph, positions
+from dglsamp.store.graph import positions
 from dglsamp.store.ingest import requests
 from dglsamp.store.ingest.additions import Gathered, NewEdges, RowReader
 from dglsamp.store.ingest.appending import checks, placing, summary
 from dglsamp.store.ingest.appending.edges import EdgeMerger
-from dglsamp.store.ingest.appending.files import OpenedFiles, open_files, without_empty
+from dglsamp.store.ingest.appending.files import open_files, without_empty
 from dglsamp.store.ingest.appending.nodes import contradiction, grown_nodes
+from dglsamp.store.ingest.appending.version import NextVersion
 from dglsamp.store.ingest.build import drafting
 from dglsamp.store.ingest.readers.inputs import InputFiles
 from dglsamp.store.ingest.relations import RowOrder
 from dglsamp.store.ingest.schema import USED_KINDS, ColumnSchema, Schema, TableSchema
-from dglsamp.store.ingest.schema_file import from_plain, to_plain
-from dglsamp.store.progress import Report, silent
+from dglsamp.store.progress import Report
 from dglsamp.store.reader import Store
-from dglsamp.store.verify import verify_checksums
 from dglsamp.store.workspace import Workspace, parse_memory
 
 
@@ -77,56 +75,6 @@ def _merge(
             summary.count_edges(store, one, new.counts, merged, work)
 
 
-def _schema(store: Store, nodes: list[Nodes], files: OpenedFiles) -> dict[str, Any] | None:
-    """The store's, which now also says how any first labels were read."""
-    gaining = [
-        (one, own.labels) for one, own in zip(store.node_types, nodes) if own.labels and not one.label_kind
-    ]
-    if not gaining or store.schema is None:
-        return store.schema
-    schema = from_plain(store.schema, Path(), str(store.path))
-    for one, labels in gaining:
-        own = schema.node_type(one.name)
-        own.label_kind, own.classes = labels.kind, labels.classes or None
-        for role, (_, given) in files.nodes[one.index].items():
-            if "label" in given.uses():
-                table = own.tables.setdefault(role, TableSchema(given.file, header=given.header, id=given.id))
-                table.label, table.label_separator = given.label, given.label_separator
-                table.columns = {name: one for name, one in table.columns.items() if name not in given.label}
-    return to_plain(schema)
-
-
-def _write(
-    store: Store, merger: EdgeMerger, schema: dict[str, Any] | None, folder: Path, work: Workspace
-) -> fmt.Manifest:
-    work.report("Writing the store")
-    types = list(zip((one.name for one in store.node_types), merger.nodes, merger.orders))
-    graph = SourceGraph(
-        {name: own.reordered(placed.order) for name, own, placed in types}, {}, store.time_scale, schema
-    )
-    writer = Writer(
-        folder, graph, {name: placed.bounds for name, _, placed in types}, work, store.manifest, store.path
-    )
-    with ThreadPoolExecutor(1) as pool:
-        jobs = [
-            pool.submit(job, name) for name in graph.node_types for job in (writer.features, writer.node_data)
-        ]
-        # The new files would give damage a fresh checksum. Those that the jobs above share keep their own.
-        jobs.append(pool.submit(verify_checksums, store, silent, writer.shared))
-        for name, dtype, length, chunks in merger.arrays():
-            writer.chunks(name, dtype, (length,), chunks)
-        for one, merged in zip(store.relations, merger.merged):
-            ends = (store.node_types[end].name for end in (one.source, one.target))
-            own = EdgeType(next(ends), next(ends), Edges(lambda: iter(()), one.weighted), rows=merged.rows)
-            own.reverse = None if one.reverse is None else store.relations[one.reverse].name
-            own.times = np.empty(0, np.int64) if one.timed else None
-            count = one.num_edges + int(merged.is_kept.sum())
-            writer.relation(one.name, own, count, merged.cut, merged.numbers, merged.split)
-        for job in jobs:
-            job.result()
-    return writer.manifest()
-
-
 def _grow(
     store: Store, given: Schema, told: TableSchema, policy: str | None, folder: Path, work: Workspace
 ) -> fmt.Manifest | None:
@@ -150,17 +98,15 @@ def _grow(
         if not (given.text_ids or reader.schema.text_ids):
             checks.check_ids(store, one, own, everyone.ids, edges)
     work.report("Linking the edges")
-    merger = EdgeMerger(store, nodes, _place(store, by_id, edges), by_id, work)
-    _merge(reader, merger, found, edges, work)
-    if not summary.summarise(reader, files, found, merger, inputs.unread(source), work):
-        work.note("The store already has all of this, so it was left as it is.")
-        return None
-    manifest = _write(store, merger, _schema(store, nodes, files), folder, work)
-    return (
-        manifest
-        | {"ancestors": [*store.ancestors, store.fingerprint]}
-        | ({"appended": marks} if marks else {})
-    )
+    orders = _place(store, by_id, edges)
+    with ThreadPoolExecutor(1) as pool:
+        version = NextVersion(store, nodes, orders, files, folder, pool, work)
+        _merge(reader, merger := EdgeMerger(store, nodes, orders, by_id, work), found, edges, work)
+        if not summary.summarise(reader, files, found, merger, inputs.unread(source), work):
+            work.note("The store already has all of this, so it was left as it is.")
+            return None
+        work.report("Writing the store")
+        return version.finish(merger) | ({"appended": marks} if marks else {})
 
 
 def append(

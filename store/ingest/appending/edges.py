@@ -16,13 +16,14 @@ from dglsamp.store.ingest.appending import rows
 from dglsamp.store.ingest.relations import RowOrder
 from dglsamp.store.reader import Store
 from dglsamp.store.types import Relation
-from dglsamp.store.workspace import Workspace
+from dglsamp.store.workspace import Workspace, each, in_threads
 
 type Key = tuple[
     Callable[[np.ndarray], np.ndarray], np.ndarray
 ]  # of old edges by their places, and of the new
 type Fields = dict[str, np.ndarray]
 
+_SEARCHES_AT_ONCE = 1 << 15  # their edges then stay in the cache
 _NONE = np.empty(0, np.int64)
 
 
@@ -44,19 +45,21 @@ class Merged:
 
 def _bisect(low: np.ndarray, high: np.ndarray, keys: list[Key], is_right: bool) -> np.ndarray:
     """`searchsorted` for each new edge within its own range of places, by several keys."""
-    low, high = low.copy(), high.copy()
-    pending = np.flatnonzero(low < high)
-    while len(pending):
-        start, stop = low[pending], high[pending]
-        middle, is_after = (start + stop) >> 1, np.bool_(is_right)
-        for of_old, of_new in reversed(keys):
-            old, new = of_old(middle), of_new[pending]
-            is_after = (old < new) | (is_after & (old == new))
-        low[pending], high[pending] = start, stop = (
-            np.where(is_after, middle + 1, start),
-            np.where(is_after, stop, middle),
-        )
-        pending = pending[start < stop]
+    low, searching = low.copy(), np.flatnonzero(low < high)
+
+    def search(pending: np.ndarray) -> None:
+        start, size, wanted = low[pending], high[pending] - low[pending], [new[pending] for _, new in keys]
+        while len(pending):
+            half, is_after = size >> 1, np.bool_(is_right)
+            for (of_old, _), new in zip(reversed(keys), reversed(wanted)):
+                old = of_old(start + half)
+                is_after = (old < new) | (is_after & (old == new))
+            start, size = start + is_after * (half + 1), (size - is_after) >> 1
+            if not size.all():
+                low[pending], left = start, np.flatnonzero(size)
+                pending, start, size, *wanted = (own.take(left) for own in (pending, start, size, *wanted))
+
+    each(search, (searching[span] for span in spans(len(searching), _SEARCHES_AT_ONCE)))
     return low
 
 
@@ -106,7 +109,9 @@ class EdgeMerger:
 
     def _keys(self, one: Relation, new: NewEdges) -> list[Key]:
         store, ranks, first = self.store, self._ranks[one.source], self.store.node_types[one.source].first
-        keys: list[Key] = [(lambda places: ranks[store.indices[places] - first], ranks[new.sources])]
+        keys: list[Key] = [
+            (lambda places: ranks.take(store.indices.take(places) - first), ranks[new.sources])
+        ]
         if store.times is not None and new.times is not None:
             keys.insert(0, (store.times.__getitem__, new.times))
         if one.timed and store.weights is not None and new.weights is not None:
@@ -264,11 +269,13 @@ def _chunks(
     new: np.ndarray,
 ) -> Iterator[np.ndarray]:
     """`old` with each value of `new` before its place, and with the `raised` values."""
-    done = 0
-    for span in spans(len(old), CHUNK_EDGES):
-        piece, own = copy(old[span]), slice(done, done := int(np.searchsorted(places, span.stop)))
+
+    def merged(span: slice) -> np.ndarray:
+        piece, own = copy(old[span]), slice(*np.searchsorted(places, [span.start, span.stop]))
         for at, values in raised:
             is_inside = (span.start <= at) & (at < span.stop)
             np.maximum.at(piece, at[is_inside] - span.start, values[is_inside])
-        yield np.insert(piece, places[own] - span.start, new[own])
-    yield new[done:]
+        return np.insert(piece, places[own] - span.start, new[own])
+
+    yield from in_threads(merged, spans(len(old), CHUNK_EDGES * 2), threads=int(len(old) > CHUNK_EDGES * 2))
+    yield new[np.searchsorted(places, len(old)) :]
