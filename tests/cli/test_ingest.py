@@ -32,6 +32,30 @@ def test_from_tables_to_an_export_and_back(run):
     assert json.loads(run("ingest parquet -o b --json").stdout)["fingerprint"] == info["fingerprint"]
 
 
+def test_an_append_accounts_for_its_rows(run, tmp_path):
+    run("ingest . -o a")
+    (tmp_path / "edges.csv").write_text("src,dst\na,b\ne,a\n")
+    (tmp_path / "nodes.csv").write_text("id,size,label\na,0.5,x\ne,4,z\n")
+    words = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "dglsamp",
+        "ingest",
+        ".",
+        "--append",
+        "-o",
+        "a",
+        "--json",
+    ]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    keys = ("nodes", "new_nodes", "node_rows_merged", "new_edges", "repeats_merged", "new_labels", "appends")
+    assert [json.loads(done.stdout)[key] for key in keys] == [5, 1, 1, 2, 1, 1, 1]
+    assert " pandas.core" not in done.stderr
+    assert "already has all of this" in run("ingest --append --nodes nodes.csv -o a").stdout
+
+
 def test_gaps_dates_and_text(run, tmp_path):
     rows = "a,1.5,01/02/2020,red fox\nb,,03/02/2020,red hen\nc,2.5,,old fox\nd,3.5,04/02/2020,\n"
     (tmp_path / "nodes.csv").write_text("id,size,day,note\n" + rows)

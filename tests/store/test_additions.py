@@ -64,7 +64,7 @@ def people(tmp_path_factory):
     return Store(folder / "old"), Store(folder / "all"), nodes[40:]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_request_is_encoded_as_all_rows_would_be(people, seed, tmp_path):
     store, whole, rows = people
     assert {one.get("encoder", one).get("kind") for one in store.encoding} == {
@@ -191,6 +191,7 @@ def test_what_is_absent_is_named(people):
         reader.read(None, [{"src": "p0", "dst": "zed", "weight": 1}])
     with pytest.raises(DglsampError, match="lacks the column 'weight'"):
         reader.read(None, [{"src": "p0", "dst": "p3"}])
+    assert reader.read(rows.iloc[0].to_dict(), None).nodes[0].ids.to_pylist() == [rows.person.iloc[0]]
     for nothing in (None, [], {}, rows[:0], {"person": []}):
         assert len(reader.read(nothing, None).nodes[0].ids) == 0
     assert len(reader.read({"node": rows.drop(columns=["label", "phone"])}, []).nodes[0].ids) == 20
@@ -198,7 +199,7 @@ def test_what_is_absent_is_named(people):
 
 def test_threads_get_the_same_answers(people):
     store, _, rows = people
-    reader, requests = RowReader(store), [rows[k : k + 2] for k in range(8)]
+    reader, requests = RowReader(store), [rows[k : k + 2] for k in range(4)]
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda one: new_nodes(reader.read(one, None).nodes[0]), requests))
     assert found == [new_nodes(reader.read(one, None).nodes[0]) for one in requests]

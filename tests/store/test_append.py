@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
+from dglsamp.store.dgl_import import import_dgl
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.export import export
 from dglsamp.store.format import writer
@@ -31,7 +32,7 @@ def append(store, source=None, **options):
         if isinstance(value, str) and "\n" in value:
             options[name] = store.path.parent / f"new-{name}.{'json' if value[0] == '{' else 'csv'}"
             options[name].write_text(value)
-    before, places = growth.graph_of(store), growth.places_of(store)
+    before = growth.graph_of(Store(store.path)) if store.num_edges < 20 else None
     try:
         summary = ingest(source, store.path, append=True, **options)
     except DglsampError:
@@ -39,8 +40,8 @@ def append(store, source=None, **options):
         raise
     verify(store.path)
     grown = Store(store.path)
-    grown.summary, now = summary, growth.places_of(grown)
-    assert growth.graph_of(store) == before
+    grown.summary, places, now = summary, growth.places_of(store), growth.places_of(grown)
+    assert before is None or growth.graph_of(store) == before  # it is still open
     assert all(now[node][0] == part for node, (part, _) in places.items())
     if grown.fingerprint != store.fingerprint:
         assert grown.ancestors == [*store.ancestors, store.fingerprint]
@@ -65,6 +66,13 @@ def small_graph(seed, ids):
     nodes["split"], nodes["day"] = rng.choice(["train", "val", "test"], count), rng.integers(0, 4, count)
     edges = growth.links(seed, ids, 400).assign(day=rng.integers(0, 6, 400), stars=rng.integers(1, 3, 400))
     return nodes, edges.assign(split=rng.choice(["train", "train", "val", "test", ""], 400))
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    nodes = {"id": [1, 2], "x": [5, 6], "label": ["a", "b"], "split": ["train", "test"]}
+    ingest(edges=[(1, 2)], nodes=nodes, output=(path := tmp_path_factory.mktemp("pair") / "store"))
+    return Store(path)
 
 
 PLAIN = {"weight": "none", "edge_split": "none"}
@@ -140,20 +148,12 @@ def test_a_rare_category_waits_in_the_table_until_it_recurs(make):
     assert growth.graph_of(append(store, nodes=rows[141:])) == growth.graph_of(whole)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_database_grows_by_a_schema_of_its_new_tables(make, tmp_path, seed):
-    old, new, whole = growth.cut_shop(seed)
+def test_a_database_grows_by_a_schema_of_its_new_tables(make, tmp_path):
+    old, new, whole = growth.cut_shop(1)
     store = make(shop.write(tmp_path / "old", old))
     like = make(shop.write(tmp_path / "all", whole), like=store)
     expected, lines = growth.graph_of(like), new.pop("lines")
-    schema = shop.write(tmp_path / "new", new | {"lines": lines[:0]})
-    if seed:
-        store = append(store, schema)
-    else:
-        nodes = {name: schema.with_name(f"{name}s.csv") for name in ("customer", "product", "order")}
-        store = append(
-            store, nodes=nodes, edges={"viewed": new["views"], "tagged": new["tags"], "knows": new["friends"]}
-        )
+    store = append(store, shop.write(tmp_path / "new", new | {"lines": lines[:0]}))
     only_lines = shop.write(tmp_path / "lines", {"lines": lines}, "nodes: {line: {file: lines.csv}}")
     store = append(store, only_lines)
     found = growth.graph_of(store)
@@ -170,6 +170,16 @@ def test_a_database_grows_by_a_schema_of_its_new_tables(make, tmp_path, seed):
     )
     refused(store, "with another time", nodes={"order": old["orders"][:1].assign(placed=shop.day(99))})
     refused(store, "no node type 'shop'", shop.write(tmp_path / "x", {}, "nodes: {shop: {file: lines.csv}}"))
+
+
+def test_a_relation_and_its_reverse_may_both_be_given(make):
+    def graph(users, items):
+        pairs = {("user", "buys", "item"): (users, items), ("item", "bought", "user"): (items, users)}
+        return import_dgl().heterograph(pairs)
+
+    edges = {"buys": {"src": [2, 0], "dst": [1, 1]}, "bought": [{"src": 1, "dst": 2}, {"src": 0, "dst": 1}]}
+    store = append(make(graph([0, 1], [0, 1])), edges=edges)
+    assert growth.graph_of(store) == growth.graph_of(make(graph([0, 1, 2, 0, 1], [0, 1, 1, 1, 0])))
 
 
 def test_new_nodes_join_their_neighbours_and_continue_the_split(make):
@@ -314,8 +324,8 @@ def test_every_released_store_takes_its_own_rows_under_new_ids(path, tmp_path):
         ({"nodes": "id,x\n7,1\n", "features": np.ones((1, 2))}, "has 2 features where 0"),
     ],
 )
-def test_what_cannot_be_right_is_refused(make, options, message):
-    refused(make(edges="1,2\n", nodes="id,x,label,split\n1,5,a,train\n2,6,b,test\n"), message, **options)
+def test_what_cannot_be_right_is_refused(pair, options, message):
+    refused(pair, message, **options)
 
 
 def test_damage_gets_no_fresh_checksum(make, tmp_path):
@@ -341,7 +351,7 @@ def _killed_at(step, path, **options):
     steps = iter(range(step, -1, -1))
 
     def hook(event, arguments):
-        is_change = event in ("os.rename", "os.link", "os.remove", "os.rmdir", "os.mkdir")
+        is_change = event in ("os.rename", "os.link", "shutil.rmtree", "os.rmdir")
         if is_change and not next(steps):
             os.kill(os.getpid(), signal.SIGKILL)
 

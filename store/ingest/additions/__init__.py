@@ -170,6 +170,13 @@ class RowReader:
                 placed.append(Placed(one, *ends, edges, is_key=True))
         return placed
 
+    def _place_edges(self, one: Relation, rows: EdgeRows, found: list[Gathered], work: Workspace) -> Placed:
+        links = slice(None) if rows.is_link is None else rows.is_link
+        sources = found[one.source].roster.rows(rows.sources, rows.where)[links]
+        if rows.is_link is not None:
+            work.tally("non_links_dropped", one.name, len(rows.is_link) - len(sources))
+        return Placed(one, sources, found[one.target].roster.rows(rows.targets, rows.where)[links], rows)
+
     def _encode(self, reader: NodeReader, found: Gathered, work: Workspace) -> None:
         """Leaves the new nodes in the roster's order, with those that only edges name."""
         given, ids = found.files.get("nodes"), found.roster.new
@@ -201,23 +208,19 @@ class RowReader:
             self._roster(reader, reader.read(node_files.get(place, {}), bool(policy), work), policy)
             for place, reader in enumerate(self.types)
         ]
-        placed = self._place_keys(found)
+        placed = [own for own in self._place_keys(found) if len(own.sources)]
+        keyed = {own.relation.index for own in placed}
         for place, files in edge_files.items():
-            one, rows = self.store.relations[place], self.relations[place].read(files, bool(policy))
-            if any(other.relation.index in (place, one.reverse) and len(other.sources) for other in placed):
+            one = self.store.relations[place]
+            turned = [] if one.reverse in (None, place) else edge_files.get(one.reverse or 0, [])
+            if turned and (one.reverse or 0) < place:
+                continue
+            rows = self.relations[place].read(files, turned, bool(policy))
+            if place in keyed:
                 raise DglsampError(
-                    f"{rows.where}: a key or the reverse already gives the edges of {one.name}."
+                    f"{rows.where}: a key of the new rows already gives the edges of {one.name}."
                 )
-            links = slice(None) if rows.is_link is None else rows.is_link
-            ends = [
-                found[end].roster.rows(named, rows.where)[links]
-                for end, named in ((one.source, rows.sources), (one.target, rows.targets))
-            ]
-            placed = [own for own in placed if own.relation is not one] + [
-                Placed(one, ends[0], ends[1], rows)
-            ]
-            if rows.is_link is not None:
-                work.tally("non_links_dropped", one.name, len(rows.is_link) - len(ends[0]))
+            placed.append(self._place_edges(one, rows, found, work))
         for reader, own in zip(self.types, found):
             if labels := own.files.get("labels"):
                 own.labelled = own.roster.rows(labels.nodes.ids, labels.where)

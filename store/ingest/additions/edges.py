@@ -132,12 +132,17 @@ class EdgeReader:
         self.features.encode(rows, table.where, table.work)
         return taken
 
-    def read(self, files: list[OpenedEdges], is_strict: bool) -> EdgeRows:
-        """Each table has at least one row."""
-        chunks: list[pa.Table] = []
-        for table, given in files:
+    def read(self, files: list[OpenedEdges], turned: list[OpenedEdges], is_strict: bool) -> EdgeRows:
+        """Each table has at least one row. Those that are `turned` were given for the relation's reverse."""
+        for table, given in (files := files + turned):
             self._settle(table, given, is_strict)
-            chunks += end_chunks(table, given)
+        for table, given in turned:
+            given.src, given.dst = given.dst, given.src
+            if self.relation.timed or _is_in_export(given):
+                raise table.fault(
+                    f"{self.relation.name} already gives these edges, as its reverses. Leave one out."
+                )
+        chunks = [chunk for file in files for chunk in end_chunks(*file)]
         splits, is_link = edge_marks.joined([edge_marks.Marks.read(*file) for file in files])
         ends = (pa.concat_arrays(ids.alike(*(whole(one[end]) for one in chunks))) for end in ("src", "dst"))
         result = EdgeRows(", ".join(table.where for table, _ in files), next(ends), next(ends), is_link)

@@ -1,8 +1,10 @@
 """Opens new tables, finds the store's columns in them, and tells which type or relation each is for."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
+
+import pyarrow as pa
 
 from dglsamp.store.errors import DglsampError
 from dglsamp.store.ingest.edges import open_edges
@@ -94,31 +96,33 @@ def number_entry(
     return ColumnSchema("number", None if is_proved else told or (stored and stored.decimal) or usual)
 
 
+def _is_nothing(value: Any) -> bool:
+    return value is None or (isinstance(value, list | dict) and not value)
+
+
 def _is_table(value: Any) -> bool:
-    return isinstance(value, dict) or hasattr(value, "shape") and hasattr(value, "columns") or is_rows(value)
+    return (
+        isinstance(value, dict) or is_rows(value) or isinstance(value, pa.Table) or hasattr(value, "columns")
+    )
 
 
-def by_name(given: Any, known: Iterable[str], kind: str) -> dict[str | None, Any]:
-    """The tables under the names of their types, and a bare table under None. Empty lists are left out."""
+def by_name(given: Any, known: Collection[str], kind: str) -> dict[str | None, Any]:
+    """The tables under the names of their types, and a bare table under None. What is empty is left out."""
+    values = (
+        [value for value in given.values() if not _is_nothing(value)] if isinstance(given, dict) else [given]
+    )
+    if all(map(_is_nothing, values)):
+        return {}
     if not isinstance(given, dict):
-        tables: dict[str | None, Any] = {None: given}
-    else:
-        known, is_path = list(known), lambda value: isinstance(value, str | os.PathLike | None)
-        is_named = all(is_path(value) or _is_table(value) for value in given.values())
-        if is_named and any(isinstance(value, str | None) for value in given.values()):
-            is_named = not given.keys().isdisjoint(known)  # or it is one row
-        if is_named and all(value == [] for value in given.values() if isinstance(value, list)):
-            is_named = not all(isinstance(value, list) for value in given.values())  # or it has no rows
-            if not is_named:
-                return {}
-        for name in given.keys() - known if is_named else ():
+        return {None: located(given)}
+    is_named = not given.keys().isdisjoint(known)  # only then is text a path, and no cell
+    if all(_is_table(value) or (is_named and isinstance(value, str | os.PathLike)) for value in values):
+        for name in given.keys() - known:
             raise DglsampError(f"The store has no {kind} {name!r}. It has: {', '.join(known)}.")
-        tables = given if is_named else {None: given}
-    return {
-        name: located(table)
-        for name, table in tables.items()
-        if table is not None and not (isinstance(table, list) and not table)
-    }
+        return {name: located(table) for name, table in given.items() if not _is_nothing(table)}
+    if is_named and given.keys() <= set(known) and all(isinstance(value, tuple) for value in values):
+        return dict(given)  # pairs of arrays
+    return {None: [given] if any(isinstance(value, str | int | float) for value in values) else given}
 
 
 def choose[T](
