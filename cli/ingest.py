@@ -133,7 +133,8 @@ def command(as_json: bool, edges: tuple[str, ...], **options: Any) -> None:
     """
     from dglsamp.store.ingest import ingest
 
-    _spare_pandas()
+    if click.get_current_context().find_root().info_name == "dglsamp":  # and not some other program
+        _spare_pandas()
     with progress() as report:
         summary = ingest(edges=list(edges) or None, **options, progress=report)
     if as_json:

@@ -310,6 +310,7 @@ def test_every_released_store_takes_its_own_rows_under_new_ids(path, tmp_path):
         ({}, "nothing to append"),
         ({"edges": "src,dst,weight\n1,2,3\n"}, "have no weights in the store"),
         ({"edges": "src,dst,day\n1,2,3\n", "time": "day"}, "have no times in the store"),
+        ({"edges": "\n"}, "it is empty"),
         ({"edges": "1,2\n", "directed": True}, "cannot change directed"),
         ({"edges": "1,2\n", "parts": 2}, "cannot change the number of partitions"),
         ({"edges": "1,2\n", "overwrite": True}, "Leave out --overwrite"),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -53,6 +54,8 @@ def open_table(
     if is_open and had_none and given.header and not any(map(table.find, [*_USUAL, *given.mentioned()])):
         given.header = False
         table = inputs.table(given, role)
+    if not table.names and isinstance(given.file, Path):
+        raise table.fault("it is empty. For a table without rows, give it a header.")
     table.refuse_repeated_names()
     inputs.tables[id(given)] = table
     return table

@@ -24,7 +24,9 @@ from dglsamp.store.ingest.relations import RowOrder
 from dglsamp.store.ingest.schema import USED_KINDS, ColumnSchema, Schema, TableSchema
 from dglsamp.store.progress import Report
 from dglsamp.store.reader import Store
-from dglsamp.store.workspace import Workspace, parse_memory
+from dglsamp.store.workspace import Workspace, parse_memory, require_memory
+
+_BYTES_PER_EDGE_ROW = 300
 
 
 def _reader(store: Store, given: Schema) -> RowReader:
@@ -84,6 +86,8 @@ def _grow(
     source, inputs = given.source, InputFiles(work, told)
     files = open_files(given, reader, inputs)
     filled = without_empty(files)
+    rows = sum(table.height for tables in filled.edges.values() for table, _ in tables)
+    require_memory(rows * _BYTES_PER_EDGE_ROW, f"{rows:,} new edges", "Append them in several parts.")
     with requests.reworded(requests.CELL_REMEDIES):
         found, linked = reader.gather(filled.nodes, filled.edges, work, policy or reader.schema.missing_nodes)
     edges = [linked.get(one.index, reader.nothing.edges[one.index]) for one in store.relations]
