@@ -128,6 +128,12 @@ class _Featured:
         types = {self._mapped.manifest["files"][name]["dtype"] for name in dense}
         return "float16" if "float16" in types else "float32" if self.encoding else None
 
+    @property
+    def is_half(self) -> bool:
+        """Whether its features are rounded to float16, as sparse ones may be in a wider type."""
+        is_asked = isinstance(self, NodeType) and (self._mapped.manifest.get("schema") or {}).get("float16")
+        return self.feature_type == "float16" or bool(is_asked)
+
     def _table_files(self) -> list[pa.Buffer]:
         return [file for name, file in self._mapped.files.items() if name.startswith(f"{self._table}/")]
 

@@ -217,6 +217,16 @@ def test_labels_reach_old_nodes_too(make, old, new):
     assert append(store, labels=new).fingerprint == store.fingerprint
 
 
+@pytest.mark.parametrize("columns", [["id", "label"], ["id", "label", "split"]])
+def test_first_labels_bring_the_split_that_ingest_would_make(make, columns):
+    nodes, edges = small_graph(4, np.arange(20))
+    options = {"edges": edges[:20], "nodes": nodes[["id", "day"]], "time": "day"}
+    store = append(make(**options), labels=nodes[columns][5:])
+    assert growth.places_of(store) == growth.places_of(
+        make(labels=nodes[columns][5:], split=None if len(columns) == 2 else "split", **options)
+    )
+
+
 def test_integer_ids_gain_a_text_id(make):
     nodes, edges = small_graph(3, np.arange(30))
     row, link = (
@@ -263,7 +273,7 @@ def test_features_come_in_a_file_of_their_own(make, form):
             return json.dumps({int(id): row.nonzero()[0].tolist() for id, row in zip(ids, own)}) + "\n"
         return scipy.sparse.csr_array(own) if form == "sparse" else own + 1
 
-    edges, options = np.array([[k, k + 1] for k in range(11)]), {"float16": form == "half"}
+    edges, options = np.array([[k, k + 1] for k in range(11)]), {"float16": form in ("half", "long")}
     store = make(edges=edges[:8], features=given(0, 9), labels=np.arange(9) % 2, **options)
     more = {"edges": edges[8:], "features": given(9, 12), "labels": {"id": [9, 10, 11], "y": [1, 0, 1]}}
     store = append(store, **more)

@@ -96,7 +96,7 @@ class FeatureReader:
         load: Callable[[str], TextModel],
     ) -> None:
         self.owner, self.encoding, self.date_names = owner, wanted.encoding, wanted.date_names
-        self._schema, self._load, self._is_half = schema, load, owner.feature_type == "float16"
+        self._schema, self._load, self._is_half = schema, load, owner.is_half
         self._tables = tables = [*wanted.schema.tables.values(), *own.tables.values()]
         entries = [item for table in tables for item in table.columns.items()]
         self.entries = dict(sorted(entries, key=lambda item: item[1].kind in USED_KINDS))

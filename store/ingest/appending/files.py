@@ -35,10 +35,10 @@ def _keep(what: str, given: Any, stored: Any) -> None:
 def _check_settings(schema: Schema, reader: RowReader) -> None:
     """Those of the first ingest may be given again."""
     store, stored = reader.store, reader.schema
-    is_half = any(one.feature_type == "float16" for one in (*store.node_types, *store.relations))
+    is_half = any(one.is_half for one in (*store.node_types, *store.relations))
     _keep("the number of partitions", schema.parts, len(store.part_sizes))
     _keep("directed", schema.directed or None, stored.directed)
-    _keep("float16", schema.float16 or None, is_half or stored.float16)
+    _keep("float16", schema.float16 or None, is_half)
     _keep("fill_missing", schema.fill_missing, stored.fill_missing)
     _keep("time_scale", schema.time_scale, store.time_scale)
     if schema.without or any("assignment" in one.tables for one in schema.node_types.values()):

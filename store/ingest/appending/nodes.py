@@ -114,6 +114,13 @@ class _Labelling:
 
     def splits(self, times: np.ndarray | None, by_id: np.ndarray, seed: int) -> dict[str, np.ndarray]:
         one, labels, is_new = self.type, self.labels, self.old_rows < 0
+        if labels and not one.label_kind and one.schemes == [splits.RANDOM]:  # which was made without labels
+            given = {splits.GIVEN: self.given[by_id]} if self.given.any() else {}
+            if given or times is not None:
+                nodes = Nodes(self.ids, labels=labels.reordered(by_id), splits=given)
+                nodes.times = None if times is None else times[by_id]
+                settled, places = splits.settle(nodes, one.name, seed, self.work), np.argsort(by_id)
+                return {name: codes[places] for name, codes in settled.items()}
         schemes = {
             name: np.append(one.split_codes(name), np.zeros(is_new.sum(), np.uint8)) for name in one.schemes
         }

@@ -22,7 +22,7 @@ from dglsamp.store.workspace import Workspace
 
 def stored_rows(one: NodeType | Relation, ids: pa.Array) -> Nodes:
     columns = by_given_name(one.other_columns(), one.schemes) if one.column_names else {}
-    return Nodes(ids, one.feature_blocks, columns=columns, float16=one.feature_type == "float16")
+    return Nodes(ids, one.feature_blocks, columns=columns, float16=one.is_half)
 
 
 def _joined(parts: list[np.ndarray], dtype: np.dtype, work: Workspace) -> np.ndarray:
