@@ -5,11 +5,19 @@ from typing import Any
 
 import click
 
+from dglsamp.cli.help import with_headings
 from dglsamp.cli.info import show_store
 from dglsamp.cli.output import json_option, progress, show
 
 _ONLY_IN_JSON = {"bytes", "format_version", "fingerprint", "inputs", "not_read", "notes"}
 _ONLY_IN_JSON |= {"edge_columns", "edge_rows", "encoded_columns", "left_out_columns"}
+_HEADINGS = {
+    "Common options": "output edges nodes label directed draft like append overwrite json help",
+    "Edges": "src dst weight time edge-split is-link src-type dst-type edge-form missing-nodes same-ids text-ids",
+    "Nodes and labels": "id labels label-kind label-separator unlabelled split",
+    "Features": "feature-columns features feature-form fill-missing date-order text-model float16",
+    "The store": "parts assignment seed memory",
+}
 
 
 def _file(name: str, help: str, multiple: bool = False) -> Any:
@@ -40,7 +48,7 @@ def _spare_pandas() -> None:
         sys.meta_path.remove(finder)
 
 
-@click.command()
+@click.command(cls=with_headings(_HEADINGS, "How text files are written"))
 @click.argument("source", required=False, type=click.Path())
 @click.option(
     "-o", "--output", type=click.Path(), metavar="STORE", help="The store to make, or to append to."

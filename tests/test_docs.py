@@ -88,9 +88,14 @@ def test_the_shop_goes_from_a_database_to_predictions(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)", page.read_text()):
+        headings = re.findall(
+            r"^#+ (.*)", (page.parent / target if target else page).read_text(), re.MULTILINE
+        )
+        assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
 def test_the_extensions_of_the_architecture_page_train(tmp_path, monkeypatch):

@@ -63,7 +63,6 @@ class Learnt(NamedTuple):
 
     ids: pa.Array  # as `Graph.node_names`, in text
     until: int  # the last time
-    fingerprint: str  # of the last one's store
 
 
 class Task:

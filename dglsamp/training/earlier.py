@@ -116,7 +116,6 @@ class EarlierRun:
         return Learnt(
             pa.chunked_array(chunks, pa.large_string()).unique(),
             max(times),
-            self.saved["store"]["fingerprint"],
         )
 
     def _refuse_leak(self, setup: Setup) -> None:

@@ -75,19 +75,14 @@ def test_any_request_is_encoded_as_all_rows_would_be(people, seed, tmp_path):
         "words",
     }
     reader, rng = RowReader(store), np.random.default_rng(seed)
-    expected, labels = growth.stored_nodes(whole.node_types[0]), views.labels_of(whole)
+    expected = growth.stored_nodes(whole.node_types[0])
     for number, places in enumerate(np.split(rng.permutation(20), [*range(1, 9), 10, 14])):
         chosen = rows.iloc[places, rng.permutation(rows.shape[1])].assign(extra="x")
         (found,) = reader.read(forms(chosen, tmp_path / "rows.csv")[(seed + number) % 5], None).nodes
         assert found.ids.to_pylist() == list(chosen.person)
         assert new_nodes(found) == {id: expected[id] for id in chosen.person}
         assert [block.kind for block in found.features] == [one["kind"] for one in store.encoding]
-        named = (
-            [None] * len(places)
-            if found.labels is None
-            else [[*found.labels.classes, None][k] for k in found.labels.values]
-        )
-        assert named == [labels.get(id) for id in chosen.person]
+        assert found.labels is None
         assert all(map(found.columns.__contains__, ["phone"] * any(chosen.phone)))
 
 
@@ -152,7 +147,7 @@ def test_a_bare_table_is_for_the_type_that_its_columns_leave(shops):
         ({"order": order.drop(columns="placed")}, None, "lacks the column 'placed', for the times"),
         ({"orders": order}, None, "no node type 'orders'"),
         (order.assign(customer_id=77), None, "key 'customer_id', names the customer 77"),
-        (None, {"tagged": [{"sku": "p1", "tag": 12, "weight": 1}]}, "names the tag 12"),
+        ({"tag": {"id": [13]}}, {"tagged": [{"sku": "p1", "tag": 12, "weight": 1}]}, "names the tag 12"),
         (None, {"viewed": new["views"].assign(seen=2024)}, "holds plain numbers, and the store has dates"),
     ]:
         with pytest.raises(DglsampError, match=message):

@@ -139,13 +139,8 @@ class LinkTask(Task):
 
     def leak_from(self, learnt: Learnt) -> str | None:
         links, is_held_out = self.links, self.codes > TRAIN
-        if learnt.fingerprint in links.store.ancestors and not (is_held_out & (links.given <= TRAIN)).any():
-            return None
         if not links.are_timed:
-            return (
-                "may have trained on links that are now held out. Keep its store and seed, or append to links that "
-                "have times or a split column"
-            )
+            return "may have trained on links that are now held out, since they have no times. Keep its store and seed"
         count = np.count_nonzero(links.all.times[is_held_out] <= learnt.until)
         return (
             f"has trained past the times of {count:,} held-out links. Hold out later ones" if count else None

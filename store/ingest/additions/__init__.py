@@ -146,7 +146,7 @@ class RowReader:
         found = Gathered(
             given.nodes if given else self._no_nodes(reader), Roster(one, one.ids[:0], policy), files
         )
-        found.roster.policy = "add" if policy and not reader.has_roster else policy
+        found.roster.policy = "add" if not reader.has_roster and (policy or not given) else policy
         if given:
             is_old = one.find(given.nodes.ids) >= 0
             if is_old.any() and not policy:
@@ -245,14 +245,18 @@ class RowReader:
         readers = self.types if name is None else [self.type_names[name]]
         stored = [one.own.tables["nodes"] for one in readers if "nodes" in one.own.tables]
         table = tables.open_table(given, "nodes", stored, inputs)
-        return self.choose_type(table) if name is None and table.height else readers[0], table
+        reader = self.choose_type(table) if name is None and table.height else readers[0]
+        tables.require_in_each_row(table, given.file, reader.needs)
+        return reader, table
 
     def open_edges(
         self, name: str | None, given: TableSchema, inputs: InputFiles
     ) -> tuple[EdgeReader, InputTable]:
         readers = self.relations if name is None else [self.relation_names[name]]
         table = tables.open_table(given, "edges", [own for one in readers for own in one.tables], inputs)
-        return self.choose_relation(table) if name is None and table.height else readers[0], table
+        reader = self.choose_relation(table) if name is None and table.height else readers[0]
+        tables.require_in_each_row(table, given.file, reader.needs)
+        return reader, table
 
     def read(self, nodes: Any = None, edges: Any = None) -> Additions:
         """Each is None, a table in the user's own columns, or a dict from a type's or relation's name to a table.

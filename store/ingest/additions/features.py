@@ -139,10 +139,18 @@ class FeatureReader:
             return FeatureBlock(values, table.where, offsets=offsets)
         table.load(names)
         schema = TableSchema(separator=written.separator, decimal=written.decimal)
+        told = written.decimal or self._own_mark(table, written, names)
         for name, offset in zip(names, offsets or repeat(None)):
-            entry = number_entry(table, name, self.entries.get(name), written.decimal, self.decimal)
+            entry = number_entry(table, name, self.entries.get(name), told, self.decimal)
             schema.columns[name] = replace(entry, offset=offset)
         return FeatureBlock(numbers(table, schema, names), table.where, offsets=offsets)
+
+    def _own_mark(self, table: InputTable, written: TableSchema, names: list[str]) -> str | None:
+        """The decimal mark that a file shows, which may not be that of the store's files."""
+        shown = {table[name].decimal_marks for name in names if table[name].is_text} & {".", ","}
+        if not shown and written.separator == "," and all(one.separator != "," for one in self._tables):
+            shown = {"."}
+        return shown.pop() if len(shown) == 1 else None
 
     def _loose_block(self, table: InputTable, written: TableSchema, taken: set[str]) -> FeatureBlock | None:
         """Adds its columns to `taken`."""
@@ -266,7 +274,8 @@ class FeatureReader:
         """`taken` has the columns that all the tables gave."""
         absent = [name for name in self._wanted(tuple(table.names)).absent if name not in taken]
         if absent := absent + ([LIST] if self._loose and LIST not in taken else []):
-            raise lacking(table, absent, f"the features of {self.owner.name}")
+            form = f", with a list of numbers in {LIST!r}" if LIST in absent else ""
+            raise lacking(table, absent, f"the features of {self.owner.name}{form}")
 
     def encode(self, rows: Nodes, where: str, work: Workspace) -> None:
         """Leaves `rows` with one block per entry of the encoding, and with its dates."""

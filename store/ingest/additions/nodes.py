@@ -96,9 +96,9 @@ class NodeReader:
         time = self._first.uses().get("time", [])
         return [[*own, *self.own.keys], [*time, *self.features.needs(table)]]
 
-    def _settle(self, table: InputTable, given: TableSchema, role: str) -> None:
+    def _settle(self, table: InputTable, given: TableSchema, role: str, reads_labels: bool) -> None:
         stored = self.own.tables
-        take_roles(table, given, [stored.get(role, TableSchema()), *stored.values()])
+        take_roles(table, given, [stored.get(role, TableSchema()), *stored.values()], reads_labels)
         given.id = given.id or self._id_column(table)
         had_ids = stored.get(role, TableSchema()).id != NONE
         if role == "labels" and given.label is None:
@@ -155,7 +155,7 @@ class NodeReader:
         if is_exported:
             given.id, given.part, given.label = "id", NONE, ["label"] if "label" in table else NONE
             given.split, given.label_separator = "split" if "split" in table else NONE, NONE
-        self._settle(table, given, role)
+        self._settle(table, given, role, keeps_all)
         keys = self.own.keys if role == "nodes" and not is_exported else {}
         if absent := [key for key in keys if not column_called(table, key)]:
             raise lacking(table, absent, f"the keys of {self.type.name}")
@@ -177,11 +177,11 @@ class NodeReader:
                 True,
                 True,
             )
-        if given.label != NONE:
+        if keeps_all and given.label != NONE:
             rows.labels = self.labels.read(
                 table, replace(given, decimal=given.decimal or self.features.decimal)
             )
-        rows.splits = read_splits(table, given)
+        rows.splits = read_splits(table, given) if keeps_all else {}
         own = set() if role == "labels" else self.features.read(rows, table, given, taken, is_exported)
         taken |= own
         used = {*own, *given.roles(), *(own_columns(self.type.schemes) if is_exported else ())}
@@ -225,7 +225,7 @@ class NodeReader:
             )
 
     def read(self, files: dict[str, Opened], keeps_all: bool, work: Workspace) -> dict[str, NodeRows]:
-        """The files under their roles, with "features" joined to "nodes". `keeps_all` keeps unknown columns too."""
+        """The files under their roles, with "features" joined to "nodes". `keeps_all` reads every column."""
         taken: set[str] = set()
         order = [role for role in ("features", "nodes", "labels") if role in files]
         found: dict[str, NodeRows] = {

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +62,23 @@ def open_table(
     return table
 
 
-def take_roles(table: InputTable, given: TableSchema, stored: Sequence[TableSchema]) -> None:
+def take_roles(
+    table: InputTable, given: TableSchema, stored: Sequence[TableSchema], reads_labels: bool = False
+) -> None:
     """The roles that `given` leaves open are as in the `stored` tables, of which the first is most like it."""
     for other in stored:
         for role, columns in other.uses().items():
             found = [column_called(table, name) for name in columns]
+            if (
+                getattr(given, role) is None
+                and role == "label"
+                and any(found)
+                and not all(found)
+                and reads_labels
+            ):
+                raise lacking(
+                    table, [str(name) for name, own in zip(columns, found) if not own], "the labels"
+                )
             if getattr(given, role) is not None or not all(found):
                 continue
             if str(columns[0]).isdigit() and other is not stored[0]:
@@ -97,6 +110,18 @@ def number_entry(
         table.replace(name, table[name].without_words())
     is_proved = len(table[name].decimal_marks) == 1
     return ColumnSchema("number", None if is_proved else told or (stored and stored.decimal) or usual)
+
+
+def require_in_each_row(
+    table: InputTable, source: Any, needs: Callable[[InputTable], list[list[str]]]
+) -> None:
+    """In a list of rows, a key that is misspelt in one would otherwise be a gap."""
+    if not is_rows(source) or all(len(row) == len(table.names) for row in source):
+        return
+    needed = {own for name in chain(*needs(table)) if (own := column_called(table, name))}
+    for number, row in enumerate(source, 1):
+        if absent := sorted(needed - row.keys()):
+            raise table.fault(f"row {number:,} lacks {listed(absent, 8)}. Give it null for an empty cell.")
 
 
 def _is_nothing(value: Any) -> bool:

@@ -166,4 +166,5 @@ def as_array(source: Any) -> Any:
         return (source.float() if "bfloat" in str(source.dtype) else source).numpy()
     if hasattr(source, "to_frame") and not np.array_equal(source.index, range(len(source))):
         return None  # a pandas Series whose index holds ids
-    return None if hasattr(source, "columns") or isinstance(source, dict) else np.asarray(source)
+    with reading("The list of rows", ValueError):
+        return None if hasattr(source, "columns") or isinstance(source, dict) else np.asarray(source)

@@ -152,6 +152,8 @@ def test_bad_requests_are_named_and_do_no_harm(default):
         ({"nodes": [row | {"id": "m1"}]}, "m1"),
         ({"nodes": [row], "edges": [{"src": row["id"], "dst": "nobody", "weight": 1}]}, "nobody"),
         ({"edges": [{"src": "m1", "dst": "m2", "weight": 1}]}, "say which"),
+        ({"nodes": [row, {"id": "other", "aeg": 1, "income": 1, "city": None}]}, "row 2 lacks 'age'"),
+        ({"nodes": [[1], [1, 2]]}, "list of rows"),
         ({"ids": ["m1"], "top_k": 3}, "--task link"),
         ({}, "say what"),
     ]:
@@ -159,6 +161,7 @@ def test_bad_requests_are_named_and_do_no_harm(default):
             predictor.predict(**request)
     assert predictor.predict(nodes=nodes, edges=edges).equals(answer)
     assert predictor.predict([]).equals(predictor.predict(["m1"])[:0])
+    assert predictor.predict(nodes=[row | {"split": "new"}]).equals(predictor.predict(nodes=[row]))
     unseen, absent = (predictor.predict(nodes=[row | {"city": city}]) for city in ("Quito", None))
     assert unseen.equals(absent) and not unseen.equals(predictor.predict(nodes=[row]))
 
@@ -195,3 +198,31 @@ def test_the_command_line_gives_the_same(default, tmp_path):
         )
         assert result.exit_code == 0, result.output
         assert pq.read_table(tmp_path / "out.parquet").equals(expected)
+
+
+def test_a_new_file_keeps_its_own_decimal_mark_and_needs_every_label_column(tmp_path):
+    (tmp_path / "old.csv").write_text(
+        "id;a;b;u;v\n" + "".join(f"{n};{n},5;0,{n};{n % 2};{n // 2 % 2}\n" for n in range(9))
+    )
+    store = ingested(tmp_path / "store", (tmp_path / "old.csv", [(0, 1)]), label="u,v")
+    for text in ("id,a,b\n10,1.234,0\n", "id;a;b\n11;1.234;0.5\n", "id;a;b\n12;1,234;0\n"):
+        (tmp_path / "new.csv").write_text(text)
+        dglsamp.ingest(output=store, nodes=tmp_path / "new.csv", append=True)
+    g = dglsamp.open(store)
+    assert g.features[g.nodes_of([10, 11, 12]), 0] == pytest.approx(1.234)
+    with pytest.raises(dglsamp.DglsampError, match="lacks the column 'u'"):
+        dglsamp.ingest(output=store, nodes=[{"id": 13, "a": 1, "b": 1, "v": 1}], append=True)
+
+
+def test_features_that_an_append_left_in_pieces_are_served(tmp_path, monkeypatch):
+    monkeypatch.setattr("dglsamp.store.format.writer.LEAST_SHARED_BYTES", 0)
+    today, (nodes, edges) = cut(*members(), 1)
+    yesterday, more = cut(*today, 9)
+    store = ingested(tmp_path / "store", yesterday, label="club", feature_columns=["age", "income"])
+    dglsamp.train(store, output=tmp_path / "run", epochs=2, plain=True, scale="none")
+    assert not isinstance(
+        dglsamp.open(ingested(store, more, append=True)).store.feature_blocks[0].values, np.ndarray
+    )
+    found = dglsamp.Predictor(tmp_path / "run").predict(nodes=nodes, edges=edges)
+    ingested(store, (nodes, edges), append=True)
+    assert_alike(found, rows_of(dglsamp.predict(tmp_path / "run"), nodes["id"]))

@@ -115,6 +115,7 @@ def test_pairs_and_lists_of_old_and_new_nodes(tmp_path, monkeypatch, case):
         predictor.predict([4, 2], top_k=5), dglsamp.predict(run, examples=pa.table({"id": [4, 2]}), top_k=5)
     )
     assert_same(predictor.predict(pairs=pairs, **new), dglsamp.predict(run, store=whole, pairs=pairs))
+    assert_same(predictor.predict(pairs=pairs, edges=new["edges"]), predictor.predict(pairs=pairs, **new))
 
     # In a list, an old target far from the new rows keeps its embedding.
     found, expected = (
