@@ -55,6 +55,10 @@ class AppendedIds:
 
     def take(self, rows: np.ndarray) -> pa.Array:
         is_new = rows >= self.start
+        if self.type == pa.int64():  # several times quicker than Arrow, for a few
+            return pa.array(Appended(self.old.to_numpy(), np.asarray(self.new, np.int64), self.start)[rows])
+        if is_new.all():
+            return self.new.take(rows - self.start).cast(self.type)
         parts = self.old.take(rows[~is_new]), self.new.take(rows[is_new] - self.start)
         return pa.concat_arrays([part.cast(self.type) for part in parts]).take(joined_order(is_new))
 

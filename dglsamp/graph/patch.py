@@ -14,7 +14,7 @@ from dglsamp.kernels.cpu.aggregate import patched_sum
 from dglsamp.kernels.cpu.jit import halves_as_bits
 from dglsamp.kernels.cpu.timed import renumber_pairs
 
-EDGES_PER_NEW_EDGE = 32  # an old node with more is too little changed to compute again
+EDGES_PER_NEW_EDGE = 16  # an old node with more is too little changed to compute again
 
 
 def nodes_to_compute(growth: Growth, asked: np.ndarray) -> np.ndarray:

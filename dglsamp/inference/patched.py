@@ -8,6 +8,7 @@ import torch
 
 from dglsamp import ops
 from dglsamp.features.grown_table import GrownTable
+from dglsamp.features.raw import CHUNK
 from dglsamp.features.typed_table import TypedTable
 from dglsamp.graph.block import Block
 from dglsamp.graph.grown_draw import GrownDraw
@@ -15,16 +16,19 @@ from dglsamp.graph.growth import Growth
 from dglsamp.graph.host_draw import HostDraw
 from dglsamp.graph.patch import Patch
 from dglsamp.graph.topology import distinct
-from dglsamp.inference.kept import layer_name
+from dglsamp.inference.kept import Keeper, layer_name
 from dglsamp.inference.layerwise import exact_blocks
 from dglsamp.inference.typed import joined_types
-from dglsamp.nn.layers import Conv
+from dglsamp.nn.layers import Projected
 from dglsamp.nn.model import GNN, Model
 from dglsamp.nn.typed import TypedGNN
 from dglsamp.ops.table import Table
 from dglsamp.runtime.transfer import CPU
+from dglsamp.store.arrays import spans
 
 type Kept = Mapping[str, np.ndarray]
+
+_MESSAGES = "messages"
 
 
 def _with_border(own: torch.Tensor, kept: np.ndarray, border: np.ndarray) -> torch.Tensor:
@@ -34,22 +38,32 @@ def _with_border(own: torch.Tensor, kept: np.ndarray, border: np.ndarray) -> tor
     return rows
 
 
-def _first_layer(model: GNN, patch: Patch, block: Block, features: GrownTable) -> torch.Tensor:
-    is_dense, is_sum = (
-        isinstance(features.old, np.ndarray),
-        type(model.layers[0]) is Conv and not model.reads_features,
-    )
-    if is_dense and (is_sum or model.precompute):  # the border's features are summed where they lie
-        own = features.selected(patch.nodes).data.astype(np.float32, copy=False)
-        total = patch.product(patch.block(model.norm), own, features.old)
-        x = Table(np.hstack([own, total]) if model.root else total)
-    elif model.precompute:
+def keep_messages(model: Model, features: Table, keep: Keeper) -> None:
+    """What a first layer makes of each source alone is narrower than wide features, and saves their product."""
+    if isinstance(model, GNN) and not (model.blockless or isinstance(model, TypedGNN)):
+        count, layer = features.shape[0], model.layers[0]
+        chunks = (np.arange(span.start, span.stop) for span in spans(count, 1 + CHUNK // features.shape[1]))
+        with torch.no_grad():
+            for _ in keep.passing(
+                _MESSAGES, count, ((None, layer.message(features.rows(rows))) for rows in chunks)
+            ):
+                pass
+
+
+def _first_layer(model: GNN, patch: Patch, block: Block, features: GrownTable, kept: Kept) -> torch.Tensor:
+    if not model.precompute:
+        own = features.rows(patch.nodes)
+        if model.blockless:
+            return model.layer(0, None, own)
+        messages = _with_border(model.layers[0].message(own), kept[_MESSAGES], patch.border)
+        return model.layer(0, block, own, Projected(messages))
+    if isinstance(features.old, np.ndarray):  # the border's features are summed where they lie
+        rows = features.selected(patch.nodes).data.astype(np.float32, copy=False)
+        total = patch.product(patch.block(model.norm), rows, features.old)
+        x = Table(np.hstack([rows, total]) if model.root else total)
+    else:
         rows = features.selected(patch.sources).data
         x = Table(ops.sparse_aggregate(block, rows, rows[: len(block)] if model.root else None))
-    elif model.blockless:
-        x = features.selected(patch.nodes)
-    else:
-        return model.layer(0, block, features.rows(patch.sources))
     return model.layer(0, None, x.rows(np.arange(len(block))))
 
 
@@ -57,7 +71,7 @@ def plain_layers(model: GNN, layers: int, patch: Patch, features: GrownTable, ke
     """The rows of the patch's nodes after so many layers."""
     if model.reads_features:
         model.bind(features.selected(patch.sources))
-    h = _first_layer(model, patch, block := patch.block(model.norm).to(CPU), features)
+    h = _first_layer(model, patch, block := patch.block(model.norm).to(CPU), features, kept)
     for index in range(1, layers):
         h = model.layer(index, block, _with_border(h, kept[layer_name(index - 1)], patch.border))
     return h

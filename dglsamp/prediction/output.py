@@ -26,7 +26,7 @@ def embedding_columns(rows: np.ndarray) -> dict[str, np.ndarray]:
 
 def beside(leading: pa.Table, columns: dict[str, Any]) -> pa.Table:
     """The columns that name each row, and then the answers."""
-    return pa.table(dict(zip(leading.column_names, leading.columns)) | columns)
+    return pa.Table.from_arrays([*leading.columns, *columns.values()], [*leading.column_names, *columns])
 
 
 def write(tables: Iterator[pa.Table], path: Path) -> dict[str, int]:

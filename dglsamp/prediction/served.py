@@ -20,7 +20,7 @@ from dglsamp.inference.evaluator import Evaluator
 from dglsamp.inference.kept import OUTPUTS, Keeper
 from dglsamp.inference.layerwise import layers_for
 from dglsamp.inference.pairs import finite
-from dglsamp.inference.patched import plain_layers, typed_layers, whole_model, within_reach
+from dglsamp.inference.patched import keep_messages, plain_layers, typed_layers, whole_model, within_reach
 from dglsamp.interop.graph import Graph, node_names
 from dglsamp.nn.model import GNN
 from dglsamp.nn.typed import TypedGNN
@@ -59,6 +59,7 @@ class ServedModel:
                     Spreader(graph.topology, keep), store.ids, graph.cache_key, on.familiarity.present
                 )
             inference = on.evaluator(keep).on(self._everyone).keeping(keep)
+            keep_messages(inference.model, inference.inputs.features, keep)
             for _, rows in keep.passing(OUTPUTS, len(self._everyone), inference(model.embeds)):
                 finite(rows.cpu().numpy())
 
@@ -76,7 +77,7 @@ class ServedModel:
         """On a graph without times."""
         if growth is None:
             return self._kept[OUTPUTS][self._everyone.searchsorted(nodes)]
-        with torch.no_grad():
+        with torch.inference_mode():
             return finite(self._computed(nodes, growth))
 
     def _computed(self, nodes: np.ndarray, growth: Growth) -> np.ndarray:

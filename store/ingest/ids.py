@@ -19,6 +19,7 @@ from dglsamp.store.workspace import THREADS, Workspace, in_threads, require_memo
 
 _MANY_INTEGERS = 10
 _LEAST_NODE_BYTES = 40
+_FEW = 64  # ids, among which a search is quicker than building a hash table
 _TEXT = pa.large_string()
 _WRITTEN_AS_FLOAT = r"^-?(0|[1-9]\d{0,14})([.,]0+)?$|^-?\d(\.\d{15,}e\+1[0-4]|(\.\d+)?[eE]\+(0\d|10))$"
 # Past 2^53, or cut to six or seven digits as spreadsheets and printf's %g and %e do.
@@ -119,6 +120,10 @@ def find(ids: pa.Array, among: pa.Array) -> np.ndarray:
             place = np.full(known.max() + 2, -1, np.int64)
             place[known[::-1]] = np.arange(len(known))[::-1]
             return place[wanted.clip(-1, len(place) - 1)]
+        if len(known) <= _FEW:
+            order = known.argsort(kind="stable")
+            place = order[known.searchsorted(wanted, sorter=order).clip(max=len(known) - 1)]
+            return np.where(known[place] == wanted, place, -1)
     return np.asarray(pc.index_in(ids, among).fill_null(-1), np.int64)
 
 

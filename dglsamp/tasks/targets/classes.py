@@ -39,8 +39,9 @@ def _middle_of_best(values: np.ndarray) -> float:
     return float(_CUTS[tied[len(tied) // 2]])
 
 
-def _score_columns(scores: np.ndarray, classes: list) -> dict[str, np.ndarray]:
-    return dict(zip((f"score_{name}" for name in classes), np.ascontiguousarray(scores.T)))
+def _score_columns(scores: np.ndarray, classes: list) -> dict[str, pa.Array]:
+    flat, count = pa.array(scores.T.ravel()), len(scores)
+    return {f"score_{name}": flat.slice(number * count, count) for number, name in enumerate(classes)}
 
 
 class _Shares(Target):

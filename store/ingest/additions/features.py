@@ -71,6 +71,8 @@ def _numbered(columns: tuple[str, ...], width: int) -> list[str]:
 
 
 def _matrix(table: InputTable, name: str, width: int) -> np.ndarray:
+    if (column := table[name].column).type == pa.list_(pa.float32(), width) and not column.null_count:
+        return np.array(cells.whole(column).flatten()).reshape(-1, width)
     if table[name].kind == "empty":
         return np.full((table.height, width), np.nan, np.float32)
     if not table[name].is_text and table[name].kind != "vector" and not cells.is_list(table[name].column):
