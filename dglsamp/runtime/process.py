@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import psutil
 import torch
 
+from dglsamp.runtime.contention import yielding_threads
 from dglsamp.runtime.forks import OpenMPThreads
 from dglsamp.store import machine
 from dglsamp.store.errors import DglsampError
@@ -52,7 +53,10 @@ def torch_threads(count: int) -> Iterator[None]:
 def allowed_threads() -> Iterator[None]:
     """Keep torch within a container's CPU quota, which it does not read. OMP_NUM_THREADS overrules this."""
     count = torch.get_num_threads()
-    with torch_threads(count if "OMP_NUM_THREADS" in os.environ else min(count, machine.cores())):
+    with (
+        torch_threads(count if "OMP_NUM_THREADS" in os.environ else min(count, machine.cores())),
+        yielding_threads(),
+    ):
         yield
 
 
