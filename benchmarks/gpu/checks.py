@@ -33,7 +33,7 @@ EXACT = {"epochs": 3, "dropout": 0.0, "input_dropout": 0.0, "label_hops": 0, "wa
 
 
 def losses(store, run, **options):
-    if (examples := stores.examples_of(store)).exists():
+    if "task" not in options and (examples := stores.examples_of(store)).exists():
         options |= {"examples": str(examples), "node_type": "customer"}
     dglsamp.train(store, output=run, overwrite=True, **{"procs": 1, "baselines": False} | options)
     return np.array([(row["loss"], row["val_loss"]) for row in Run(run).metrics()])
@@ -52,6 +52,22 @@ def agrees(store, run, device, reference=None, **options):
     ours = losses(store, run, device=device, **options)
     np.testing.assert_allclose(ours, expected, rtol=0.1 if options.get("amp") else 0.03)
     np.testing.assert_allclose(scores(run, device), scores(run, "cpu"), atol=2e-3)
+    return f"losses within {np.abs(ours / expected - 1).max():.1e}"
+
+
+def _link_answers(run, device):
+    """The best scores of each list, whose order rounding may change, and the scores of the listed pairs."""
+    lists = dglsamp.predict(run, top_k=3, device=device, procs=1)
+    pairs = lists.select(["id", "prediction"]).rename_columns(["src", "dst"])
+    return np.stack([lists["score"], dglsamp.predict(run, pairs=pairs, device=device, procs=1)["score"]])
+
+
+def links_agree(store, run, device, **options):
+    options = EXACT | {"epochs": 2} | options
+    expected = losses(store, run, **options | {"device": "cpu", "amp": False})
+    ours = losses(store, run, device=device, **options)
+    np.testing.assert_allclose(ours, expected, rtol=0.1 if options.get("amp") else 0.03)
+    np.testing.assert_allclose(_link_answers(run, device), _link_answers(run, "cpu"), atol=2e-3)
     return f"losses within {np.abs(ours / expected - 1).max():.1e}"
 
 
@@ -125,6 +141,14 @@ def _typed_cases():
     yield learns_and_resumes, "embedded", {}
 
 
+def _link_cases():
+    for amp in (False, True):
+        yield links_agree, "dense", {"task": "link", "amp": amp}
+        yield links_agree, "embedded", {"task": "recommend", "relation": "follows", "amp": amp}
+    for task in ("link", "recommend"):
+        yield links_agree, "timed", {"task": task, "relation": "follows"}
+
+
 def cases(device):
     """(check, store, options), the slowest first."""
     cards = ["cuda:0", *["cuda"][: torch.cuda.device_count() - 1]] if device == "cuda" else ["cpu"]
@@ -134,6 +158,7 @@ def cases(device):
         yield agrees_with_sparse_gradients, "embedded", {"device": card, "procs": 2}
     for store, method in (("dense", "sage"), ("dense", "vrgcn"), ("embedded", "sage")):
         yield one_rank_on_nccl, store, {"method": method}
+    yield from _link_cases()
     yield from _typed_cases()
     for method in METHODS:
         yield agrees, "dense", {"method": method, "sample_on": "host"}
@@ -186,7 +211,7 @@ def _outcome(folder, device, case):
 @click.option("--only", default="", help="Run only the checks whose line matches this regular expression.")
 def main(device, every, only):
     chosen = [case for case in cases(device) if re.search(only, _title(*case))][::every]
-    workers, passed = min(max(1, len(os.sched_getaffinity(0)) // 2), 8), []
+    workers, passed = min(max(1, len(os.sched_getaffinity(0)) * 3 // 4), 12), []
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         stores.write(Path(name))
         started = [pool.submit(_outcome, Path(name), device, case) for case in chosen]
