@@ -41,11 +41,22 @@ def structure_features(
     so walks and degrees keep to the known nodes wherever one is in reach. A known node then has the features that
     it trained with, and a new one those that it would have had beside them.
     """
-    count, width = graph.num_nodes, WALK_WIDTH
-    degrees, scales = graph.degrees, [None] * WALK_STEPS
+    known = None if known is None or known.all() else known
+    walks = walk_inputs(graph, ids, key, known)
+    degrees = np.log1p(graph.degrees if known is None else _known_degrees(graph, known))
+
+    def chunks() -> Iterator[np.ndarray]:
+        return (np.column_stack([degrees[part], walks[part]]) for part in _slices(*walks.shape))
+
+    return graph.table((key, known is None or derive_key(known), "structure"), WALK_WIDTH + 1, chunks)
+
+
+def walk_inputs(graph: Spreader, ids: pa.Array, key: object, known: np.ndarray | None) -> np.ndarray:
+    """The projection alone."""
+    count, width, scales = graph.num_nodes, WALK_WIDTH, [None] * WALK_STEPS
     if known is not None and not known.all():
         key = key, derive_key(known)
-        degrees, scales = _known_degrees(graph, known), _step_scales(graph, known, key)
+        scales = _step_scales(graph, known, key)
 
     def signs() -> Iterator[np.ndarray]:
         for part in _slices(count, width):
@@ -63,15 +74,9 @@ def structure_features(
     def chunks() -> Iterator[np.ndarray]:
         unit = Scaler("unit").apply
         for part in _slices(count, width):
-            surroundings = unit(unit(powers[2][part]) + unit(powers[3][part])) * width**0.5
-            yield np.column_stack([np.log1p(degrees[part]), surroundings])
+            yield unit(unit(powers[2][part]) + unit(powers[3][part])) * width**0.5
 
-    return graph.table((key, "structure"), width + 1, chunks)
-
-
-def walk_inputs(graph: Spreader, ids: pa.Array, key: object, known: np.ndarray | None) -> np.ndarray:
-    """The projection alone."""
-    return structure_features(graph, ids, key, known)[:, 1:]
+    return graph.table((key, "walks"), width, chunks)
 
 
 def degree_inputs(graph: Spreader) -> np.ndarray:

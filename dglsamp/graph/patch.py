@@ -10,6 +10,7 @@ from dglsamp.graph.host_draw import HostDraw
 from dglsamp.graph.new_rows import Appended
 from dglsamp.graph.norm import ONES, Norm
 from dglsamp.graph.topology import Topology, distinct, mean_weights, read_only
+from dglsamp.graph.types import TypedNodes
 from dglsamp.kernels.cpu.aggregate import patched_sum
 from dglsamp.kernels.cpu.jit import halves_as_bits
 from dglsamp.kernels.cpu.timed import renumber_pairs
@@ -34,9 +35,10 @@ class Patch(Topology):
     """
 
     def __init__(self, growth: Growth, nodes: np.ndarray) -> None:
-        new = growth.new
-        self.growth, self.nodes = growth, nodes[new.type_of(nodes).argsort(kind="stable")]
-        self.by_type = growth.types.split(self.nodes)
+        self.growth, self.nodes, self.by_type = growth, nodes, TypedNodes([nodes])
+        if growth.types.names[1:]:
+            self.nodes = nodes[growth.new.type_of(nodes).argsort(kind="stable")]
+            self.by_type = growth.types.split(self.nodes)
         degrees, positions = self._edges()
         columns = growth.sources[positions].astype(np.int64)
         self.sources = renumber_pairs(self.nodes, np.zeros_like(nodes), columns, np.zeros_like(columns))[0]
@@ -51,13 +53,15 @@ class Patch(Topology):
 
     def _edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Each node's degree, and the positions of its edges in the grown graph."""
-        firsts, counts, parts = np.cumsum([0, *self.by_type.counts]), [], []
-        owners = []
-        for one in self.growth.new.store.relations:
-            offsets, positions = self.growth.rows(one.index, self.by_type.nodes[one.target])
-            owners.append(np.arange(*firsts[one.target : one.target + 2]))
-            counts.append(np.diff(offsets))
-            parts.append(positions)
+        rows = [
+            self.growth.rows(r, self.by_type.nodes[one.target])
+            for r, one in enumerate(self.growth.types.relations)
+        ]
+        counts, parts = [np.diff(offsets) for offsets, _ in rows], [positions for _, positions in rows]
+        if len(self.by_type.nodes) == len(rows) == 1:
+            return counts[0], parts[0]
+        firsts = np.cumsum([0, *self.by_type.counts])
+        owners = [np.arange(*firsts[one.target : one.target + 2]) for one in self.growth.types.relations]
         owner, count, positions = map(np.concatenate, (owners, counts, parts))
         order = owner.argsort(kind="stable")
         degrees = np.bincount(owner, count, len(self.nodes)).astype(np.int64)

@@ -136,7 +136,8 @@ class Classes(_Shares):
         return scores
 
     def columns(self, outputs: np.ndarray, cut: float, classes: list) -> dict[str, Any]:
-        scores = torch.tensor(outputs).softmax(1).numpy()
+        scores = np.exp(outputs - outputs.max(1, keepdims=True))
+        scores /= scores.sum(1, keepdims=True)
         return {
             "prediction": pa.array(classes).take(self.decided(outputs, cut)),
             **_score_columns(scores, classes),
