@@ -13,6 +13,8 @@ import torch
 import dglsamp
 from benchmarks.public import print_header, print_row
 
+OPTIONS = {"patience": 0, "baselines": False, "label_hops": 0, "walk_inputs": False}  # a quick set-up
+
 
 @contextmanager
 def busy_core(is_busy):
@@ -26,9 +28,7 @@ def busy_core(is_busy):
 def seconds_per_epoch(store, threads, is_busy, epochs):
     torch.set_num_threads(threads)
     with tempfile.TemporaryDirectory() as folder, busy_core(is_busy):
-        return dglsamp.train(store, output=folder, epochs=epochs, patience=0, baselines=False)[
-            "seconds_per_epoch"
-        ]
+        return dglsamp.train(store, output=folder, epochs=epochs, **OPTIONS)["seconds_per_epoch"]
 
 
 @click.command()
@@ -42,7 +42,7 @@ def main(store, epochs):
         "all threads, one core busy": (cores, True),
     }
     rounds = [[seconds_per_epoch(store, *case, epochs) for case in cases.values()] for _ in range(3)]
-    print_header("default training", "seconds per epoch", "over one thread's, by round")
+    print_header("sage", "seconds per epoch", "over one thread's, by round")
     for number, name in enumerate(cases):
         ratios = ", ".join(f"{one[number] / one[0]:.2f}" for one in rounds)
         print_row(name, f"{median(one[number] for one in rounds):.2f}", ratios)

@@ -70,25 +70,25 @@ class Service:
 
     def _rehearse(self) -> None:
         """Load the kernels, index the ids and make the norms' tables, by asking about one node beside no new rows."""
-        first = self._graph.examples.node_type.ids[:1]
+        first = self._asked.examples.node_type.ids[:1]
         list(self.question(Request(ids=first)).answer(CPU))
         with suppress(DglsampError):  # a store that cannot read new rows says so when it is given some
             list(self.question(Request(ids=first, edges=[])).answer(CPU))
 
     @cached_property
-    def _graph(self) -> Graph:
-        """Of a run that predicts for nodes."""
+    def _asked(self) -> Graph:
+        """The graph of a run that predicts for nodes, with all those as its examples."""
         return self.opened.graph.with_examples(self.opened.examples())
 
     @cached_property
     def _models(self) -> list[ServedModel]:
         network = self.opened.network
         models = network.models if isinstance(network, Ensemble) else [network]
-        return [ServedModel(model, self._graph, self._graph.examples.all, self._device) for model in models]
+        return [ServedModel(model, self._asked, self._asked.examples.all, self._device) for model in models]
 
     @cached_property
     def _splits(self) -> pa.Array | None:
-        return self.opened.splits(self._graph)
+        return self.opened.splits(self._asked)
 
     @cached_property
     def _last_time(self) -> int:
@@ -123,18 +123,18 @@ class Service:
 
     def _about_nothing(self, request: Request) -> Question:
         """The columns of an answer, without rows."""
-        graph = self.opened.graph if isinstance(self.opened.graph, LinkGraph) else self._graph
+        graph = self.opened.graph if isinstance(self.opened.graph, LinkGraph) else self._asked
         some = self.question(request._replace(ids=graph.examples.node_type.ids[:1]))
         return some._replace(
             size=0, answer=lambda device: ((table[:0], 1.0) for table, _ in some.answer(device))
         )
 
     def _about_nodes(self, given: Any, new: NewRows | None, with_splits: bool) -> Question:
-        store = new.store if new else self._graph.store
-        kind = store.node_types[self._graph.examples.node_type.index]
+        store = new.store if new else self._asked.store
+        kind = store.node_types[self._asked.examples.node_type.index]
         rows, times, leading = asked_rows(store, kind, given, new)
         with_splits = with_splits and times is None
-        if self._graph.is_timed and times is None:
+        if self._asked.is_timed and times is None:
             last = max(self._last_time, new.last_time) if new else self._last_time
             times = usual_times(kind, rows, last, self.opened.asks_at_end)
 

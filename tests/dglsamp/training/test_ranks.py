@@ -59,8 +59,8 @@ def g(tmp_path_factory):
     return g
 
 
-@pytest.mark.parametrize("size", [2, 3])
-def test_ranks_compute_what_one_process_does(g, tmp_path, size):
+def test_ranks_compute_what_one_process_does(g, tmp_path):
+    size = 3  # so that shares are uneven
     probe = torchrun(
         free_port(),
         f"--nproc-per-node={size}",

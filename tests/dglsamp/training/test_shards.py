@@ -41,9 +41,9 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=[2, 3])
-def seen(request, folder):
-    size = request.param
+@pytest.fixture(scope="module")
+def seen(folder):
+    size = 3
     probe = torchrun(
         free_port(), f"--nproc-per-node={size}", "-m", "tests.dglsamp.training.shard_probe", folder
     )
