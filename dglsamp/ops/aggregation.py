@@ -114,7 +114,8 @@ def aggregate(block: Block, h: LayerInput, with_own: bool = False) -> torch.Tens
     if isinstance(h, Rows) and not h.table.sparse:
         own = None if own is None else h.locate(own)
         return _product(over_table(block, h), h.table.tensor, own, h.shape[1])
-    return _Aggregate.apply(dense(h), block, own)
+    x = dense(h)
+    return _Aggregate.apply(x, block, own) if x.requires_grad else _product(block, x, own, x.shape[1])
 
 
 def side_by_side(parts: Sequence[tuple[Block | None, LayerInput]]) -> torch.Tensor:
