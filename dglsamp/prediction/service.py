@@ -102,7 +102,8 @@ class Service:
         return RowReader(store, None if store.fingerprint == trained["fingerprint"] else trained)
 
     def _view(self, has_times: bool, device: torch.device) -> LinkView:
-        assert isinstance(graph := self.opened.graph, LinkGraph)
+        graph = self.opened.graph
+        assert isinstance(graph, LinkGraph)
         return self._views(has_times and graph.store.edge_splits is not None)
 
     def question(self, request: Request) -> Question:

@@ -27,7 +27,7 @@ from dglsamp.store.reader import Store
 from dglsamp.tasks.base import Learnt
 from dglsamp.training.setup import Setup
 
-_NOT_INHERITED = "epochs", "patience", "seconds", "sample_on", "features_on", "baselines"
+NOT_INHERITED = "epochs", "patience", "seconds", "sample_on", "features_on", "baselines"
 _ALSO_SHAPING = "method", "model", "task", "node_type", "relation", "plain", "layers", "hidden"
 _NOT_SHAPING = "input_dropout", "stop_gradient", "variance_weight"
 
@@ -40,7 +40,7 @@ class EarlierRun:
     def config(self, store: Store, named: dict[str, Any], options: dict[str, Any]) -> Config:
         """Its own, with the given options. `named` has the method, the preset and the model."""
         config = Config(
-            **{name: value for name, value in self.saved["settings"].items() if name not in _NOT_INHERITED}
+            **{name: value for name, value in self.saved["settings"].items() if name not in NOT_INHERITED}
         )
         if named["preset"] not in (None, config.preset):
             raise DglsampError(f"--init takes the options of {self.run.folder}: leave --preset out")

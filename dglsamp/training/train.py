@@ -23,7 +23,7 @@ from dglsamp.runtime.ranks import Ranks
 from dglsamp.runtime.run import BEST, CHECKPOINT, METRICS, SETTINGS, Run, default_folder
 from dglsamp.store.errors import DglsampError, Interrupted
 from dglsamp.training.description import begin_run
-from dglsamp.training.earlier import EarlierRun
+from dglsamp.training.earlier import NOT_INHERITED, EarlierRun
 from dglsamp.training.examples import with_examples_file
 from dglsamp.training.first_run import check_once
 from dglsamp.training.result import publish
@@ -34,7 +34,7 @@ from dglsamp.training.trainer import Trainer
 type Callback = Callable[[dict[str, Any]], object]
 
 DEFAULT_METHOD = "sage"
-_MAY_CHANGE_ON_RESUME = ("epochs", "patience", "seconds", "sample_on", "features_on", "baselines", "examples")
+_MAY_CHANGE_ON_RESUME = (*NOT_INHERITED, "examples")
 _CHECKPOINT_SECONDS = 1.0
 _CHECKPOINT_SHARE = 0.02  # of the time, at most
 
